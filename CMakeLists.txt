@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.25)
+project(treadle VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TREADLE_CUDA "Build the CUDA module if a toolkit is found" ON)
+option(TREADLE_MODULES "Build the picture and HDF5 modules" ON)
+option(TREADLE_TESTS "Build the tests" ON)
+set(TREADLE_SANITIZE "" CACHE STRING "A -fsanitize list for everything, such as address,undefined")
+
+include(cmake/settings.cmake)
+
+find_package(fmt REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(Threads REQUIRED)
+
+# The core library. Each folder of src/ adds itself to it, or defines a module or a program.
+add_library(treadle_core SHARED)
+set_target_properties(treadle_core PROPERTIES OUTPUT_NAME treadle)
+target_include_directories(treadle_core PUBLIC src)
+target_link_libraries(treadle_core PUBLIC fmt::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+
+include(cmake/parts.cmake)
+foreach(folder base ir ops passes lower)
+  treadle_core_part(${folder} src/${folder})
+endforeach()
+file(GLOB parts CONFIGURE_DEPENDS src/*/CMakeLists.txt src/import/*/CMakeLists.txt)
+foreach(part ${parts})
+  cmake_path(GET part PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
+
+if(TREADLE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <string>
+
+namespace treadle {
+
+// Anything that a model, an input or the machine can cause. The message is meant for the user.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+[[noreturn]] void throw_error(fmt::string_view format, fmt::format_args args);
+
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<const Args&...> format, const Args&... args) {
+  throw_error(format, fmt::make_format_args(args...));
+}
+
+// The arguments are formatted only on failure.
+template <class... Args>
+void require(bool holds, fmt::format_string<const Args&...> format, const Args&... args) {
+  if (!holds) [[unlikely]]
+    throw_error(format, fmt::make_format_args(args...));
+}
+
+// Formats through the type's to_string, so that this header needs only fmt's light core.
+struct StringFormatter {
+  static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+  template <class T>
+  auto format(const T& value, fmt::format_context& context) const {
+    return fmt::format_to(context.out(), "{}", to_string(value));
+  }
+};
+
+}  // namespace treadle
+
+#define TREADLE_FORMATTABLE(Type) \
+  template <>                     \
+  struct fmt::formatter<Type> : treadle::StringFormatter {}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace treadle {
+
+// Something the user should know that is no error. Goes to standard error.
+void notice(std::string_view message);
+
+}  // namespace treadle

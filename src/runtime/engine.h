@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/backend.h"
+
+namespace treadle {
+
+struct Program;
+
+// A model lowered for one back end. Immutable: share it among threads, with a Context each.
+class Engine {
+ public:
+  // A loop that reaches `max_loop_trips`, if that is not 0, is an error.
+  Engine(Model model, std::unique_ptr<Backend> backend, int64_t max_loop_trips = 0);
+  ~Engine();
+
+  // As it was given, before lowering.
+  const Model& model() const { return model_; }
+  const Backend& backend() const { return *backend_; }
+  const Graph& lowered_graph() const { return *lowered_; }
+  // A count by op of the nodes that have no kernel in the back end and run their reference kernel on the host.
+  // Arithmetic on sizes and counters is left out.
+  const std::map<std::string, int>& host_ops() const;
+
+ private:
+  friend class Context;
+  Model model_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Graph> lowered_;
+  std::unique_ptr<Program> program_;
+};
+
+struct KernelTime {
+  std::string kernel;
+  std::vector<std::string> sources;
+  double microseconds = 0;
+  int64_t calls = 0;
+};
+
+// The memory and the stream for running an Engine, which must outlive it. One thread at a time.
+class Context {
+ public:
+  explicit Context(const Engine& engine);
+  ~Context();
+
+  // Host inputs in the model's order, and host outputs that are valid until the next call.
+  std::span<const View> run(std::span<const View> inputs);
+
+  // The same in three parts, to time the middle one: the inputs go where the back end computes (host inputs must
+  // outlive execute()), the outputs are completed there, and they are brought back.
+  void set_inputs(std::span<const View> inputs);
+  void execute();
+  std::span<const View> outputs();
+
+  // As execute(), a kernel at a time. In order of first use.
+  std::vector<KernelTime> profile();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace treadle

@@ -1,0 +1,31 @@
+find_package(GTest REQUIRED)
+find_library(RAPIDCHECK rapidcheck REQUIRED)
+
+# Tests spend their time in the library, so they are compiled the quickest way.
+add_compile_options(-O0)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support OBJECT ${support})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC treadle_core GTest::gtest GTest::gmock ${RAPIDCHECK})
+
+# Makes the sources in `folder` the program NAME_tests.
+function(treadle_tests name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(sources)
+    add_executable(${name}_tests ${sources})
+    target_link_libraries(${name}_tests PRIVATE test_support)
+    target_compile_definitions(${name}_tests PRIVATE TREADLE_TEST_DATA="tests/data")
+    add_test(NAME ${name} COMMAND ${name}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endif()
+endfunction()
+
+foreach(folder base ir ops passes lower runtime)
+  treadle_tests(${folder} ${folder})
+endforeach()
+# Folders whose tests need more than the core library say so themselves.
+file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(part ${parts})
+  cmake_path(GET part PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
