@@ -1,0 +1,7 @@
+if(TARGET treadle_cuda)
+  treadle_tests(cuda ${CMAKE_CURRENT_SOURCE_DIR})
+  file(GLOB folder_sources CONFIGURE_DEPENDS */*.cpp)
+  target_sources(cuda_tests PRIVATE ${folder_sources})
+  target_link_libraries(cuda_tests PRIVATE treadle_cuda)
+  set_tests_properties(cuda PROPERTIES ENVIRONMENT TREADLE_CACHE=${PROJECT_BINARY_DIR}/cache)
+endif()
