@@ -1,0 +1,92 @@
+// Conv, ConvTranspose, pools and MatMul become the fused ops, between Transposes.
+#include "lower/ops.h"
+#include "lower/rewrite.h"
+#include "ops/compose.h"
+
+namespace treadle::lower {
+namespace {
+
+bool has_fast_dtype(const Value* x) { return is_float(x->dtype()) && x->dtype() != DType::f64; }
+bool is_weights(const Value* w) { return w->constant() && w->constant()->count() > 0; }
+bool is_line_or_image(const Value* x) { return x->type.has_rank() && (x->rank() == 3 || x->rank() == 4); }
+
+bool has_constant_operands(const Node& conv) {
+  return is_line_or_image(conv.input(0)) && is_weights(conv.input(1)) && (!conv.input(2) || conv.input(2)->constant());
+}
+
+// A line is an image of one row.
+Value* to_channels_last(Builder& b, Value* x) {
+  return x->rank() == 4 ? transpose(b, x, {0, 2, 3, 1}) : unsqueeze(b, transpose(b, x, {0, 2, 1}), {1});
+}
+
+Value* to_channels_first(Builder& b, Value* y, int rank) {
+  return rank == 4 ? transpose(b, y, {0, 3, 1, 2}) : transpose(b, squeeze(b, y, {1}), {0, 2, 1});
+}
+
+std::array<WindowAxis, 2> image_window(const Node& node, const Ints& sizes) {
+  const std::vector<WindowAxis> axes = window_of(node.attrs, sizes);
+  return {axes.size() == 2 ? axes[0] : WindowAxis{}, axes.back()};
+}
+
+template <class Bits>
+void move_channels_last(const View& from, const View& to) {
+  const int64_t channels = from.shape[1], taps = from.shape.count(2, from.rank());
+  const Bits* source = from.as<Bits>();
+  for (int64_t filter = 0; filter < from.shape[0]; ++filter) {
+    Bits* target = to.as<Bits>() + filter * channels * taps;
+    for (int64_t c = 0; c < channels; ++c) {
+      for (int64_t tap = 0; tap < taps; ++tap) target[tap * channels + c] = *source++;
+    }
+  }
+}
+
+// The general Transpose would take seconds over a large model's weights.
+Tensor channels_last_weights(const Tensor& w, const std::array<WindowAxis, 2>& window) {
+  const Shape shape{w.shape[0], window[0].size, window[1].size, w.shape[1]};
+  if (w.shape[1] == 1 || shape[1] * shape[2] == 1) return w.reshaped(shape);
+  Tensor moved(w.dtype, shape);
+  (size_of(w.dtype) == 4 ? move_channels_last<uint32_t> : move_channels_last<uint16_t>)(w, moved);
+  return moved;
+}
+
+Value* convolve(Builder& b, const Node& node, Value* x) {
+  const Tensor& w = *node.input(1)->constant();
+  const FusedConv conv{.window = image_window(node, Ints(w.shape.begin() + 2, w.shape.end())),
+                       .groups = node.attrs.integer("groups"),
+                       .dtype = x->dtype()};
+  return conv.add(b, {x, b.constant(channels_last_weights(w, conv.window)), node.input(2)}).output();
+}
+
+Value* pool(Builder& b, const Node& node, Value* x) {
+  const bool average = node.is("AveragePool");
+  const FusedPool fused{image_window(node, node.attrs.ints("size")), average, average && node.attrs.flag("count_pads")};
+  return fused.add(b, x).output();
+}
+
+void convert_window(Node& node, Value* (*convert)(Builder&, const Node&, Value*)) {
+  Builder b(node);
+  Value* y = convert(b, node, to_channels_last(b, node.input(0)));
+  if (y) replace_node(node, to_channels_first(b, y, node.input(0)->rank()));
+}
+
+void convert_matmul(Node& node) {
+  Value *x = node.input(0), *w = node.input(1);
+  if (!x->type.has_rank() || !is_weights(w) || w->rank() != 2) return;
+  Builder b(node);
+  replace_node(node, Dense{.dtype = x->dtype()}.add(b, {x, w}).output());
+}
+
+}  // namespace
+
+void convert_product(Node& node) {
+  if (!node.input(0) || !has_fast_dtype(node.input(0))) return;
+  if (node.is("MatMul")) {
+    convert_matmul(node);
+  } else if (node.is("Conv") || node.is("ConvTranspose")) {
+    if (has_constant_operands(node)) convert_window(node, node.is("Conv") ? convolve : convolve_by_phases);
+  } else if (node.is("MaxPool") || node.is("AveragePool")) {
+    if (is_line_or_image(node.input(0))) convert_window(node, pool);
+  }
+}
+
+}  // namespace treadle::lower

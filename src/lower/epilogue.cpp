@@ -1,0 +1,139 @@
+// Scales, biases, residuals and activations join the FusedConv or Dense before them.
+#include <algorithm>
+#include <cmath>
+
+#include "lower/ops.h"
+#include "lower/rewrite.h"
+
+namespace treadle::lower {
+namespace {
+
+// A product with no activation yet, and the nodes, last first, by which its output alone reaches a value.
+struct Source {
+  Node* product;
+  std::vector<Node*> path;
+
+  int64_t channels() const { return product->output()->dims().back().value(); }
+};
+
+bool adds_or_drops_axes(const Node& node) { return (node.is("Squeeze") || node.is("Unsqueeze")) && node.input(1); }
+bool is_view(const Node& node) { return node.op().has(kView); }
+bool moves_data(const Node& node) { return is_view(node) || node.is("Transpose") || node.is("Slice"); }
+
+size_t data_uses(const Value* value) {
+  return std::ranges::count_if(value->users(), [](const Node* user) { return !user->op().has(kShapeOnly); });
+}
+
+std::optional<Source> find_source(const Value* value, bool (*passes)(const Node&)) {
+  std::vector<Node*> path;
+  for (Node* node = value->producer(); node && !value->is_result() && data_uses(value) == 1; node = value->producer()) {
+    if (node->is(FusedConv::kName) || node->is(Dense::kName)) {
+      const Activation activation =
+          node->is(Dense::kName) ? Dense::of(*node).activation : FusedConv::of(*node).activation;
+      if (!activation.is_identity()) break;
+      return Source{node, path};
+    }
+    if (!passes(*node)) break;
+    path.push_back(node);
+    value = node->input(0);
+  }
+  return std::nullopt;
+}
+
+// Puts a product of other inputs in the place of the source's, and drops `absorbed`, whose operand the source gives.
+void absorb(const Source& source, Node& absorbed, Value* operand, const Values& inputs,
+            const Activation& activation = {}) {
+  Node& old = *source.product;
+  Builder b(old);
+  const auto add = [&](auto op) -> Node& {
+    op.activation = activation;
+    return op.add(b, inputs);
+  };
+  Node& fused = old.is(Dense::kName) ? add(Dense::of(old)) : add(FusedConv::of(old));
+  fused.add_sources(absorbed);
+  replace_node(absorbed, operand);
+  replace_node(old, fused.output());
+}
+
+Values inputs_of(const Source& source) {
+  Values inputs = source.product->inputs();
+  inputs.resize(kProductResidual + 1);
+  return inputs;
+}
+
+// One number per channel, if that is how the constant applies to `operand` and it leaves the shape as it is.
+std::optional<std::vector<float>> per_channel(const Value* constant, const Value* operand, int64_t channels) {
+  const Tensor* tensor = constant->constant();
+  if (!tensor || !operand->type.has_rank() || tensor->rank() > operand->rank()) return std::nullopt;
+  if (tensor->count() == 1) return std::vector<float>(channels, static_cast<float>(tensor->get(0)));
+  if (tensor->count() != channels || tensor->shape.back() != channels || operand->dims().back() != channels) {
+    return std::nullopt;
+  }
+  return tensor->floats();
+}
+
+Tensor scaled_weights(const Node& product, const std::vector<float>& scales) {
+  const Tensor& weights = *product.input(kProductWeights)->constant();
+  Tensor scaled = Tensor::copy_of(weights.converted(DType::f32));
+  const bool by_column = product.is(Dense::kName);
+  float* next = scaled.as<float>();
+  for (int64_t row = 0, columns = scaled.count() / scaled.shape[0]; row < scaled.shape[0]; ++row) {
+    for (int64_t column = 0; column < columns; ++column) *next++ *= scales[by_column ? column : row];
+  }
+  return scaled;
+}
+
+bool fuse_constant(Node& node, Binary function, Value* operand, const Value* constant) {
+  const auto source = find_source(operand, is_view);
+  if (!source) return false;
+  const auto numbers = per_channel(constant, operand, source->channels());
+  Values inputs = inputs_of(*source);
+  if (!numbers || (function == Binary::Mul && inputs[kProductResidual])) return false;
+  // A scale that is not finite would turn the zeros of padding into NaN.
+  if (!std::ranges::all_of(*numbers, [](float number) { return std::isfinite(number); })) return false;
+
+  Builder b(*source->product);
+  std::vector<float> bias =
+      inputs[kProductBias] ? inputs[kProductBias]->constant()->floats() : std::vector<float>(numbers->size());
+  for (size_t i = 0; i < bias.size(); ++i) {
+    const float number = (*numbers)[i];
+    bias[i] = function == Binary::Mul ? bias[i] * number : bias[i] + (function == Binary::Sub ? -number : number);
+  }
+  inputs[kProductBias] = b.constant(Tensor::from_floats({source->channels()}, bias));
+  if (function == Binary::Mul) inputs[kProductWeights] = b.constant(scaled_weights(*source->product, *numbers));
+  absorb(*source, node, operand, inputs);
+  return true;
+}
+
+// The product may now read a later node, so the graph must be sorted afterwards.
+bool fuse_residual(Node& node, Value* operand, Value* residual) {
+  const auto source = find_source(operand, adds_or_drops_axes);
+  if (!source || source->product->input(kProductResidual) || !same_shape(operand, residual)) return false;
+  // The residual might be computed from the product's shape.
+  const auto has_one_user = [](const Node* step) { return step->output()->only_user() != nullptr; };
+  if (!has_one_user(source->product) || !std::ranges::all_of(source->path, has_one_user)) return false;
+  Builder b(node);
+  for (const Node* view : source->path)
+    residual = b.op(view->is("Squeeze") ? "Unsqueeze" : "Squeeze", {residual, view->input(1)});
+  Values inputs = inputs_of(*source);
+  inputs[kProductResidual] = residual;
+  absorb(*source, node, operand, inputs);
+  return true;
+}
+
+}  // namespace
+
+void fuse_epilogue(Node& node) {
+  Value *a = node.input(0), *b = node.input(1);
+  if (const auto activation = as_unary(node)) {
+    const auto source = node.output()->dtype() == a->dtype() ? find_source(a, moves_data) : std::nullopt;
+    if (source) absorb(*source, node, a, source->product->inputs(), *activation);
+    return;
+  }
+  const auto function = as_binary(node);
+  if (function != Binary::Add && function != Binary::Mul && function != Binary::Sub) return;
+  if (fuse_constant(node, *function, a, b) || function == Binary::Sub || fuse_constant(node, *function, b, a)) return;
+  if (function == Binary::Add && !fuse_residual(node, a, b)) fuse_residual(node, b, a);
+}
+
+}  // namespace treadle::lower

@@ -1,0 +1,132 @@
+// FusedConv, Dense and FusedPool. Only lowering makes them, from nodes that their own rules have accepted, but sizes
+// are checked again here, since these nodes are all that is left to check them when inputs are bound.
+#include "ir/inference.h"
+#include "lower/ops.h"
+
+namespace treadle::lower {
+namespace {
+
+using Window = std::array<WindowAxis, 2>;
+
+// Per axis: size, stride, dilation, the two pads, the kind of padding and ceil_mode.
+Ints encode(const Window& window) {
+  Ints numbers;
+  for (const WindowAxis& a : window) {
+    numbers.insert(numbers.end(), {a.size, a.stride, a.dilation, a.pad_begin, a.pad_end,
+                                   static_cast<int64_t>(a.padding), static_cast<int64_t>(a.ceil_mode)});
+  }
+  return numbers;
+}
+
+Window decode_window(const Attrs& attrs) {
+  const int64_t* n = attrs.ints("window").data();
+  Window window;
+  for (WindowAxis& axis : window) {
+    axis = {n[0], n[1], n[2], n[3], n[4], static_cast<WindowAxis::Padding>(n[5]), n[6] != 0};
+    n += 7;
+  }
+  return window;
+}
+
+Attrs with_epilogue(Attrs attrs, const Activation& activation, DType dtype) {
+  attrs.set({"activation", static_cast<int>(activation.function)}).set({"to", dtype});
+  return attrs.set({"alpha", activation.alpha}).set({"beta", activation.beta});
+}
+
+Activation decode_activation(const Attrs& attrs) {
+  return {static_cast<Unary>(attrs.integer("activation")), attrs.real("alpha"), attrs.real("beta")};
+}
+
+Dim window_count(Inference& in, const WindowAxis& axis, const Dim& input, int64_t least) {
+  const Dim count = axis.output_size(input);
+  in.require_at_least(count, least, "an input of size {} is too small for a window of {}", input, axis.extent());
+  return count;
+}
+
+void check_residual(Inference& in, const Dims& output) {
+  if (!in.has(kProductResidual)) return;
+  const Dims residual = in.dims(kProductResidual, static_cast<int>(output.size()));
+  for (size_t axis = 0; axis < output.size(); ++axis) in.unify(output[axis], residual[axis], "the summands' sizes");
+}
+
+void infer_conv(Inference& in) {
+  const FusedConv conv = FusedConv::of(in.node());
+  const Dims x = in.dims(kProductX, 4), weights = in.dims(kProductWeights, 4);
+  const Dim channels = x[conv.planar ? 1 : 3], wanted = weights[3] * conv.groups;
+  in.require_equal(channels, wanted, "the input has {} channels, but the weights are for {}", channels, wanted);
+  Dims output{x[0], 0, 0, weights[0]};
+  for (int axis = 0; axis < 2; ++axis) {
+    const Dim count = window_count(in, conv.window[axis], x[axis + (conv.planar ? 2 : 1)], conv.pool[axis]);
+    output[axis + 1] = floor_div(count, conv.pool[axis]);
+  }
+  check_residual(in, output);
+  in.set(Type(conv.dtype, output));
+}
+
+void infer_dense(Inference& in) {
+  const DType dtype = Dense::of(in.node()).dtype;
+  if (!in.in(kProductX).has_rank()) return in.set(Type(dtype));
+  Dims output = in.in(kProductX).dims();
+  const Dims weights = in.dims(kProductWeights, 2);
+  require(!output.empty(), "expected a vector or a matrix, found a scalar");
+  in.require_equal(output.back(), weights[0], "the input has {} columns, but the weights have {} rows", output.back(),
+                   weights[0]);
+  output.back() = weights[1];
+  check_residual(in, output);
+  in.set(Type(dtype, output));
+}
+
+void infer_pool(Inference& in) {
+  const FusedPool pool = FusedPool::of(in.node());
+  Dims dims = in.dims(0, 4);
+  for (int axis = 0; axis < 2; ++axis) dims[axis + 1] = window_count(in, pool.window[axis], dims[axis + 1], 1);
+  in.set(Type(in.dtype(0), dims));
+}
+
+Attrs attrs_of(const FusedConv& conv) {
+  return with_epilogue({{"window", encode(conv.window)},
+                        {"groups", conv.groups},
+                        {"planar", conv.planar},
+                        {"pool", Ints{conv.pool[0], conv.pool[1]}}},
+                       conv.activation, conv.dtype);
+}
+
+Attrs attrs_of(const Dense& dense) { return with_epilogue({}, dense.activation, dense.dtype); }
+
+Attrs attrs_of(const FusedPool& pool) {
+  return {{"window", encode(pool.window)}, {"average", pool.average}, {"count_pads", pool.count_pads}};
+}
+
+}  // namespace
+
+FusedConv FusedConv::of(const Node& node) {
+  const Attrs& attrs = node.attrs;
+  const Ints& pool = attrs.ints("pool");
+  return {decode_window(attrs), attrs.integer("groups"), decode_activation(attrs),
+          attrs.dtype("to"),    attrs.flag("planar"),    {pool[0], pool[1]}};
+}
+
+Node& FusedConv::add(Builder& builder, const Values& inputs) const {
+  static const OpDef op{
+      .name = kName, .min_inputs = 2, .max_inputs = 4, .attrs = attrs_of(FusedConv{}), .infer = infer_conv};
+  return builder.node(op, inputs, attrs_of(*this));
+}
+
+Dense Dense::of(const Node& node) { return {decode_activation(node.attrs), node.attrs.dtype("to")}; }
+
+Node& Dense::add(Builder& builder, const Values& inputs) const {
+  static const OpDef op{
+      .name = kName, .min_inputs = 2, .max_inputs = 4, .attrs = attrs_of(Dense{}), .infer = infer_dense};
+  return builder.node(op, inputs, attrs_of(*this));
+}
+
+FusedPool FusedPool::of(const Node& node) {
+  return {decode_window(node.attrs), node.attrs.flag("average"), node.attrs.flag("count_pads")};
+}
+
+Node& FusedPool::add(Builder& builder, Value* x) const {
+  static const OpDef op{.name = kName, .attrs = attrs_of(FusedPool{}), .infer = infer_pool};
+  return builder.node(op, {x}, attrs_of(*this));
+}
+
+}  // namespace treadle::lower
