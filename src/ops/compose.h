@@ -49,7 +49,7 @@ Value* transpose(Builder& b, Value* x, const Ints& perm);
 Value* move_axis(Builder& b, Value* x, int64_t from, int64_t to);
 Value* swap_axes(Builder& b, Value* x, int64_t first, int64_t second);
 
-// Along one axis, with Python's meaning of start, end and step. A Value is an integer with one element.
+// Along one axis, clamped as by the Slice op. A Value is an integer with one element.
 Value* slice(Builder& b, Value* x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
 Value* slice_between(Builder& b, Value* x, int64_t axis, Value* start, Value* end);
 Value* reverse(Builder& b, Value* x, int64_t axis);
@@ -70,7 +70,7 @@ Value* iota(Builder& b, Value* count);  // 0, 1, ..., count - 1, in the dtype of
 Value* reduce(Builder& b, std::string_view op, Value* x, const Ints& axes, bool keep_dims);
 
 // A new `axis` of `depth` elements, holding the scalar `on` at each index and `off` elsewhere. An index outside
-// [0, depth) selects nothing. Any axis but -1 needs the rank.
+// [0, depth) selects nothing. A non-negative axis needs the rank.
 Value* one_hot(Builder& b, Value* indices, Value* depth, Value* on, Value* off, int64_t axis);
 
 // How channels divide: into (row in block, column in block, channel), as in TensorFlow and ONNX's DCR, or into

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/operands.h"
+#include "ops/strided.h"
+
+namespace treadle {
+
+// Where a Slice node's output lies in its input, for any back end's kernel. Reads only shapes and size inputs.
+StridedRead slice_read(const Operands& slice);
+
+}  // namespace treadle
