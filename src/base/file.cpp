@@ -1,0 +1,68 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace treadle {
+namespace {
+
+void check(bool ok, const char* action, const std::string& path) {
+  if (!ok) fail("cannot {} {}: {}", action, path, std::strerror(errno));
+}
+
+}  // namespace
+
+std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for its writer.
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  check(descriptor >= 0, "read", path);
+  const std::unique_ptr<const int, void (*)(const int*)> closer(&descriptor, [](const int* open) { close(*open); });
+  struct stat status = {};
+  check(fstat(descriptor, &status) == 0, "read", path);
+  require(S_ISREG(status.st_mode), "cannot read {}: expected a file, found {}", path,
+          S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
+  const size_t size = status.st_size;
+  void* data = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  check(data != MAP_FAILED, "map", path);
+  return std::shared_ptr<const MappedFile>(new MappedFile({static_cast<const char*>(data), size}));
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+  // Renaming would replace a device such as /dev/null with a plain file.
+  struct stat status = {};
+  require(stat(path_.c_str(), &status) != 0 || S_ISREG(status.st_mode), "cannot write {}: it is not a plain file",
+          path_);
+  static std::atomic<int> serial;
+  temporary_ = fmt::format("{}.{}-{}.tmp", path_, getpid(), serial++);
+  file_ = std::fopen(temporary_.c_str(), "wbxe");
+  check(file_ != nullptr, "write", path_);
+}
+
+AtomicFile::~AtomicFile() {
+  std::fclose(file_);
+  if (!temporary_.empty()) std::remove(temporary_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  check(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file_) == 1, "write", path_);
+}
+
+void AtomicFile::commit() {
+  check(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0, "write", path_);
+  check(std::rename(temporary_.c_str(), path_.c_str()) == 0, "write", path_);
+  temporary_.clear();
+}
+
+}  // namespace treadle

@@ -1,0 +1,15 @@
+#include "ir/model.h"
+
+namespace treadle {
+
+int find_port(const std::vector<std::string>& names, std::string_view name) {
+  const auto bare = [](std::string_view text) { return text.ends_with(":0") ? text.substr(0, text.size() - 2) : text; };
+  int found = -1;
+  for (int i = 0; i < std::ssize(names); ++i) {
+    if (names[i] == name) return i;
+    if (found < 0 && bare(names[i]) == bare(name)) found = i;
+  }
+  return found;
+}
+
+}  // namespace treadle
