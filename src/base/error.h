@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace treadle {
 
@@ -26,6 +28,9 @@ void require(bool holds, fmt::format_string<const Args&...> format, const Args&.
   if (!holds) [[unlikely]]
     throw_error(format, fmt::make_format_args(args...));
 }
+
+// Declared here because argument-dependent lookup would not find it.
+std::string to_string(const std::vector<int64_t>& values);
 
 // Formats through the type's to_string, so that this header needs only fmt's light core.
 struct StringFormatter {

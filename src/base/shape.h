@@ -49,7 +49,6 @@ class Shape {
 };
 
 std::string to_string(const Shape& shape);  // "[1, 3, 32]"
-std::string to_string(const Ints& values);
 
 // Maps [-rank, rank) to [0, rank); throws outside it.
 int normalize_axis(int64_t axis, int rank);
