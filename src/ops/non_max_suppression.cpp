@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ir/inference.h"
+#include "ir/operands.h"
+
+namespace treadle {
+namespace {
+
+enum Input : uint8_t { kBoxes, kScores, kMaxPerClass, kIouThreshold, kScoreThreshold };
+
+void infer_suppression(Inference& inference) {
+  inference.require_float(kBoxes);
+  inference.require_float(kScores);
+  const Dims boxes = inference.dims(kBoxes, 3), scores = inference.dims(kScores, 3);
+  inference.require_equal(boxes[2], 4, "a box has {} coordinates; expected 4", boxes[2]);
+  inference.unify(boxes[0], scores[0], "the batch sizes of the boxes and the scores");
+  inference.unify(boxes[1], scores[2], "the numbers of boxes and of scores");
+  for (const int input : {kMaxPerClass, kIouThreshold, kScoreThreshold}) {
+    if (!inference.has(input) || !inference.in(input).has_rank()) continue;
+    const Dim count = product(inference.in(input).dims());
+    inference.require_equal(count, 1, "input {} has {} elements; expected one", input, count);
+  }
+  inference.set(Type(DType::i64, {Inference::fresh(), 3}));
+}
+
+struct Box {
+  double low[2], high[2];
+
+  double area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+};
+
+std::vector<Box> read_boxes(const View& boxes, bool centered) {
+  std::vector<Box> result(boxes.count() / 4);
+  for (int64_t i = 0; i < std::ssize(result); ++i) {
+    for (const int axis : {0, 1}) {
+      const double a = boxes.get(4 * i + axis), b = boxes.get(4 * i + 2 + axis);
+      result[i].low[axis] = centered ? a - b / 2 : std::min(a, b);
+      result[i].high[axis] = centered ? a + b / 2 : std::max(a, b);
+    }
+  }
+  return result;
+}
+
+// Rounded to float32 as the threshold is, so that an overlap of exactly the threshold does not exceed it.
+float intersection_over_union(const Box& a, const Box& b) {
+  double shared = 1;
+  for (const int axis : {0, 1}) {
+    shared *= std::max(0.0, std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]));
+  }
+  return shared > 0 ? static_cast<float>(shared / (a.area() + b.area() - shared)) : 0;
+}
+
+struct Limits {
+  int64_t count;
+  double iou, score;
+};
+
+// The indices of the boxes kept for one class of one picture, best first.
+Ints select(const Box* boxes, std::span<const double> scores, const Limits& limits) {
+  Ints heap, kept;
+  for (int64_t i = 0; i < std::ssize(scores); ++i) {
+    if (scores[i] > limits.score) heap.push_back(i);
+  }
+  const auto is_worse = [&](int64_t a, int64_t b) { return scores[a] != scores[b] ? scores[a] < scores[b] : a > b; };
+  std::make_heap(heap.begin(), heap.end(), is_worse);
+  for (; !heap.empty() && std::ssize(kept) < limits.count; heap.pop_back()) {
+    std::pop_heap(heap.begin(), heap.end(), is_worse);
+    const Box& box = boxes[heap.back()];
+    const auto suppresses = [&](int64_t other) { return intersection_over_union(box, boxes[other]) > limits.iou; };
+    if (std::none_of(kept.begin(), kept.end(), suppresses)) kept.push_back(heap.back());
+  }
+  return kept;
+}
+
+void suppress(Operands& operands) {
+  const Limits limits{operands.has(kMaxPerClass) ? operands.in(kMaxPerClass).get_int(0) : 0,
+                      operands.has(kIouThreshold) ? operands.in(kIouThreshold).get(0) : 0,
+                      operands.has(kScoreThreshold) ? operands.in(kScoreThreshold).get(0) : -HUGE_VAL};
+  const std::vector<Box> boxes = read_boxes(operands.in(kBoxes), operands.attrs().flag("center_boxes"));
+  const std::vector<double> scores = operands.in(kScores).doubles();
+  const int64_t classes = operands.in(kScores).shape[1], count = operands.in(kScores).shape[2];
+  Ints rows;
+  for (int64_t first = 0; first < std::ssize(scores); first += count) {
+    const int64_t picture = first / count / classes, label = first / count % classes;
+    for (const int64_t box : select(&boxes[picture * count], std::span(scores).subspan(first, count), limits)) {
+      rows.insert(rows.end(), {picture, label, box});
+    }
+  }
+  std::copy(rows.begin(), rows.end(), operands.allocate(0, {std::ssize(rows) / 3, 3}).as<int64_t>());
+}
+
+const OpRegistration kOps{
+    // NonMaxSuppression(boxes [N, B, 4], scores [N, C, B], max_per_class?, iou?, score_threshold?): int64 rows of
+    // (picture, class, box), in that order and best first. A box is kept if its score is above the threshold and it
+    // overlaps no better kept box by more than `iou`. The limit and `iou` default to 0. A box is two opposite
+    // corners, or with center_boxes a centre and a size.
+    OpDef{.name = "NonMaxSuppression",
+          .min_inputs = 2,
+          .max_inputs = 5,
+          .attrs = {{"center_boxes", false}},
+          .traits = kSizesItself,
+          .infer = infer_suppression,
+          .reference = suppress},
+};
+
+}  // namespace
+}  // namespace treadle
