@@ -1,0 +1,133 @@
+// Slices and Concats that merge or cancel.
+#include <algorithm>
+
+#include "ops/compose.h"
+#include "passes/rewrite.h"
+#include "passes/slicing.h"
+#include "passes/values.h"
+
+namespace treadle::passes {
+namespace {
+
+Value* build_slice(Builder& b, Value* x, const std::vector<AxisSlice>& slices) {
+  Ints starts, ends, axes, steps;
+  for (const AxisSlice& slice : slices) {
+    starts.push_back(slice.start);
+    ends.push_back(slice.end);
+    axes.push_back(slice.axis);
+    steps.push_back(slice.step);
+  }
+  return slices.empty() ? x : b.op("Slice", {x, b.ints(starts), b.ints(ends), b.ints(axes), b.ints(steps)});
+}
+
+// Reversals stay on their own, where the rewrites of recurrences look for them.
+std::optional<std::vector<AxisSlice>> forward_slices_of(const Node& node) {
+  auto slices = slices_of(node);
+  const auto is_forward = [](const AxisSlice& slice) { return slice.step > 0 && slice.step <= kMaxDimension; };
+  return slices && std::ranges::all_of(*slices, is_forward) ? slices : std::nullopt;
+}
+
+bool merge_slices(Site& at) {
+  const Node* inner = at.node.is("Slice") ? at.node.input(0)->producer("Slice") : nullptr;
+  if (!inner) return false;
+  auto merged = forward_slices_of(*inner);
+  const auto outer = forward_slices_of(at.node);
+  if (!merged || !outer) return false;
+  for (const AxisSlice& second : *outer) {
+    const auto first = std::ranges::find(*merged, second.axis, &AxisSlice::axis);
+    if (first == merged->end()) {
+      merged->push_back(second);
+      continue;
+    }
+    const Dim& size = inner->input(0)->dims()[second.axis];
+    if (!size.is_constant()) return false;
+    const AxisSlice a = first->within(size.value());
+    const AxisSlice c = second.within(inner->output()->dims()[second.axis].value());
+    *first = {a.axis, a.start + c.start * a.step, std::min(a.end, a.start + c.end * a.step), a.step * c.step};
+  }
+  return at.replace(build_slice(at.b, inner->input(0), *merged));
+}
+
+bool slice_of_concat(Site& at) {
+  const Node* joined = at.node.is("Slice") ? at.node.input(0)->producer("Concat") : nullptr;
+  const auto taken = joined ? single_slice_of(at.node) : std::nullopt;
+  if (!taken || taken->step != 1) return false;
+  const Dims& dims = joined->output()->dims();
+  const int axis = normalize_axis(joined->attrs.integer("axis"), static_cast<int>(dims.size()));
+  if (axis != taken->axis || !dims[axis].is_constant()) return false;
+  const AxisSlice range = taken->within(dims[axis].value());
+  int64_t offset = 0;
+  for (Value* part : joined->inputs()) {
+    if (!part->type.has_rank() || !part->dims()[axis].is_constant()) return false;
+    const int64_t size = part->dims()[axis].value();
+    if (range.start >= offset && range.end <= offset + size)
+      return at.replace(slice(at.b, part, axis, range.start - offset, range.end - offset));
+    offset += size;
+  }
+  return false;
+}
+
+// Adjacent slices of one tensor, joined along the axis that they were cut on.
+bool rejoin_slices(Site& at) {
+  if (!at.node.is("Concat") || !at.node.output()->type.has_rank()) return false;
+  const int axis = normalize_axis(at.node.attrs.integer("axis"), at.node.output()->rank());
+  Value* source = nullptr;
+  int64_t start = 0, end = 0;
+  for (const Value* part : at.node.inputs()) {
+    const auto taken = part->producer() ? single_slice_of(*part->producer()) : std::nullopt;
+    if (!taken || taken->axis != axis || taken->step != 1) return false;
+    Value* whole = part->producer()->input(0);
+    if (!whole->dims()[axis].is_constant()) return false;
+    const AxisSlice range = taken->within(whole->dims()[axis].value());
+    if (source && (whole != source || range.start != end)) return false;
+    if (!source) start = range.start;
+    source = whole;
+    end = range.end;
+  }
+  return at.replace(slice(at.b, source, axis, start, end));
+}
+
+// The positions that the parts pick, in order along axis 0, if they are a run of one tensor's.
+Value* picked_run(Builder& b, const Values& parts) {
+  const auto first = pick_of(parts[0]), second = first ? pick_of(parts[1]) : std::nullopt;
+  if (!second || first->index < 0 || second->index < 0) return nullptr;
+  const int64_t step = second->index - first->index, count = std::ssize(parts);
+  if (step != 1 && step != -1) return nullptr;
+  for (int64_t i = 1; i < count; ++i) {
+    const auto pick = pick_of(parts[i]);
+    if (!pick || pick->source != first->source || pick->axis != first->axis || pick->index < 0 ||
+        pick->index != first->index + i * step || !same_shape(parts[i], parts[0]))
+      return nullptr;
+  }
+  const int64_t lowest = std::min(first->index, first->index + (count - 1) * step);
+  if (at_least(first->source->dims()[first->axis], lowest + count) != Truth::yes) return nullptr;
+  Value* run = move_axis(b, slice(b, first->source, first->axis, lowest, lowest + count), first->axis, 0);
+  return step == 1 ? run : reverse(b, run, 0);
+}
+
+// A tensor taken apart along one axis and put together along another.
+bool restack(Site& at) {
+  const Values& parts = at.node.inputs();
+  if (!at.node.is("Concat") || parts.size() < 2 || !at.node.output()->type.has_rank()) return false;
+  Value* run = picked_run(at.b, parts);
+  if (!run || parts[0]->rank() >= kMaxRank) return false;
+  const int axis = normalize_axis(at.node.attrs.integer("axis"), parts[0]->rank());
+  Dims dims = parts[0]->dims();
+  dims.insert(dims.begin(), std::ssize(parts));
+  // Without the unit axis that stacking added, the two Transposes meet and merge.
+  if (dims[axis + 1] == 1) dims.erase(dims.begin() + axis + 1);
+  Value* stacked = at.view_as(run, dims);
+  Value* joined = stacked ? at.view_as(move_axis(at.b, stacked, 0, axis), at.node.output()->dims()) : nullptr;
+  return joined && at.replace(joined);
+}
+
+}  // namespace
+
+Rewrites slice_rewrites() {
+  return {{"merge_slices", merge_slices},
+          {"slice_of_concat", slice_of_concat},
+          {"rejoin_slices", rejoin_slices},
+          {"restack", restack}};
+}
+
+}  // namespace treadle::passes

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/builder.h"
+#include "ops/sizes.h"
+
+namespace treadle::passes {
+
+using Remarks = std::vector<std::string>;
+
+// The node that a rewrite is offered, with a builder that inserts before it.
+struct Site {
+  Site(Node& node, SymbolOrigins& origins, Remarks& remarks)
+      : node(node), b(node), origins(origins), remarks(remarks) {}
+
+  // Redirects the uses of each output that has a replacement, and erases whatever that leaves unused. The sources of
+  // what is erased go to the first replacement. Both return true, for the rewrite to return.
+  bool replace(const Values& replacements);
+  bool replace(Value* replacement) { return replace(Values{replacement}); }
+
+  // These give null if a size cannot be computed here. `type` must have contents.
+  Value* sizes_like(const Type& type);
+  Value* sizes(const Dims& dims);
+  // The plainest view of `x` with these sizes.
+  Value* view_as(Value* x, const Dims& dims);
+
+  Node& node;
+  Builder b;
+  SymbolOrigins& origins;
+  Remarks& remarks;
+};
+
+// A rewrite is rooted at the last node of its pattern, and says whether it changed anything. Types up to that node
+// are current. Nodes that it builds and leaves unused are swept away, and are no change.
+struct Rewrite {
+  std::string_view name;
+  bool (*apply)(Site&);
+};
+
+using Rewrites = std::vector<Rewrite>;
+
+Rewrites folding_rewrites();
+Rewrites no_op_rewrites();
+Rewrites movement_rewrites();
+Rewrites slice_rewrites();
+Rewrites activation_rewrites();
+Rewrites norm_rewrites();
+Rewrites weight_rewrites();
+
+}  // namespace treadle::passes
