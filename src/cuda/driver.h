@@ -16,13 +16,18 @@ namespace treadle::cuda {
   X(cuEventDestroy)                              \
   X(cuEventElapsedTime)                          \
   X(cuEventRecord)                               \
-  X(cuEventSynchronize)                          \
   X(cuFuncGetAttribute)                          \
   X(cuFuncSetAttribute)                          \
   X(cuGetErrorString)                            \
+  X(cuGraphAddDependencies_v2)                   \
+  X(cuGraphAddKernelNode)                        \
+  X(cuGraphAddMemcpyNode)                        \
+  X(cuGraphAddMemsetNode)                        \
+  X(cuGraphCreate)                               \
   X(cuGraphDestroy)                              \
   X(cuGraphExecDestroy)                          \
   X(cuGraphInstantiate)                          \
+  X(cuGraphKernelNodeSetAttribute)               \
   X(cuGraphLaunch)                               \
   X(cuInit)                                      \
   X(cuLaunchKernelEx)                            \
@@ -37,12 +42,9 @@ namespace treadle::cuda {
   X(cuModuleUnload)                              \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   X(cuOccupancyMaxActiveClusters)                \
-  X(cuStreamBeginCapture)                        \
   X(cuStreamCreate)                              \
   X(cuStreamDestroy)                             \
-  X(cuStreamEndCapture)                          \
   X(cuStreamSynchronize)                         \
-  X(cuStreamWaitEvent)                           \
   X(cuTensorMapEncodeIm2col)                     \
   X(cuTensorMapEncodeTiled)
 
@@ -67,7 +69,10 @@ class ContextScope {
   ContextScope() { driver().cuCtxPushCurrent(driver().context); }
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
-  ~ContextScope() { driver().cuCtxPopCurrent(nullptr); }
+  ~ContextScope() { driver().cuCtxPopCurrent(&popped_); }
+
+ private:
+  CUcontext popped_ = nullptr;
 };
 
 inline CUdeviceptr address(const void* data) { return reinterpret_cast<CUdeviceptr>(data); }

@@ -9,8 +9,6 @@
 #include "cuda/gpu.h"
 #include "runtime/backend.h"
 
-struct CUstream_st;
-
 namespace treadle::cuda {
 
 struct Extent {
@@ -47,13 +45,12 @@ class CudaStream : public Stream {
   }
   void launch_packed(const Function& function, const Launch& shape, const void* const* args);
 
-  // Zeroed memory that lasts as long as the stream. Not for run(); see Counters.
+  // Zeroed memory that lasts as long as the stream; see Counters. Drops all recordings, so it is not for run().
   void* allocate_zeroed(size_t bytes);
   // What a kernel passes to report_bad_index(), to make the next wait() throw.
   Fault fault(const Node& node) const;
   // Microseconds on the GPU for one round of `launches`, from a recording of `repeats` rounds.
   double measure(const std::function<void()>& launches, int repeats = 8);
-  CUstream_st* handle() const;
 
   void begin() override;
   void end() noexcept override;

@@ -1,0 +1,62 @@
+#include "cuda/backend.h"
+
+#include <cstdlib>
+
+#include "cuda/precision.h"
+#include "cuda/registry.h"
+#include "cuda/stream.h"
+#include "lower/lower.h"
+
+namespace treadle::cuda {
+namespace {
+
+class CudaBackend : public Backend {
+ public:
+  CudaBackend(const Gpu& gpu, const BackendOptions& options) : target_(gpu, options) {}
+
+  Memory* memory() override { return &target_.memory(); }
+
+  void lower(Graph& graph) override {
+    lower::widen(graph);
+    run_steps(Stage::loops, graph, target_);
+    run_steps(Stage::cells, graph, target_);
+    lower::fuse_products(graph);
+    run_steps(Stage::fused, graph, target_);
+    apply_precision(graph, target_);
+    run_steps(Stage::narrowed, graph, target_);
+    lower::group_elementwise(graph, [](const Node&) { return true; });
+    run_steps(Stage::last, graph, target_);
+  }
+
+  std::unique_ptr<Kernel> kernel(const Node& node) override {
+    const KernelFactory factory = find_factory(node.op().name);
+    return factory ? factory(node, target_) : nullptr;
+  }
+
+  void finish() override { target_.finish(); }
+
+  std::unique_ptr<Stream> stream() override {
+    require(target_.gpu().is_present, "the engine was only compiled for sm_{}; unset TREADLE_CUDA_TARGET to run it",
+            target_.gpu().architecture);
+    return std::make_unique<CudaStream>(target_.gpu());
+  }
+
+  KernelChoices choices() const override { return target_.choices(); }
+
+ private:
+  Target target_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const Gpu& gpu, const BackendOptions& options) {
+  return std::make_unique<CudaBackend>(gpu, options);
+}
+
+}  // namespace treadle::cuda
+
+extern "C" treadle::Backend* treadle_make_cuda_backend(const treadle::BackendOptions& options) {
+  using treadle::cuda::Gpu;
+  const char* target = std::getenv("TREADLE_CUDA_TARGET");
+  return treadle::cuda::make_backend(target ? Gpu::described(std::atoi(target)) : Gpu::present(), options).release();
+}

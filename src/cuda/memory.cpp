@@ -1,0 +1,34 @@
+#include "cuda/memory.h"
+
+#include <algorithm>
+
+#include "cuda/driver.h"
+
+namespace treadle::cuda {
+
+void* DeviceMemory::allocate(size_t bytes) {
+  const ContextScope scope;
+  CUdeviceptr data = 0;
+  const CUresult result = driver().cuMemAlloc(&data, std::max<size_t>(bytes, 16));
+  require(result != CUDA_ERROR_OUT_OF_MEMORY,
+          "the GPU is out of memory: {} MiB more are needed\n  use a smaller input or batch, or fewer contexts",
+          (bytes >> 20) + 1);
+  check(result, "allocate memory");
+  return reinterpret_cast<void*>(data);
+}
+
+void DeviceMemory::release(void* data) noexcept {
+  if (!data) return;
+  const ContextScope scope;
+  driver().cuCtxSynchronize();
+  driver().cuMemFree(address(data));
+}
+
+void DeviceMemory::write(void* to, const void* from_host, size_t bytes) {
+  if (bytes == 0) return;
+  const ContextScope scope;
+  check(driver().cuMemcpyAsync(address(to), address(from_host), bytes, CU_STREAM_PER_THREAD), "upload a constant");
+  check(driver().cuStreamSynchronize(CU_STREAM_PER_THREAD), "upload a constant");
+}
+
+}  // namespace treadle::cuda

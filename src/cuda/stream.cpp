@@ -1,0 +1,235 @@
+#include "cuda/stream.h"
+
+#include <nvtx3/nvToolsExt.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "cuda/launch.h"
+#include "cuda/memory.h"
+#include "cuda/recording.h"
+#include "cuda/task_order.h"
+
+namespace treadle::cuda {
+namespace {
+
+// A size that comes this often is likely to stay. Random sizes rarely do before the cache has forgotten them.
+constexpr uint64_t kSightingsToRecord = 3;
+// Fewer start sooner as plain launches.
+constexpr size_t kFewestRecordedTasks = 3;
+
+// Page-locked host memory, which the GPU reads and writes directly.
+struct Pinned {
+  FaultRecord fault;
+  alignas(64) std::byte staging[1 << 20];
+};
+
+bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
+
+// The steps that the predecessors end with, once each.
+std::vector<Recorder::Step> join(const std::vector<int>& predecessors,
+                                 const std::vector<std::vector<Recorder::Step>>& ends) {
+  std::vector<Recorder::Step> steps;
+  for (const int task : predecessors) {
+    for (const Recorder::Step& step : ends[task]) {
+      if (std::ranges::count(steps, step.node, &Recorder::Step::node) == 0) steps.push_back(step);
+    }
+  }
+  return steps;
+}
+
+}  // namespace
+
+struct CudaStream::State {
+  ~State() {
+    const ContextScope scope;
+    if (stream) driver().cuStreamSynchronize(stream);
+    recordings.clear();
+    for (void* data : zeroed) DeviceMemory().release(data);
+    for (CUevent event : {start, stop}) {
+      if (event) driver().cuEventDestroy(event);
+    }
+    if (pinned) driver().cuMemFreeHost(pinned);
+    if (stream) driver().cuStreamDestroy(stream);
+  }
+
+  Recording record(const std::function<void(Recorder&)>& steps) {
+    Recorder target;
+    const auto stop_recording = [this](Recorder*) { recorder = nullptr; };
+    const std::unique_ptr<Recorder, decltype(stop_recording)> guard(recorder = &target, stop_recording);
+    steps(target);
+    return target.finish();
+  }
+
+  // Tasks that share no memory become branches, which the GPU may run side by side.
+  Recording record(std::span<const Task> tasks) {
+    std::vector<Footprint> footprints;
+    for (const Task& task : tasks) footprints.push_back(Footprint::of(task));
+    const auto predecessors = find_predecessors(footprints);
+    return record([&](Recorder& target) {
+      std::vector<std::vector<Recorder::Step>> ends;
+      for (size_t i = 0; i < tasks.size(); ++i) {
+        if (use_branches) target.frontier = join(predecessors[i], ends);
+        tasks[i].run();
+        ends.push_back(target.frontier);
+      }
+    });
+  }
+
+  void replay(const Recording& recording) {
+    check(driver().cuGraphLaunch(recording.get(), stream), "launch a graph");
+    last_overlaps = false;
+  }
+
+  void queue_copy(void* to, const void* from, size_t bytes) {
+    check(driver().cuMemcpyAsync(address(to), address(from), bytes, stream), "copy memory");
+    last_overlaps = false;
+  }
+
+  void synchronize() {
+    check(driver().cuStreamSynchronize(stream), "finish its work");
+    staged_bytes = 0;
+  }
+
+  double microseconds(const std::function<void()>& work) {
+    constexpr const char* kAction = "time a kernel";
+    check(driver().cuEventRecord(start, stream), kAction);
+    last_overlaps = false;
+    work();
+    check(driver().cuEventRecord(stop, stream), kAction);
+    synchronize();
+    float milliseconds = 0;
+    check(driver().cuEventElapsedTime(&milliseconds, start, stop), kAction);
+    return 1e3 * milliseconds;
+  }
+
+  const bool use_graphs = !is_set("TREADLE_CUDA_NO_GRAPHS");
+  const bool use_branches = !is_set("TREADLE_CUDA_NO_BRANCHES");
+  bool use_overlap = !is_set("TREADLE_CUDA_NO_OVERLAP");
+
+  CUstream stream = nullptr;
+  CUevent start = nullptr, stop = nullptr;
+  Pinned* pinned = nullptr;
+  size_t staged_bytes = 0;  // of uploads that may be under way
+  bool last_overlaps = false;
+  Recorder* recorder = nullptr;
+  RecordingCache recordings;
+  std::vector<void*> zeroed;
+};
+
+CudaStream::CudaStream(const Gpu& gpu) : state_(std::make_unique<State>()) {
+  constexpr const char* kAction = "make a stream";
+  const ContextScope scope;
+  state_->use_overlap &= gpu.has_clusters;
+  check(driver().cuStreamCreate(&state_->stream, CU_STREAM_NON_BLOCKING), kAction);
+  check(driver().cuEventCreate(&state_->start, CU_EVENT_DEFAULT), kAction);
+  check(driver().cuEventCreate(&state_->stop, CU_EVENT_DEFAULT), kAction);
+  check(driver().cuMemAllocHost(reinterpret_cast<void**>(&state_->pinned), sizeof(Pinned)), kAction);
+  state_->pinned->fault = {};
+}
+
+CudaStream::~CudaStream() = default;
+
+void CudaStream::begin() { check(driver().cuCtxPushCurrent(driver().context), "select the GPU"); }
+
+void CudaStream::end() noexcept {
+  CUcontext popped = nullptr;
+  driver().cuCtxPopCurrent(&popped);
+}
+
+void CudaStream::launch_packed(const Function& function, const Launch& shape, const void* const* args) {
+  if (shape.grid.x == 0 || shape.grid.y == 0 || shape.grid.z == 0) return;
+  const bool overlaps = state_->use_overlap && !shape.cooperative;
+  if (state_->recorder) return state_->recorder->launch(function, shape, args, overlaps);
+  LaunchConfig config(shape);
+  config.get().hStream = state_->stream;
+  if (std::exchange(state_->last_overlaps, overlaps) && overlaps) {
+    config.add({.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                .value = {.programmaticStreamSerializationAllowed = 1}});
+  }
+  const CUresult result =
+      driver().cuLaunchKernelEx(&config.get(), function.handle(), const_cast<void**>(args), nullptr);
+  if (result != CUDA_SUCCESS) check(result, ("launch " + function.name()).c_str());
+}
+
+void* CudaStream::allocate_zeroed(size_t bytes) {
+  state_->recordings.clear();
+  state_->zeroed.push_back(DeviceMemory().allocate(bytes));
+  zero(state_->zeroed.back(), bytes);
+  return state_->zeroed.back();
+}
+
+Fault CudaStream::fault(const Node& node) const { return {&state_->pinned->fault, &node}; }
+
+void CudaStream::copy(void* to, const void* from, size_t bytes, Copy direction) {
+  if (bytes == 0) return;
+  if (direction == Copy::within) {
+    return state_->recorder ? state_->recorder->copy(to, from, bytes) : state_->queue_copy(to, from, bytes);
+  }
+  constexpr size_t kCapacity = sizeof(Pinned::staging);
+  if (bytes > kCapacity) {
+    state_->queue_copy(to, from, bytes);
+    return wait();
+  }
+  if (state_->staged_bytes + bytes > kCapacity) state_->synchronize();
+  std::byte* staging = state_->pinned->staging + state_->staged_bytes;
+  if (direction == Copy::to_device) {
+    std::memcpy(staging, from, bytes);
+    state_->queue_copy(to, staging, bytes);
+    state_->staged_bytes += round_up(bytes, 64);
+  } else {
+    state_->queue_copy(staging, from, bytes);
+    wait();
+    std::memcpy(to, staging, bytes);
+  }
+}
+
+void CudaStream::zero(void* to, size_t bytes) {
+  if (bytes == 0) return;
+  if (state_->recorder) return state_->recorder->zero(to, bytes);
+  check(driver().cuMemsetD8Async(address(to), 0, bytes, state_->stream), "clear memory");
+  state_->last_overlaps = false;
+}
+
+void CudaStream::run(std::span<const Task> tasks, std::span<const int64_t> key) {
+  if (key.empty() || tasks.size() < kFewestRecordedTasks || !state_->use_graphs) return Stream::run(tasks, key);
+  RecordingCache::Entry& entry = state_->recordings.sight(tasks.front().call, key);
+  if (entry.recording) return state_->replay(entry.recording);
+  Stream::run(tasks, key);
+  // The GPU is at work on those launches meanwhile.
+  if (entry.sightings == kSightingsToRecord) entry.recording = state_->record(tasks);
+}
+
+double CudaStream::measure(const std::function<void()>& launches, int repeats) {
+  const Recording recording = state_->record([&](Recorder&) {
+    for (int i = 0; i < repeats; ++i) launches();
+  });
+  double best = std::numeric_limits<double>::infinity();
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    // The GPU is still busy with this round while the timed one is queued, which keeps the host out of the time.
+    state_->replay(recording);
+    best = std::min(best, state_->microseconds([&] { state_->replay(recording); }));
+  }
+  return best / repeats;
+}
+
+double CudaStream::time(const Task& task) {
+  const Node& node = task.call->node();
+  const auto run = [&] { task.run(); };
+  nvtxRangePushA(node.label().c_str());
+  const std::unique_ptr<const Node, void (*)(const Node*)> range(&node, [](const Node*) { nvtxRangePop(); });
+  return node.op().has(kSizesItself) ? state_->microseconds(run) : measure(run);
+}
+
+void CudaStream::wait() {
+  state_->synchronize();
+  if (!state_->pinned->fault.node) return;
+  const FaultRecord fault = std::exchange(state_->pinned->fault, {});
+  fail("{}: the index {} is out of range for an axis of size {}", static_cast<const Node*>(fault.node)->label(),
+       fault.index, fault.size);
+}
+
+}  // namespace treadle::cuda

@@ -1,0 +1,64 @@
+#include "cuda/target.h"
+
+#include <utility>
+
+#include "cuda/compiler.h"
+#include "cuda/driver.h"
+#include "cuda/memory.h"
+#include "cuda/stream.h"
+
+namespace treadle::cuda {
+namespace {
+
+std::string key_for(const Gpu& gpu, const std::string& key) {
+  return fmt::format("{}{}: {}", gpu.name, gpu.has_clusters ? "" : " without clusters", key);
+}
+
+}  // namespace
+
+Target::Target(Gpu gpu, const BackendOptions& options)
+    : gpu_(std::move(gpu)),
+      precision_(options.precision),
+      choices_(options.choices),
+      compiler_(std::make_unique<Compiler>(gpu_)) {
+  if (gpu_.is_present) {
+    memory_ = std::make_unique<DeviceMemory>();
+  } else {
+    memory_ = std::make_unique<AbsentMemory>();
+  }
+}
+
+Target::~Target() {
+  for (void* constant : constants_) memory_->release(constant);
+}
+
+const Function& Target::function(const Source& source, const std::string& name) {
+  return compiler_->request(source, name);
+}
+
+const void* Target::upload(const void* data, size_t bytes) {
+  constants_.push_back(memory_->allocate(bytes));
+  memory_->write(constants_.back(), data, bytes);
+  return constants_.back();
+}
+
+const std::string* Target::recall(const std::string& key) const {
+  const auto found = choices_.find(key_for(gpu_, key));
+  return found == choices_.end() ? nullptr : &found->second;
+}
+
+void Target::remember(const std::string& key, std::string value) { choices_[key_for(gpu_, key)] = std::move(value); }
+
+void Target::finish() {
+  compiler_->build();
+  if (!gpu_.is_present || actions_.empty()) return;
+  const ContextScope scope;
+  CudaStream stream(gpu_);
+  while (!actions_.empty()) {
+    for (const auto& action : std::exchange(actions_, {})) action(stream);
+    stream.wait();
+    compiler_->build();
+  }
+}
+
+}  // namespace treadle::cuda
