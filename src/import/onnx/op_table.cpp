@@ -1,0 +1,36 @@
+#include "import/onnx/op_table.h"
+
+#include <map>
+
+namespace treadle::onnx {
+namespace {
+
+struct Table {
+  std::map<std::string_view, const OpFamily*> families;
+  std::map<std::string_view, const OpEntry*> entries;
+};
+
+Table& table() {
+  static Table instance;
+  return instance;
+}
+
+}  // namespace
+
+OpFamily::OpFamily(std::string_view title, std::initializer_list<OpEntry> entries) : title(title), entries(entries) {
+  table().families[title] = this;
+  for (const OpEntry& entry : this->entries) table().entries[entry.name] = &entry;
+}
+
+const OpEntry* find_entry(std::string_view name) {
+  const auto found = table().entries.find(name);
+  return found == table().entries.end() ? nullptr : found->second;
+}
+
+std::vector<const OpFamily*> op_families() {
+  std::vector<const OpFamily*> families;
+  for (const auto& [title, family] : table().families) families.push_back(family);
+  return families;
+}
+
+}  // namespace treadle::onnx

@@ -1,0 +1,66 @@
+// Sequences are the IR's lists, and an optional is a list of at most one element.
+
+#include "import/onnx/ops/shared.h"
+
+namespace treadle::onnx {
+namespace {
+
+Value* list_of(Builder& b, DType dtype, const Values& elements) {
+  Value* list = b.op("ListNew", {b.integer(0)}, {{"dtype", dtype}});
+  for (Value* element : elements) list = b.op("ListInsert", {list, element});
+  return list;
+}
+
+Values split_to_sequence(Builder& b, SourceNode& n) {
+  const int64_t axis = n.integer("axis", 0);
+  if (!n.optional(1) && !n.flag("keepdims", true)) return {b.op("ListFromTensor", {move_axis(b, n.in(0), axis, 0)})};
+  return {b.op("ListSplit", {n.in(0), n.optional(1) ? n.in(1) : b.integer(1)}, {{"axis", axis}})};
+}
+
+Values concat_from_sequence(Builder& b, SourceNode& n) {
+  const int64_t axis = n.integer("axis");
+  return {n.flag("new_axis") ? move_axis(b, b.op("ListStack", {n.in(0)}), 0, axis)
+                             : b.op("ListConcat", {n.in(0)}, {{"axis", axis}})};
+}
+
+Values optional(Builder& b, SourceNode& n) {
+  n.lists_may_be_optionals() = true;
+  return {n.optional(0) ? list_of(b, n.in(0)->dtype(), {n.in(0)}) : list_of(b, n.tensor_type("type"), {})};
+}
+
+// The ops that read an optional also take a plain value, which is always there.
+bool holds_optional(const SourceNode& n) {
+  return n.optional(0) && n.in(0)->type.is_list && n.lists_may_be_optionals();
+}
+
+Values has_element(Builder& b, SourceNode& n) {
+  if (holds_optional(n)) return {less(b, b.integer(0), b.op("ListLength", {n.in(0)}))};
+  return {b.scalar(DType::boolean, n.optional(0) ? 1 : 0)};
+}
+
+Values get_element(Builder& b, SourceNode& n) {
+  return {holds_optional(n) ? b.op("ListGet", {n.in(0), b.integer(0)}) : n.in(0)};
+}
+
+const OpFamily kFamily(
+    "Sequences and optionals",
+    {
+        {"ConcatFromSequence", concat_from_sequence},
+        {"Optional", optional, "Only of a tensor"},
+        {"OptionalGetElement", get_element},
+        {"OptionalHasElement", has_element},
+        {"SequenceAt", [](Builder& b, SourceNode& n) { return Values{b.op("ListGet", {n.in(0), n.in(1)})}; }},
+        {"SequenceConstruct",
+         [](Builder& b, SourceNode& n) { return Values{list_of(b, n.in(0)->dtype(), n.inputs())}; }},
+        {"SequenceEmpty",
+         [](Builder& b, SourceNode& n) { return Values{list_of(b, element_type(n.integer("dtype", 1)).dtype, {})}; }},
+        {"SequenceErase",
+         [](Builder& b, SourceNode& n) { return Values{b.op("ListErase", {n.in(0), n.optional(1)})}; }},
+        {"SequenceInsert",
+         [](Builder& b, SourceNode& n) { return Values{b.op("ListInsert", {n.in(0), n.in(1), n.optional(2)})}; }},
+        {"SequenceLength", [](Builder& b, SourceNode& n) { return Values{b.op("ListLength", {n.in(0)})}; }},
+        {"SplitToSequence", split_to_sequence},
+    });
+
+}  // namespace
+}  // namespace treadle::onnx
