@@ -62,7 +62,7 @@ Ints output_padding_of(const Attrs& attrs, size_t axes) {
   if (values.empty()) return Ints(axes);
   const bool in_range =
       std::all_of(values.begin(), values.end(), [](int64_t value) { return value >= 0 && value <= kMaxDimension; });
-  require(values.size() == axes && in_range, "output_padding is {}; expected {} sizes", to_string(values), axes);
+  require(values.size() == axes && in_range, "output_padding is {}; expected {} sizes", values, axes);
   return values;
 }
 

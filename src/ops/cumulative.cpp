@@ -12,7 +12,7 @@ void infer_cumulative(Inference& inference) {
   require(x.dtype != DType::boolean, "the input must hold numbers, not bool");
   inference.require_integer(1);
   if (const auto axis = inference.ints(1)) {
-    require(axis->size() == 1, "the axis is {}; expected one number", to_string(*axis));
+    require(axis->size() == 1, "the axis is {}; expected one number", *axis);
     if (x.has_rank()) normalize_axis(axis->front(), x.rank());
   }
   inference.set(x.without_value());

@@ -12,8 +12,8 @@ namespace {
 Dims pooled_dims(Inference& inference) {
   require(inference.dtype(0) != DType::boolean, "the input must hold numbers, not bool");
   const Ints& size = inference.attrs().ints("size");
-  require(!size.empty() && size.size() + 2 <= kMaxRank, "the window's size is {}; expected 1 to {} sizes",
-          to_string(size), kMaxRank - 2);
+  require(!size.empty() && size.size() + 2 <= kMaxRank, "the window's size is {}; expected 1 to {} sizes", size,
+          kMaxRank - 2);
   const auto window = window_of(inference.attrs(), size);
   const int rank = static_cast<int>(size.size()) + 2;
   Dims dims = inference.dims(0, rank);

@@ -215,7 +215,7 @@ uint32_t reduced_axes(const View* axes, int rank) {
   uint32_t mask = 0;
   for (int64_t i = 0; i < axes->count(); ++i) {
     const int axis = normalize_axis(axes->get_int(i), rank);
-    if (has_axis(mask, axis)) fail("the axes {} name axis {} twice", to_string(axes->ints()), axis);
+    if (has_axis(mask, axis)) fail("the axes {} name axis {} twice", axes->ints(), axis);
     mask |= 1U << axis;
   }
   return mask;

@@ -14,10 +14,10 @@ constexpr std::string_view kPaddings[] = {"given", "same_upper", "same_lower"};
 Ints per_axis(const Attrs& attrs, std::string_view name, size_t count, int64_t least) {
   const Ints& values = attrs.ints(name);
   if (values.empty()) return Ints(count, least);
-  require(values.size() == count, "{} is {}; expected {} values", name, to_string(values), count);
+  require(values.size() == count, "{} is {}; expected {} values", name, values, count);
   for (const int64_t value : values) {
-    require(value >= least && value <= kMaxDimension, "{} is {}; each must be from {} to {}", name, to_string(values),
-            least, kMaxDimension);
+    require(value >= least && value <= kMaxDimension, "{} is {}; each must be from {} to {}", name, values, least,
+            kMaxDimension);
   }
   return values;
 }
@@ -63,7 +63,7 @@ std::vector<WindowAxis> window_of(const Attrs& attrs, const Ints& sizes) {
   int64_t elements = 1;
   for (size_t i = 0; i < rank; ++i) {
     require(sizes[i] >= 1 && sizes[i] <= kMaxDimension / elements,
-            "the window's size is {}; it must hold from 1 to {} elements", to_string(sizes), kMaxDimension);
+            "the window's size is {}; it must hold from 1 to {} elements", sizes, kMaxDimension);
     elements *= sizes[i];
     window.push_back({sizes[i], strides[i], dilations[i], pads[i], pads[rank + i], padding, ceil_mode});
     require(window[i].extent() <= kMaxDimension, "the dilated window spans {} elements; the limit is {}",
