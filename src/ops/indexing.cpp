@@ -159,9 +159,9 @@ void set_scattered(Inference& in, const std::optional<Dims>& update_shape) {
     for (size_t axis = 0; axis < given.size(); ++axis)
       in.require_equal(given[axis], (*update_shape)[axis], "the updates must have the shape {}", *update_shape);
   }
-  // Only a rule that runs again can check the updates against a shape that is not known yet.
+  // If the number of coordinates is symbolic, fresh sizes make the rule run again, and check the updates then.
   const Type& x = in.in(0);
-  in.set(update_shape || !x.has_rank() ? x.without_value() : unsized_type(x.dtype, x.rank()));
+  in.set(update_shape || !in.ranks_known() ? x.without_value() : unsized_type(x.dtype, x.rank()));
 }
 
 void infer_scatter_elements(Inference& in) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/operands.h"
+#include "ops/choice.h"
 #include "ops/contents.h"
 
 namespace treadle {
@@ -97,10 +98,7 @@ const OpRegistration kRegistration{
 
 PadMode pad_mode(const Attrs& attrs) {
   constexpr std::string_view kNames[] = {"constant", "reflect", "edge", "wrap", "symmetric"};
-  const auto* found = std::ranges::find(kNames, attrs.text("mode"));
-  require(found != std::end(kNames), "the mode must be constant, reflect, edge, wrap or symmetric, but is '{}'",
-          attrs.text("mode"));
-  return static_cast<PadMode>(found - kNames);
+  return choice_of<PadMode>(attrs, "mode", kNames);
 }
 
 int64_t padded_index(PadMode mode, int64_t index, int64_t size) {

@@ -31,7 +31,7 @@ void infer_transpose(Inference& in) {
   Type result(x.dtype, {});
   for (int axis = 0; axis < rank; ++axis) {
     const int source = source_axis(perm, axis, rank);
-    require(!used[source], "the permutation {} names one axis twice", to_string(perm));
+    require(!used[source], "the permutation {} names one axis twice", perm);
     used[source] = true;
     result.shape->push_back(x.has_rank() ? dims[source] : Inference::fresh());
   }

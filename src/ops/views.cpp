@@ -13,14 +13,7 @@ void set_view(Inference& in, Dims dims) {
   in.set(std::move(result));
 }
 
-// When only the rank is known. A scalar has no size left to be found, and checked, at run time.
-void set_unknown_sizes(Inference& in, std::optional<int> rank) {
-  if (!rank) return in.set(Type(in.dtype(0)));
-  require(*rank >= 0, "there are more axes to remove than the input has");
-  if (*rank == 0 && in.in(0).has_rank())
-    in.require_equal(product(in.in(0).dims()), 1, "a scalar result needs an input of one element");
-  in.set({in.dtype(0), fresh_dims(*rank)});
-}
+void set_unknown_sizes(Inference& in, std::optional<int> rank) { in.set(unsized_type(in.dtype(0), rank)); }
 
 // The size that -1 stands for. Common factors go first, which keeps expressions simple and lets a size of 0 through.
 Dim inferred_size(Inference& in, Dims have, const Dims& target, size_t inferred_axis) {
@@ -72,7 +65,7 @@ void infer_reshape(Inference& in) {
 std::vector<bool> axis_set(const Ints& axes, int rank) {
   std::vector<bool> named(rank);
   for (const int64_t axis : axes) {
-    require(!named[normalize_axis(axis, rank)], "the axes {} name one axis twice", to_string(axes));
+    require(!named[normalize_axis(axis, rank)], "the axes {} name one axis twice", axes);
     named[normalize_axis(axis, rank)] = true;
   }
   return named;
@@ -94,6 +87,7 @@ void infer_squeeze(Inference& in) {
   if (!x.has_rank() || !count) return set_unknown_sizes(in, std::nullopt);
   if (!in.has(1)) return squeeze_all(in);
   const std::optional<Ints> axes = in.ints(1);
+  require(*count <= x.rank(), "there are more axes to remove than the input has");
   if (!axes) return set_unknown_sizes(in, x.rank() - *count);
   const std::vector<bool> removed = axis_set(*axes, x.rank());
   Dims kept;
