@@ -9,16 +9,18 @@
 namespace treadle {
 namespace {
 
-// Asked first, so that a machine with no GPU never loads the CUDA module and its libraries.
+// `automatic` asks first, so that a machine with no GPU never loads the CUDA module and its libraries.
 bool has_nvidia_driver() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr; }
 
 std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options) {
-  require(
-      has_nvidia_driver(),
-      "cuda needs an NVIDIA GPU and its driver, but found no GPU (libcuda.so.1 is not installed); use --device cpu");
-  const auto make =
-      reinterpret_cast<Backend* (*)(const BackendOptions&)>(module_symbol("cuda", "treadle_make_cuda_backend"));
-  return std::unique_ptr<Backend>(make(options));
+  void* entry = nullptr;
+  try {
+    entry = module_symbol("cuda", "treadle_make_cuda_backend");
+  } catch (const Error& error) {
+    fail("{}; use --device cpu",
+         has_nvidia_driver() ? error.what() : "cuda needs an NVIDIA GPU, but found no GPU driver");
+  }
+  return std::unique_ptr<Backend>(reinterpret_cast<Backend* (*)(const BackendOptions&)>(entry)(options));
 }
 
 }  // namespace

@@ -55,6 +55,22 @@ struct Context::State {
     for (size_t i = 0; i < model.input_names.size(); ++i) input_buffers.emplace_back(session.memory);
   }
 
+  void set_inputs(std::span<const View> inputs) {
+    has_inputs = has_outputs = false;
+    if (inputs.size() != model.input_names.size())
+      fail("expected {} inputs ({}), found {}", model.input_names.size(), joined(model.input_names), inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      check_input(model, inputs, i);
+      View& param = frame.param(i);
+      param = inputs[i];
+      if (!session.memory) continue;
+      const Working working(*stream);
+      param.data = input_buffers[i].reserve(param.bytes());
+      if (param.count() > 0) stream->copy(param.data, inputs[i].data, param.bytes(), Stream::Copy::to_device);
+    }
+    has_inputs = true;
+  }
+
   void execute() {
     require(has_inputs, "the inputs have not been set");
     has_outputs = false;
@@ -97,26 +113,15 @@ Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine.m
 Context::~Context() = default;
 
 std::span<const View> Context::run(std::span<const View> inputs) {
-  set_inputs(inputs);
+  state_->set_inputs(inputs);
   execute();
   return outputs();
 }
 
 void Context::set_inputs(std::span<const View> inputs) {
-  State& s = *state_;
-  s.has_inputs = s.has_outputs = false;
-  if (inputs.size() != s.model.input_names.size())
-    fail("expected {} inputs ({}), found {}", s.model.input_names.size(), joined(s.model.input_names), inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    check_input(s.model, inputs, i);
-    View& param = s.frame.param(i);
-    param = inputs[i];
-    if (!s.session.memory) continue;
-    const Working working(*s.stream);
-    param.data = s.input_buffers[i].reserve(param.bytes());
-    if (param.count() > 0) s.stream->copy(param.data, inputs[i].data, param.bytes(), Stream::Copy::to_device);
-  }
-  s.has_inputs = true;
+  state_->set_inputs(inputs);
+  const Working working(*state_->stream);
+  state_->stream->wait();
 }
 
 void Context::execute() {
