@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "base/tensor.h"
+
+// What the suppression ops share.
+namespace treadle {
+
+struct Box {
+  double low[2], high[2];
+
+  double area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+};
+
+// Each four numbers are two opposite corners, or if `centered` a centre and a size.
+std::vector<Box> read_boxes(const View& boxes, bool centered);
+
+// Rounded to float32 as the threshold is, so that an overlap of exactly the threshold does not exceed it.
+float intersection_over_union(const Box& a, const Box& b);
+
+}  // namespace treadle
