@@ -1,1 +1,0 @@
-treadle_core_part(api ${CMAKE_CURRENT_SOURCE_DIR})

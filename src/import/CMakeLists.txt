@@ -1,1 +1,0 @@
-treadle_core_part(import ${CMAKE_CURRENT_SOURCE_DIR} FLAT)

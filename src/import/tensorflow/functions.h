@@ -1,0 +1,11 @@
+#pragma once
+
+#include "import/tensorflow/source_graph.h"
+
+namespace treadle::tensorflow {
+
+// Turns every call, While, If and Case into an IdentityN of its results. The nodes of a function are named after the
+// call: "call/node".
+void inline_functions(SourceGraph& graph, const schema::GraphDef& def);
+
+}  // namespace treadle::tensorflow

@@ -1,0 +1,202 @@
+#include "import/tensorflow/graph_def.h"
+
+#include <algorithm>
+#include <climits>
+#include <unordered_set>
+
+#include "import/tensorflow/converter.h"
+#include "import/tensorflow/raise.h"
+#include "import/tensorflow/rewrites.h"
+#include "import/tensorflow/tensors.h"
+#include "import/tensorflow/translate.h"
+#include "import/tensorflow/variables.h"
+#include "tf_graph.pb.h"
+
+namespace treadle::tensorflow {
+namespace {
+
+bool is_placeholder(const SourceNode& node) { return node.is_any({"Placeholder", "PlaceholderV2"}); }
+
+// Whether a node that nothing reads is a result, and not something left over from control flow, training or saving.
+bool could_be_output(const SourceNode& node) {
+  if (node.inputs.empty() || node.is_any({"Assert", "Exit", "Switch", "PrintV2", "SaveV2", "RestoreV2"})) return false;
+  if (node.op == "Identity" && node.inputs[0].node->is_any({"Switch", "_SwitchN"})) return false;
+  return !node.op.ends_with("Summary") && !node.op.starts_with("Assign") && !node.op.starts_with("Apply");
+}
+
+std::vector<Port> find_outputs(SourceGraph& graph) {
+  std::unordered_map<const SourceNode*, SourceNodes> readers;
+  SourceNodes inputs;
+  for (SourceNode& node : graph.nodes()) {
+    for (SourceNode* earlier : predecessors(node)) readers[earlier].push_back(&node);
+    if (is_placeholder(node) || node.op == kInput) inputs.push_back(&node);
+  }
+  const SourceNodes reached = reachable(inputs, [&](SourceNode& node) { return readers[&node]; });
+  const std::unordered_set<const SourceNode*> depends_on_input(reached.begin(), reached.end());
+
+  std::vector<Port> outputs;
+  for (size_t i = 0; i < graph.top_level_count(); ++i) {
+    const SourceNode& node = graph.nodes()[i];
+    if (!readers[&node].empty() || !could_be_output(node)) continue;
+    if (!inputs.empty() && !depends_on_input.contains(&node)) continue;
+    for (int k = 0; k < output_count(node); ++k) {
+      const std::string name = k == 0 ? node.name : fmt::format("{}:{}", node.name, k);
+      outputs.push_back({name, name});
+    }
+  }
+  require(!outputs.empty(), "found no output in the graph; name one with --output");
+  // TensorFlow 2 numbers a function's results, and then freezes its nodes in any order.
+  if (std::all_of(outputs.begin(), outputs.end(), [](const Port& port) { return port.name.starts_with("Identity"); }))
+    std::sort(outputs.begin(), outputs.end(), [](const Port& a, const Port& b) {
+      return std::pair(a.name.size(), a.name) < std::pair(b.name.size(), b.name);
+    });
+  return outputs;
+}
+
+Type type_of(DType dtype, const std::optional<Ints>& sizes) {
+  if (!sizes) return Type(dtype);
+  Dims dims;
+  for (const int64_t size : *sizes) dims.push_back(size < 0 ? Dim::symbol() : Dim(size));
+  return {dtype, dims};
+}
+
+class GraphImporter {
+ public:
+  GraphImporter(const schema::GraphDef& def, const ImportOptions& options, Variables* variables)
+      : def_(def), options_(options), variables_(variables), graph_(def) {}
+
+  Model run(const Ports& ports) {
+    for (const Port& port : ports.inputs) cut_at(port);
+    Edges outputs;
+    for (const Port& port : ports.outputs.empty() ? find_outputs(graph_) : ports.outputs) {
+      outputs.push_back(after_cuts(graph_.tensor(port.tensor)));
+      model_.output_names.push_back(port.name);
+    }
+    const SourceNodes order = raise_control_flow(graph_, nodes_of(outputs));
+    rewrite_idioms(graph_, needed_nodes(outputs));
+    const SourceNodes needed = needed_nodes(outputs);
+    add_placeholders(needed, ports.inputs_if_needed);
+
+    Builder builder(*model_.graph);
+    add_variables(builder, needed);
+    check_assignments(order, needed);
+    const Values results = translate(builder, needed, outputs, given_);
+    for (size_t i = 0; i < results.size(); ++i)
+      require(!results[i]->type.is_list, "the output {} is a list, not a tensor", model_.output_names[i]);
+    model_.graph->set_results(results);
+    return std::move(model_);
+  }
+
+ private:
+  Edge after_cuts(Edge edge) const {
+    for (const auto& [tensor, input] : cuts_)
+      if (tensor == edge) return input;
+    return edge;
+  }
+
+  void cut_at(const Port& port) {
+    const Edge tensor = graph_.tensor(port.tensor);
+    require(after_cuts(tensor) == tensor, "the input {} is named twice", port.name);
+    SourceNode& input = graph_.add(port.name, kInput);
+    cuts_.emplace_back(tensor, input.output());
+    for (SourceNode& node : graph_.nodes())
+      std::replace(node.inputs.begin(), node.inputs.end(), tensor, input.output());
+    add_input(input, port, tensor);
+  }
+
+  void add_placeholders(const SourceNodes& needed, const std::vector<Port>& known) {
+    std::unordered_set<const SourceNode*> missing(needed.begin(), needed.end());
+    const auto add_if_missing = [&](SourceNode& node, const Port& port) {
+      if (is_placeholder(node) && missing.erase(&node) > 0) add_input(node, port, node.output());
+    };
+    for (const Port& port : known) add_if_missing(*graph_.tensor(port.tensor).node, port);
+    for (SourceNode& node : graph_.nodes()) add_if_missing(node, {node.name, node.name});
+  }
+
+  void add_input(const SourceNode& input, const Port& port, Edge tensor) {
+    const bool is_declared = is_placeholder(*tensor.node) || tensor.from("PlaceholderWithDefault");
+    Type declared;
+    try {
+      declared = is_declared ? placeholder_type(*tensor.node) : interior_type(port, tensor);
+    } catch (const Error& error) {
+      fail("the input {}: {}", port.name, error.what());
+    }
+    given_[&input] = {model_.graph->add_param(options_.input_type(port.name, declared), port.name)};
+    model_.input_names.push_back(port.name);
+  }
+
+  Type placeholder_type(const SourceNode& node) const {
+    // Until this version of the format, no axes meant an unknown rank.
+    constexpr int kFirstWithScalars = 22;
+    const int producer = def_.versions().producer();
+    std::optional<Ints> sizes = node.sizes("shape");
+    if (sizes && sizes->empty() && producer > 0 && producer < kFirstWithScalars) sizes.reset();
+    return type_of(node.dtype("dtype"), sizes);
+  }
+
+  // What the nodes before it give, if they can be imported, and otherwise what the file notes.
+  Type interior_type(const Port& port, Edge tensor) const {
+    try {
+      const Model before = import_graph(def_, {{}, {port}}, {}, variables_);
+      const Type& type = before.graph->results()[0]->type;
+      if (!type.has_rank()) return Type(type.dtype);
+      Ints sizes;
+      for (const Dim& dim : type.dims()) sizes.push_back(dim.is_constant() ? dim.value() : -1);
+      return type_of(type.dtype, sizes);
+    } catch (const Error&) {
+      return noted_type(*tensor.node, tensor.index);
+    }
+  }
+
+  static Type noted_type(const SourceNode& node, int output) {
+    DType dtype = DType::f32;
+    for (std::string_view attr : {"DstT", "out_type", "output_type", "Tparams", "dtype", "Tout", "T"}) {
+      if (!node.find(attr) || node.at(attr).type() == 0) continue;
+      dtype = node.dtype(attr);
+      break;
+    }
+    const schema::AttrValue* shapes = node.find("_output_shapes");
+    if (!shapes || output >= shapes->list().shape_size()) return Type(dtype);
+    return type_of(dtype, to_sizes(shapes->list().shape(output)));
+  }
+
+  void add_variables(Builder& builder, const SourceNodes& needed) {
+    for (const SourceNode* node : needed) {
+      if (!is_variable(*node)) continue;
+      require(variables_ != nullptr,
+              "the graph is not frozen: it has no value for the variable {}; freeze it, or export a SavedModel",
+              node->name);
+      builder.sources = {node->name};
+      given_[node] = {builder.constant(variables_->value(*node))};
+    }
+  }
+
+  const schema::GraphDef& def_;
+  const ImportOptions& options_;
+  Variables* variables_;
+  SourceGraph graph_;
+  std::vector<std::pair<Edge, Edge>> cuts_;  // a tensor, and the input that stands in for it
+  NodeValues given_;
+  Model model_;
+};
+
+}  // namespace
+
+Model import_graph(const schema::GraphDef& def, const Ports& ports, const ImportOptions& options,
+                   Variables* variables) {
+  return GraphImporter(def, options, variables).run(ports);
+}
+
+Model read_graph_def(std::string_view bytes, const ImportOptions& options) {
+  require(options.signature.empty(), "a frozen graph has no signatures; name its tensors with --input and --output");
+  schema::GraphDef def;
+  require(bytes.size() <= INT_MAX && def.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
+              !def.node().empty(),
+          "not a binary TensorFlow GraphDef, or a truncated one");
+  Ports ports;
+  for (const std::string& name : options.inputs) ports.inputs.push_back({name, name});
+  for (const std::string& name : options.outputs) ports.outputs.push_back({name, name});
+  return import_graph(def, ports, options, nullptr);
+}
+
+}  // namespace treadle::tensorflow

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "import/tensorflow/source_graph.h"
+#include "ir/builder.h"
+
+namespace treadle::tensorflow {
+
+using NodeValues = std::unordered_map<const SourceNode*, Values>;
+
+// Builds the outputs of a raised graph. `needed` is what needed_nodes gives, and `given` has the values of the inputs
+// and variables. If an unsupported op is reached, the error lists all of them.
+Values translate(Builder& builder, const SourceNodes& needed, const Edges& outputs, const NodeValues& given);
+
+}  // namespace treadle::tensorflow
