@@ -1,0 +1,93 @@
+#include "vision/alphabet.h"
+
+#include <iconv.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace treadle::vision {
+namespace {
+
+constexpr size_t kMaxAlphabetBytes = 16 << 20;
+
+bool is_utf8(std::string_view text) {
+  std::vector<wchar_t> wide(text.size() + 1);
+  char *in = const_cast<char*>(text.data()), *out = reinterpret_cast<char*>(wide.data());
+  size_t in_left = text.size(), out_left = wide.size() * sizeof(wchar_t);
+  iconv_t converter = iconv_open("WCHAR_T", "UTF-8");
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  return in_left == 0 && text.find('\0') == std::string_view::npos;
+}
+
+bool is_one_character(const std::string& symbol) {
+  return std::count_if(symbol.begin(), symbol.end(), [](char byte) { return (byte & 0xc0) != 0x80; }) == 1;
+}
+
+// A line of white space alone is the space symbol.
+std::string trimmed(std::string_view line) {
+  const size_t first = line.find_first_not_of(" \t");
+  if (first == std::string_view::npos) return std::string(line.substr(0, 1));
+  return std::string(line.substr(first, line.find_last_not_of(" \t") + 1 - first));
+}
+
+}  // namespace
+
+AlphabetFile AlphabetFile::read(const std::string& path) { return {path, MappedFile::open(path)->bytes()}; }
+
+AlphabetFile::AlphabetFile(std::string name, std::string_view text) : name_(std::move(name)) {
+  require(text.size() <= kMaxAlphabetBytes, "{}: expected an alphabet of at most {} bytes, found {}", name_,
+          kMaxAlphabetBytes, text.size());
+  require(is_utf8(text), "{}: expected an alphabet in UTF-8, found other bytes; save it as UTF-8", name_);
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  int number = 0, first_empty = 0;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(line.size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+    ++number;
+    if (line.empty()) {
+      if (first_empty == 0) first_empty = number;
+      continue;
+    }
+    lines_.push_back(trimmed(line));
+    first_empty_line_ = first_empty;
+  }
+}
+
+bool AlphabetFile::starts_with_title() const {
+  return lines_.size() > 2 && !is_one_character(lines_[0]) &&
+         std::all_of(lines_.begin() + 1, lines_.end(), is_one_character);
+}
+
+bool AlphabetFile::suits(int64_t classes) const {
+  const int64_t missing = classes - 1 - std::ssize(lines_);
+  return missing == 0 || missing == 1 || (missing == -1 && starts_with_title());
+}
+
+std::vector<std::string> AlphabetFile::symbols(int64_t classes) const {
+  require(suits(classes),
+          "{}: expected {} symbols, one a line, for a model with {} classes (one is the blank, and is not listed), "
+          "found {}",
+          name_, classes - 1, classes, lines_.size());
+  const int64_t missing = classes - 1 - std::ssize(lines_);
+  if (missing == -1) return {lines_.begin() + 1, lines_.end()};
+  // Tokens such as <unk> are symbols; a word there may be a title above a file that is one symbol short.
+  require(!starts_with_title() || lines_[0].starts_with('<') || lines_[0].starts_with('['),
+          "{}: expected one symbol on line 1, found '{}'; remove it if it is a title", name_, lines_[0]);
+  std::vector<std::string> symbols = lines_;
+  if (missing == 0) return symbols;
+  require(std::find(symbols.begin(), symbols.end(), " ") == symbols.end(),
+          "{}: expected {} symbols, found {}; the missing one cannot be a final space, since a space is listed", name_,
+          classes - 1, lines_.size());
+  require(first_empty_line_ == 0,
+          "{}: expected {} symbols, found {} and an empty line {}; put a space on that line if it is the space symbol, "
+          "and otherwise remove it",
+          name_, classes - 1, lines_.size(), first_empty_line_);
+  symbols.emplace_back(" ");
+  return symbols;
+}
+
+}  // namespace treadle::vision

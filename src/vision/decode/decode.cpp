@@ -1,0 +1,96 @@
+// The picture module: Leptonica decodes, and libexif says which way is up.
+#include <allheaders.h>
+#include <libexif/exif-data.h>
+
+#include "vision/picture.h"
+
+namespace treadle::vision {
+namespace {
+
+constexpr const char* kExpected = "expected a PNG, JPEG, TIFF, BMP or WebP picture";
+
+struct PixDeleter {
+  void operator()(PIX* pix) const { pixDestroy(&pix); }
+};
+using Picture = std::unique_ptr<PIX, PixDeleter>;
+
+Picture checked(PIX* pix) {
+  require(pix != nullptr, "{}, found one that is damaged, cut off or of a kind that cannot be decoded", kExpected);
+  return Picture(pix);
+}
+
+Picture decode(const uint8_t* data, size_t size) {
+  constexpr size_t kMagicBytes = 12;
+  int format = IFF_UNKNOWN, width = 0, height = 0;
+  if (size >= kMagicBytes) findFileFormatBuffer(data, &format);
+  require(format != IFF_UNKNOWN, "{}, found {}", kExpected, size == 0 ? "an empty file" : "a file of another kind");
+  pixReadHeaderMem(data, size, &format, &width, &height, nullptr, nullptr, nullptr);
+  require(int64_t{width} * height <= kMaxPicturePixels, "expected at most {} pixels, found {} by {}", kMaxPicturePixels,
+          width, height);
+  return checked(pixReadMem(data, size));
+}
+
+// Transparency is drawn on white, unless it surrounds light ink, which would vanish.
+Picture flatten(Picture rgba) {
+  if (pixGetSpp(rgba.get()) != 4) return rgba;
+  const uint32_t* pixels = pixGetData(rgba.get());
+  const int64_t count = int64_t{pixGetWidth(rgba.get())} * pixGetHeight(rgba.get());
+  int64_t opacity = 0, light = 0;
+  for (const uint32_t& pixel : std::span(pixels, count)) {
+    const int64_t alpha = GET_DATA_BYTE(&pixel, L_ALPHA_CHANNEL);
+    opacity += alpha;
+    light += alpha * GET_DATA_BYTE(&pixel, COLOR_GREEN);
+  }
+  // A BMP's fourth byte is often just padding, and all zero.
+  if (opacity == 0 && pixGetInputFormat(rgba.get()) == IFF_BMP) return rgba;
+  const bool has_light_ink = opacity < count * 255 / 2 && light > opacity * 160;
+  return checked(pixAlphaBlendUniform(rgba.get(), has_light_ink ? 0 : 0xffffff00));
+}
+
+Picture to_rgb(Picture pix) {
+  if (pixGetColormap(pix.get())) pix = checked(pixRemoveColormap(pix.get(), REMOVE_CMAP_BASED_ON_SRC));
+  if (pixGetDepth(pix.get()) == 16) pix = checked(pixConvert16To8(pix.get(), L_MS_BYTE));
+  return pixGetDepth(pix.get()) == 32 ? flatten(std::move(pix)) : checked(pixConvertTo32(pix.get()));
+}
+
+// From 1, upright, to 8.
+int exif_orientation(const uint8_t* data, size_t size) {
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(exif_data_new_from_data(data, size),
+                                                                   exif_data_unref);
+  const ExifEntry* entry = exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  const int orientation =
+      entry && entry->size >= 2 ? exif_get_short(entry->data, exif_data_get_byte_order(exif.get())) : 1;
+  return orientation >= 1 && orientation <= 8 ? orientation : 1;
+}
+
+Picture turn_upright(Picture pix, int orientation) {
+  constexpr int kQuarterTurns[] = {0, 0, 2, 2, 1, 1, 3, 3};
+  constexpr bool kThenMirrored[] = {false, true, false, true, true, false, true, false};
+  if (kQuarterTurns[orientation - 1] != 0) pix = checked(pixRotateOrth(pix.get(), kQuarterTurns[orientation - 1]));
+  return kThenMirrored[orientation - 1] ? checked(pixFlipLR(nullptr, pix.get())) : std::move(pix);
+}
+
+Tensor to_tensor(Picture pix, int channels) {
+  if (channels == 1) pix = checked(pixConvertRGBToGray(pix.get(), 0.299F, 0.587F, 0.114F));
+  const int width = pixGetWidth(pix.get()), height = pixGetHeight(pix.get()), step = pixGetDepth(pix.get()) / 8;
+  Tensor tensor(DType::u8, {height, width, channels});
+  auto* out = tensor.as<uint8_t>();
+  for (int64_t y = 0; y < height; ++y) {
+    const uint32_t* row = pixGetData(pix.get()) + y * pixGetWpl(pix.get());
+    for (int x = 0; x < width; ++x)
+      for (int channel = 0; channel < channels; ++channel) *out++ = GET_DATA_BYTE(row, x * step + channel);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+extern "C" void treadle_decode_picture(std::string_view bytes, int channels, Tensor& picture) {
+  leptSetStderrHandler([](const char*) {});  // failures are reported once, by the error that is thrown
+  const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
+  Picture pix = decode(data, bytes.size());
+  const int orientation = pixGetInputFormat(pix.get()) == IFF_JFIF_JPEG ? exif_orientation(data, bytes.size()) : 1;
+  picture = to_tensor(turn_upright(to_rgb(std::move(pix)), orientation), channels);
+}
+
+}  // namespace treadle::vision

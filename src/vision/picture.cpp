@@ -1,0 +1,20 @@
+#include "vision/picture.h"
+
+#include "base/file.h"
+#include "base/module.h"
+
+namespace treadle::vision {
+
+Tensor read_picture(const std::string& path, int channels) {
+  static auto* const decode = reinterpret_cast<DecodePicture*>(module_symbol("pictures", "treadle_decode_picture"));
+  const auto file = MappedFile::open(path);
+  Tensor picture;
+  try {
+    decode(file->bytes(), channels, picture);
+  } catch (const Error& error) {
+    fail("{}: {}", path, error.what());
+  }
+  return picture;
+}
+
+}  // namespace treadle::vision
