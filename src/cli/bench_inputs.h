@@ -1,0 +1,34 @@
+#pragma once
+
+#include <random>
+
+#include "cli/arguments.h"
+
+namespace treadle::cli {
+
+// The inputs of `bench`: given files, and seeded random tensors whose sizes may be drawn anew for every call.
+class BenchInputs {
+ public:
+  explicit BenchInputs(const ModelArguments& arguments);
+
+  // Loads the model with its sizes left free, unless the shapes asked for need others than the file has.
+  Model load(const ModelArguments& arguments) const;
+  void prepare(const Model& model);
+
+  bool varies() const { return varies_; }
+  std::span<const View> largest() const { return largest_; }
+  std::span<const View> draw();
+
+ private:
+  const ShapeArgument* shape_of(const std::string& name) const;
+  ShapeArgument complete_shape(const Model& model, size_t input) const;
+
+  InputFiles files_;
+  std::vector<ShapeArgument> given_, shapes_;  // as asked for, and one for each of the model's inputs
+  std::vector<Tensor> data_;
+  std::vector<View> largest_, drawn_;
+  std::mt19937_64 random_{1};
+  bool varies_ = false;
+};
+
+}  // namespace treadle::cli
