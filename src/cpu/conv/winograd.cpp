@@ -1,0 +1,228 @@
+// 3x3 convolution by Winograd's algorithm. A block of tiles is transformed, multiplied at each position of the
+// transform by that position's weights, and transformed back a panel of filters at a time.
+#include "cpu/conv/layer.h"
+#include "cpu/machine.h"
+
+namespace treadle::cpu {
+namespace {
+
+using namespace lower;
+
+constexpr int kTaps = 9, kMaxPositions = 36;
+// With fewer channels or filters the transforms cost more than they save.
+constexpr int64_t kLeastChannels = 16;
+
+// The matrix [positions, taps] that transforms a filter: it evaluates the filter as a polynomial at each pair of
+// points, and divides by what the interpolation multiplies by.
+std::vector<float> filter_transform(int size) {
+  const std::vector<double> points =
+      size == 2 ? std::vector<double>{0, 1, -1}
+                : std::vector<double>{0, kWinogradNear, -kWinogradNear, kWinogradFar, -kWinogradFar};
+  std::vector<std::array<double, 3>> axis;
+  for (const double point : points) {
+    double scale = 1;
+    for (const double other : points) scale /= other == point ? 1 : point - other;
+    axis.push_back({scale, scale * point, scale * point * point});
+  }
+  axis.push_back({0, 0, 1});
+  std::vector<float> transform;
+  for (const auto& down : axis) {
+    for (const auto& across : axis) {
+      for (int tap = 0; tap < kTaps; ++tap) transform.push_back(static_cast<float>(down[tap / 3] * across[tap % 3]));
+    }
+  }
+  return transform;
+}
+
+class WinogradConv final : public CpuKernel {
+ public:
+  WinogradConv(const Node& node, Resources& resources)
+      : CpuKernel(resources), size_(winograd_tile(node)), positions_((size_ + 2) * (size_ + 2)) {
+    const Filters filters(node);
+    conv_ = filters.conv;
+    epilogue_ = Epilogue(conv_.activation);
+    channels_ = filters.channels;
+    filters_ = filters.count;
+    zeros_ = resources.weights.allocate(channels_);
+    bias_ = pack_bias(resources, node.input(kProductBias), 0, filters_);
+    const int64_t floats = packed_floats(routines_, positions_ * channels_, filters_);
+    // Weights that come from beyond the core's cache need more tiles to repay their journey.
+    block_ = (floats <= cache_floats() * 3 / 4 ? 3 : 8) * kTileRows;
+    weights_ = resources.weights.allocate(floats);
+    transform_filters(filters);
+  }
+
+  Use use(int input) const override {
+    return input == kProductWeights || input == kProductBias ? Use::shape : Use::data;
+  }
+
+  size_t bind(Call& call) const override {
+    State& state = call.state<State>();
+    state.geometry = Geometry::of(call.in(kProductX).shape, conv_.window, filters_);
+    state.height = call.out().shape[1];
+    state.width = call.out().shape[2];
+    state.tiles_down = divide_up(state.height * conv_.pool[0], size_);
+    state.tiles_across = divide_up(state.width * conv_.pool[1], size_);
+    const ProductSize size{state.geometry.batch * state.tiles_down * state.tiles_across, positions_ * channels_,
+                           filters_};
+    state.partition = Partition(routines_, pool_.threads_for(size.cycles(routines_)), size, block_, true);
+    const int64_t block = std::min(block_, size.rows);
+    return state.scratch.plan(0, positions_ * (plane(block, channels_) + plane(block, routines_.panel)),
+                              std::min<int64_t>(pool_.threads(), state.partition.tasks()));
+  }
+
+  void run(Call& call) const override {
+    const State& state = call.state<State>();
+    const Images images{floats_of(call, kProductX), floats_of(call, kProductResidual), call.out().as<float>()};
+    pool_.run(state.partition.tasks(), [&](int64_t task, int worker) {
+      for_blocks(state.partition.rows(task), block_, [&](Range tiles) {
+        convolve(state, images, tiles, state.partition.columns(task), state.scratch.of(call, worker));
+      });
+    });
+  }
+
+  std::string describe(Call& call) const override {
+    return fmt::format("WinogradConv F({}) {} to {}, {}", size_, channels_, call.out().shape,
+                       call.state<State>().partition.describe());
+  }
+
+ private:
+  struct State {
+    Geometry geometry;
+    int64_t height, width;  // after pooling
+    int64_t tiles_down, tiles_across;
+    Partition partition;
+    Scratch scratch;
+  };
+
+  // The image and the first output pixel of a tile, before pooling.
+  struct Corner {
+    int64_t image, y, x;
+  };
+
+  // The floats from one position's rows to the next's: an odd number of lines, so that they use different cache sets.
+  int64_t plane(int64_t tiles, int64_t channels) const {
+    return (divide_up(tiles * round_up(channels, routines_.lanes), kLine) | 1) * kLine;
+  }
+
+  // The weights lie by panel, then position, then channel.
+  void transform_filters(const Filters& filters) {
+    const std::vector<float> transform = filter_transform(size_);
+    MatrixSource source =
+        MatrixSource::strided(filters.weights.as<float>(), channels_ * kTaps, 1, filters_, channels_ * kTaps);
+    for (int64_t& k : source.row_offsets) k = k % kTaps * filters.tap_stride + k / kTaps * filters.channel_stride;
+    const int64_t panels = divide_up(filters_, routines_.panel), panel_floats = channels_ * kTaps * routines_.panel;
+    std::vector<float> packed(panel_floats * std::min<int64_t>(pool_.threads(), panels));
+    pool_.run(panels, [&](int64_t panel, int worker) {
+      const int64_t column = panel * routines_.panel, width = panel_width(column);
+      float* taps = packed.data() + worker * panel_floats;
+      pack_panel(routines_, source, column, taps);
+      for (int64_t channel = 0; channel < channels_; ++channel) {
+        routines_.multiply({.a = {transform.data(), kTaps},
+                            .rows = positions_,
+                            .b = {taps + channel * kTaps * width, kTaps, width},
+                            .columns = {0, width},
+                            .c = {weights_ + column * positions_ * channels_ + channel * width, channels_ * width}});
+      }
+    });
+  }
+
+  int64_t panel_width(int64_t column) const {
+    return std::min<int64_t>(routines_.panel, round_up(filters_ - column, routines_.lanes));
+  }
+
+  Corner corner_of(const State& state, int64_t tile) const {
+    const int64_t line = tile / state.tiles_across;
+    return {line / state.tiles_down, line % state.tiles_down * size_, tile % state.tiles_across * size_};
+  }
+
+  void convolve(const State& state, Images images, Range tiles, Range columns, float* scratch) const {
+    const int64_t count = tiles.size(), padded_channels = round_up(channels_, routines_.lanes);
+    const Out inputs{scratch, plane(count, channels_)}, products{inputs[positions_], plane(count, routines_.panel)};
+    for (int64_t i = 0; i < count; ++i) {
+      read_tile(state.geometry, images.x, corner_of(state, tiles.begin + i), inputs.from(0, i * padded_channels));
+    }
+    for (int64_t column = columns.begin; column < columns.end; column += routines_.panel) {
+      const int64_t width = panel_width(column);
+      Product product{
+          .rows = count, .b = {weights_ + column * positions_ * channels_, channels_, width}, .columns = {0, width}};
+      for (int position = 0; position < positions_; ++position, product.b.data += channels_ * width) {
+        product.a = {inputs[position], padded_channels};
+        product.c = {products[position], width};
+        routines_.multiply(product);
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        write_tile(state, images, corner_of(state, tiles.begin + i), column, products.from(0, i * width));
+      }
+    }
+  }
+
+  void read_tile(const Geometry& g, const float* x, Corner corner, Out to) const {
+    std::array<const float*, kMaxPositions> patch;
+    const int64_t top = corner.y - g.y.window.pad_begin, left = corner.x - g.x.window.pad_begin;
+    const float** next = patch.data();
+    for (int64_t row = top; row < top + size_ + 2; ++row) {
+      const int64_t width = row >= 0 && row < g.y.in ? g.x.in : 0, line = (corner.image * g.y.in + row) * g.x.in;
+      for (int64_t column = left; column < left + size_ + 2; ++column) {
+        *next++ = column >= 0 && column < width ? x + (line + column) * channels_ : zeros_;
+      }
+    }
+    routines_.winograd_input(size_, patch.data(), channels_, to);
+  }
+
+  void write_tile(const State& state, Images images, Corner corner, int64_t column, In products) const {
+    const int down = conv_.pool[0] == 2 ? 1 : 0, across = conv_.pool[1] == 2 ? 1 : 0;
+    const int64_t y = corner.y >> down, x = corner.x >> across, line_floats = state.width * filters_;
+    const int64_t line = corner.image * state.height + y, at = x * filters_ + column;
+    routines_.winograd_output(size_, {.products = products,
+                                      .channels = std::min<int64_t>(routines_.panel, filters_ - column),
+                                      .rows = static_cast<int>(std::min<int64_t>(size_ >> down, state.height - y)),
+                                      .columns = static_cast<int>(std::min<int64_t>(size_ >> across, state.width - x)),
+                                      .pixel_stride = filters_,
+                                      .bias = bias_ + column,
+                                      .residual = In{images.residual, line_floats}.from(line, at),
+                                      .y = Out{images.y, line_floats}.from(line, at),
+                                      .epilogue = &epilogue_,
+                                      .pool_rows = 1 + down,
+                                      .pool_columns = 1 + across});
+  }
+
+  int size_, positions_;
+  FusedConv conv_;
+  Epilogue epilogue_;
+  int64_t channels_, filters_, block_;
+  const float *zeros_, *bias_;
+  float* weights_;
+};
+
+}  // namespace
+
+int winograd_tile(const Node& node) {
+  const FusedConv conv = FusedConv::of(node);
+  const auto is_plain = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
+  const Shape& weights = node.input(kProductWeights)->constant()->shape;
+  if (!is_plain(conv.window[0]) || !is_plain(conv.window[1]) || conv.groups != 1) return 0;
+  const int64_t filters = weights[0], channels = weights.count(1, 4) / kTaps;
+  if (std::min(filters, channels) < kLeastChannels) return 0;
+
+  // The weights are transformed once, so a size that is free counts as large, and a free batch as 1.
+  const auto length = [&](int axis) {
+    const Dim& size = node.output()->dims()[axis + 1];
+    return size.is_constant() ? std::min<int64_t>(size.value() * conv.pool[axis], 1024) : 64;
+  };
+  // In multiplications for one channel and filter. Reading a weight from memory takes as long as some 20, and from
+  // the shared cache as 5.
+  const int64_t reading = filters * channels * kMaxPositions > 4 * cache_floats() ? 20 : 5;
+  const auto cost = [&](int64_t size, int64_t products) {
+    const int64_t tiles = divide_up(length(0), size) * divide_up(length(1), size);
+    return products * (std::max(tiles, reading) + tiles / 4);
+  };
+  const int64_t direct = cost(1, kTaps), small = cost(2, 16), large = cost(4, kMaxPositions);
+  return direct <= std::min(small, large) ? 0 : small <= large ? 2 : 4;
+}
+
+std::unique_ptr<Kernel> make_winograd_conv(const Node& node, Resources& resources) {
+  return make_kernel<WinogradConv>(node, resources);
+}
+
+}  // namespace treadle::cpu

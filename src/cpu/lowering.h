@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace treadle::cpu {
+
+// Rewrites a graph into the forms that the CPU's kernels run.
+void lower_graph(Graph& graph);
+
+}  // namespace treadle::cpu

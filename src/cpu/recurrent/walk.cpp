@@ -1,0 +1,206 @@
+#include "cpu/recurrent/walk.h"
+
+namespace treadle::cpu {
+namespace {
+
+using Kind = CellUpdate::Kind;
+
+// Whole cache lines, so that threads with different rows or slices share none.
+int64_t row_floats(int64_t count) { return round_up(count, kLine); }
+int64_t slice_columns(const CellShape& shape) { return row_floats(shape.columns_of(0, shape.gates).size()); }
+
+}  // namespace
+
+CellRule::CellRule(const Cell& cell)
+    : cell(cell), functions{cell.gate,
+                            cell.candidate,
+                            cell.output,
+                            static_cast<float>(cell.gate_clip),
+                            static_cast<float>(cell.cell_clip),
+                            cell.coupled} {
+  if (cell.projection_clip > 0)
+    projection_bounds = Epilogue({Unary::Clip, -cell.projection_clip, cell.projection_clip});
+}
+
+// Some rows in one phase of one step.
+struct Walk::Place {
+  int64_t step, time;
+  int phase;
+  Range rows;
+  Out h, next_h;
+  bool backwards;  // the order of slices and panels
+};
+
+int64_t Walk::state_floats(const CellShape& shape, int64_t rows, int64_t block) {
+  const int64_t inputs = block > 1 ? shape.slices() * block * slice_columns(shape) : 0;
+  return rows * (2 * row_floats(shape.state) + 2 * row_floats(shape.units) + inputs);
+}
+
+int64_t Walk::worker_floats(const CellShape& shape, int64_t rows) {
+  return 2 * std::min(rows, kChunkRows) * slice_columns(shape);
+}
+
+Walk::Walk(const Routines& routines, const CellRule& rule, const CellShape& shape, const CellWeights& weights,
+           const Call& call, int direction, int64_t block, float* state)
+    : routines_(routines),
+      rule_(rule),
+      shape_(shape),
+      weights_(weights),
+      direction_(direction),
+      is_backward_(rule.cell.is_backward(direction)),
+      steps_(call.in(kRecurrentX).shape[0]),
+      rows_(call.in(kRecurrentX).shape[1]),
+      block_(block),
+      x_{floats_of(call, kRecurrentX), shape.features},
+      y_{call.out().as<float>() + direction * shape.state, rule.cell.directions() * shape.state},
+      lengths_(call.has(kRecurrentLengths) ? call.in(kRecurrentLengths).as<int32_t>() : nullptr),
+      mask_(call.has(kRecurrentMask) ? call.in(kRecurrentMask).as<uint8_t>() : nullptr) {
+  h_[0] = {state, row_floats(shape.state)};
+  h_[1] = h_[0].from(rows_);
+  memory_ = {h_[1][rows_], row_floats(shape.units)};
+  between_ = memory_.from(rows_);
+  inputs_ = {between_[rows_], block * rows_ * slice_columns(shape)};
+  std::fill(state, inputs_.data, 0.F);
+  if (const float* h0 = floats_of(call, kRecurrentH0)) {
+    routines.copy(In{h0, shape.state}.from(direction * rows_), h_[0], rows_, shape.state);
+  }
+  if (const float* c0 = floats_of(call, kRecurrentC0)) {
+    routines.copy(In{c0, shape.units}.from(direction * rows_), memory_, rows_, shape.units);
+  }
+}
+
+void Walk::finish(const Call& call) const {
+  const auto write = [&](In from, int output, int64_t count) {
+    routines_.copy(from, Out{call.out(output).as<float>(), count}.from(direction_ * rows_), rows_, count);
+  };
+  write(h_[steps_ % 2], 1, shape_.state);
+  if (rule_.cell.kind == Cell::Kind::LSTM) write(memory_, 2, shape_.units);
+}
+
+bool Walk::takes(int64_t time, int64_t row) const {
+  return (lengths_ == nullptr || time < lengths_[row]) && (mask_ == nullptr || mask_[time * rows_ + row] != 0);
+}
+
+Out Walk::y_at(int64_t time) const { return y_.from(time * rows_); }
+
+// body(rows, taken) over runs of rows that all take the step, or all do not.
+template <class Body>
+void Walk::for_taken_rows(const Place& place, const Body& body) const {
+  if (lengths_ == nullptr && mask_ == nullptr) return body(place.rows, true);
+  for (int64_t begin = place.rows.begin, end = begin; begin < place.rows.end; begin = end) {
+    const bool taken = takes(place.time, begin);
+    while (++end < place.rows.end && takes(place.time, end) == taken) {
+    }
+    body(Range{begin, end}, taken);
+  }
+}
+
+void Walk::advance(int64_t step, int phase, Range rows, int part, int parts, float* scratch) const {
+  const bool projects = phase == 1 && rule_.cell.kind == Cell::Kind::LSTM;
+  const Range slices = share(projects ? divide_up(shape_.state, kSliceUnits) : shape_.slices(), part, parts);
+  // Going back and forth over the weights starts each step on those that the last left in the cache.
+  Place place{step,         is_backward_ ? steps_ - 1 - step : step, phase, rows, h_[step % 2], h_[1 - step % 2],
+              step % 2 == 1};
+  for (int64_t i = 0; i < slices.size(); ++i) {
+    const int64_t slice = place.backwards ? slices.end - 1 - i : slices.begin + i;
+    for_blocks(rows, kChunkRows, [&](Range chunk) {
+      place.rows = chunk;
+      projects ? project_slice(place, slice) : advance_slice(place, slice, scratch);
+    });
+  }
+}
+
+// x . W + b for the place's rows, in `local` unless it is part of a block.
+In Walk::multiply_inputs(const Place& place, int64_t slice, Out local) const {
+  const Range columns = shape_.columns_of(slice, shape_.gates);
+  const auto multiply = [&](int64_t first_row, int64_t rows, Out to) {
+    routines_.multiply({.a = x_.from(first_row),
+                        .rows = rows,
+                        .b = weights_.input,
+                        .columns = columns,
+                        .c = to,
+                        .bias = weights_.bias ? weights_.bias + columns.begin : nullptr});
+  };
+  if (block_ == 1) {
+    multiply(place.time * rows_ + place.rows.begin, place.rows.size(), local);
+    return local;
+  }
+  const int64_t first_step = place.step & -block_, steps = std::min(block_, steps_ - first_step);
+  const int64_t first_time = is_backward_ ? steps_ - first_step - steps : first_step;
+  const Out block{inputs_[slice], local.stride};
+  if (place.step == first_step && place.phase == 0) multiply(first_time * rows_, steps * rows_, block);
+  return block.from((place.time - first_time) * rows_);
+}
+
+void Walk::advance_slice(const Place& place, int64_t slice, float* scratch) const {
+  const bool is_gru = rule_.cell.kind == Cell::Kind::GRU, is_second = place.phase == 1;
+  const Out products{scratch, slice_columns(shape_)};
+  const In inputs = multiply_inputs(place, slice, is_gru ? products.from(place.rows.size()) : products);
+  const Range columns = shape_.columns_of(slice, is_second ? 1 : shape_.first_gates);
+  // Rows at either end that sit the step out need no product.
+  Range live = place.rows;
+  while (live.size() > 0 && !takes(place.time, live.begin)) ++live.begin;
+  while (live.size() > 0 && !takes(place.time, live.end - 1)) --live.end;
+  if (const int64_t skipped = live.begin - place.rows.begin; live.size() > 0) {
+    routines_.multiply({.a = (is_second ? between_ : place.h).from(live.begin),
+                        .rows = live.size(),
+                        .b = is_second ? weights_.second : weights_.recurrent,
+                        .columns = columns,
+                        .c = products.from(skipped),
+                        .bias = weights_.recurrent_bias ? weights_.recurrent_bias + columns.begin : nullptr,
+                        .addend = is_gru ? In{} : inputs.from(skipped),
+                        .backwards = place.backwards});
+  }
+  const Kind gru = is_second ? Kind::gru_candidate : shape_.phases == 2 ? Kind::gru_gates : Kind::gru;
+  const Kind other = rule_.cell.kind == Cell::Kind::LSTM ? Kind::lstm : Kind::rnn;
+  update(place, shape_.units_of(slice), is_gru ? gru : other, products, inputs);
+}
+
+void Walk::update(const Place& place, Range units, Kind kind, In products, In inputs) const {
+  const bool is_last = place.phase + 1 == shape_.phases;
+  for_taken_rows(place, [&](Range rows, bool taken) {
+    if (!taken) return is_last ? hold(place, rows, units) : void();
+    routines_.update_cell({.kind = kind,
+                           .functions = &rule_.functions,
+                           .rows = rows.size(),
+                           .units = units.size(),
+                           .products = products.from(rows.begin - place.rows.begin),
+                           .inputs = inputs.from(rows.begin - place.rows.begin),
+                           .peephole = weights_.peephole.from(0, units.begin),
+                           .h = place.h.from(rows.begin, units.begin),
+                           .next_h = (is_last ? place.next_h : between_).from(rows.begin, units.begin),
+                           .memory = memory_.from(rows.begin, units.begin),
+                           .y = is_last ? y_at(place.time).from(rows.begin, units.begin) : Out{}});
+  });
+}
+
+void Walk::project_slice(const Place& place, int64_t slice) const {
+  const Range units{slice * kSliceUnits, std::min(shape_.state, (slice + 1) * kSliceUnits)};
+  for_taken_rows(place, [&](Range rows, bool taken) {
+    if (!taken) return hold(place, rows, units);
+    const Out h = place.next_h.from(rows.begin, units.begin);
+    routines_.multiply({.a = between_.from(rows.begin),
+                        .rows = rows.size(),
+                        .b = weights_.second,
+                        .columns = units,
+                        .c = h,
+                        .epilogue = &rule_.projection_bounds});
+    routines_.copy(h, y_at(place.time).from(rows.begin, units.begin), rows.size(), units.size());
+  });
+}
+
+// For rows that do not take the step.
+void Walk::hold(const Place& place, Range rows, Range units) const {
+  const auto copy = [&](In from, Out to) {
+    routines_.copy(from.from(rows.begin, units.begin), to.from(rows.begin, units.begin), rows.size(), units.size());
+  };
+  copy(place.h, place.next_h);
+  const Out y = y_at(place.time);
+  if (rule_.cell.skipped == Cell::Skipped::state) return copy(place.h, y);
+  if (rule_.cell.skipped == Cell::Skipped::repeat && place.step > 0) {
+    return copy(y_at(is_backward_ ? place.time + 1 : place.time - 1), y);
+  }
+  for (int64_t row = rows.begin; row < rows.end; ++row) std::fill_n(y[row] + units.begin, units.size(), 0.F);
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "cpu/recurrent/weights.h"
+
+namespace treadle::cpu {
+
+// A cell's options, as the routines take them.
+struct CellRule {
+  explicit CellRule(const Cell& cell);
+
+  Cell cell;
+  CellUpdate::Functions functions;
+  Epilogue projection_bounds;
+};
+
+// One direction's way through the steps of one call. Threads may work at once on different rows, or on different
+// slices of the same phase of a step.
+class Walk {
+ public:
+  // The most rows that go through a slice together.
+  static constexpr int64_t kChunkRows = 8 * kTileRows;
+
+  static int64_t state_floats(const CellShape& shape, int64_t rows, int64_t block);
+  static int64_t worker_floats(const CellShape& shape, int64_t rows);
+
+  // The inputs of `block` steps, a power of two, are multiplied at once. If that is more than one, the rows must fit
+  // one chunk and stay together.
+  Walk(const Routines& routines, const CellRule& rule, const CellShape& shape, const CellWeights& weights,
+       const Call& call, int direction, int64_t block, float* state);
+
+  // The share `part` of `parts` of one phase of a step. Steps are counted in the order of the walk.
+  void advance(int64_t step, int phase, Range rows, int part, int parts, float* scratch) const;
+  // Writes the final states.
+  void finish(const Call& call) const;
+
+ private:
+  struct Place;
+
+  void advance_slice(const Place& place, int64_t slice, float* scratch) const;
+  void project_slice(const Place& place, int64_t slice) const;
+  In multiply_inputs(const Place& place, int64_t slice, Out local) const;
+  void update(const Place& place, Range units, CellUpdate::Kind kind, In products, In inputs) const;
+  void hold(const Place& place, Range rows, Range units) const;
+  template <class Body>
+  void for_taken_rows(const Place& place, const Body& body) const;
+  bool takes(int64_t time, int64_t row) const;
+  Out y_at(int64_t time) const;
+
+  const Routines& routines_;
+  const CellRule& rule_;
+  const CellShape& shape_;
+  const CellWeights& weights_;
+  int direction_;
+  bool is_backward_;
+  int64_t steps_, rows_, block_;
+  In x_;
+  Out y_;
+  const int32_t* lengths_;
+  const uint8_t* mask_;
+  // h alternates between two buffers, since one slice writes it while others still read it.
+  std::array<Out, 2> h_;
+  Out memory_;   // an LSTM's c, or a GRU's z between phases
+  Out between_;  // what the second product multiplies
+  Out inputs_;   // a row for each slice: the products of a block of inputs
+};
+
+}  // namespace treadle::cpu

@@ -1,0 +1,96 @@
+// Resize, one axis at a time.
+#include "ops/resize.h"
+
+#include "cpu/kernel.h"
+
+namespace treadle::cpu {
+namespace {
+
+class ResizeKernel final : public CpuKernel {
+ public:
+  ResizeKernel(const Node& node, Resources& resources)
+      : CpuKernel(resources), resampling_(Resampling::of(node.attrs)) {}
+
+  size_t bind(Call& call) const override {
+    State& state = call.state<State>();
+    state.count = 0;
+    Shape shape = call.in(kResizeX).shape;
+    int64_t floats = 0;
+    const auto add_pass = [&](int axis, bool shrinks) {
+      const ResizeAxis resized = ResizeAxis::of(call, axis);
+      if (resized.is_identity() || shrinks != (resized.output < resized.input)) return;
+      if (state.count > 0) floats += static_cast<int64_t>(checked_bytes(DType::f32, shape) / sizeof(float));
+      Pass& pass = state.passes[state.count++];
+      pass.from = AxisView::of(shape, axis);
+      pass.size = shape[axis] = resized.output;
+      state.taps.compute(resampling_, resized);
+      pass.taps = state.taps.count;
+      pass.indices.assign(state.taps.indices.begin(), state.taps.indices.end());
+      pass.weights.assign(state.taps.weights.begin(), state.taps.weights.end());
+    };
+    // The inner axes, whose runs are short, go when the tensor is smallest.
+    for (int axis = 0; axis < shape.rank(); ++axis) add_pass(axis, true);
+    for (int axis = shape.rank() - 1; axis >= 0; --axis) add_pass(axis, false);
+    return floats * sizeof(float);
+  }
+
+  void run(Call& call) const override {
+    const State& state = call.state<State>();
+    const float* x = floats_of(call, kResizeX);
+    if (state.count == 0) std::copy_n(x, call.out().count(), call.out().as<float>());
+    float* spare = Scratch::shared(call);
+    for (int i = 0; i < state.count; ++i) {
+      const Pass& pass = state.passes[i];
+      float* y = i + 1 == state.count ? call.out().as<float>() : spare;
+      const int64_t rows = pass.from.outer * pass.size;
+      pool_.split(rows, pass.taps * (rows + pass_cycles(rows * pass.from.inner)),
+                  [&](Range part, int) { resample(pass, x, y, part); });
+      x = y;
+      spare += rows * pass.from.inner;
+    }
+  }
+
+ private:
+  struct Pass {
+    AxisView from;
+    int64_t size, taps;
+    Ints indices;
+    std::vector<float> weights;
+  };
+  struct State {
+    std::array<Pass, kMaxRank> passes;
+    int count;
+    ResizeTaps taps;
+  };
+
+  void resample(const Pass& pass, const float* x, float* y, Range rows) const {
+    const int64_t inner = pass.from.inner, taps = pass.taps;
+    for_row_pieces(rows, pass.size, [&](int64_t outer, Range part) {
+      const In from = In{x, inner}.from(outer * pass.from.size);
+      const Out to = Out{y, inner}.from(outer * pass.size);
+      for (int64_t i = part.begin; i < part.end; ++i) {
+        const int64_t* indices = &pass.indices[i * taps];
+        const float* weights = &pass.weights[i * taps];
+        if (inner > 1) {
+          routines_.blend_rows(from, indices, weights, taps, to[i], inner);
+          continue;
+        }
+        float sum = 0;
+        for (int64_t tap = 0; tap < taps; ++tap) sum += weights[tap] * from.data[indices[tap]];
+        to.data[i] = sum;
+      }
+    });
+  }
+
+  Resampling resampling_;
+};
+
+std::unique_ptr<Kernel> make_resize(const Node& node, Resources& resources) {
+  if (Resampling::of(node.attrs).coordinates == Resampling::Coordinates::tf_crop_and_resize) return nullptr;
+  return make_float_kernel<ResizeKernel>(node, resources);
+}
+
+const KernelRegistration kKernels{{"Resize", make_resize}};
+
+}  // namespace
+}  // namespace treadle::cpu

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <numbers>
+
+#include "cpu/simd/vector.h"
+
+// Transcendental functions, within a few units in the last place unless said. All pass NaN on.
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::TREADLE_ISA {
+
+inline constexpr hn::RebindToSigned<hn::ScalableTag<float>> kInts;
+
+// first + x * (second + x * ...)
+template <class... Rest>
+HWY_INLINE Vec polynomial(Vec x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(first);
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, splat(first));
+  }
+}
+
+// exp(x) = 2^n * (1 + excess). Holding half the power lets n reach 128, and makes it zero at n = -126.
+struct Exponential {
+  Vec half_power, excess;
+
+  explicit HWY_INLINE Exponential(Vec x) {
+    // Adding this rounds to an integer, and leaves the biased exponent of 2^(n - 1) in the low bits.
+    const Vec shifter = splat(0x1.8p23F + 126);
+    const Vec shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
+    const Vec n = shifted - shifter;
+    constexpr float kLn2High = 0x1.62ep-1F, kLn2Low = std::numbers::ln2 - kLn2High;
+    const Vec r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
+    half_power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
+    excess = hn::MulAdd(r * r, polynomial(r, 1.F / 2, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720), r);
+  }
+};
+
+// Zero below -87, where the result would soon be denormal.
+HWY_INLINE Vec exp(Vec x) {
+  const Exponential e(clamp(x, -87.4F, 89));
+  return e.half_power * hn::MulAdd(e.excess, splat(2), splat(2));
+}
+
+// For x up to 20; constant beyond.
+HWY_INLINE Vec bounded_expm1(Vec x) {
+  const Exponential e(clamp(x, -20, 20));
+  const Vec power = e.half_power + e.half_power;
+  return hn::MulAdd(power, e.excess, power - splat(1));
+}
+
+HWY_INLINE Vec sigmoid(Vec x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
+
+HWY_INLINE Vec hard_sigmoid(Vec x, float slope, float offset) {
+  return clamp(hn::MulAdd(x, splat(slope), splat(offset)), 0, 1);
+}
+
+HWY_INLINE Vec tanh(Vec x) {
+  const Vec e = bounded_expm1(x + x);
+  return e / (e + splat(2));
+}
+
+// For u in [-0.5, 1], by the series of 2 * atanh(u / (2 + u)).
+HWY_INLINE Vec small_log1p(Vec u) {
+  const Vec s = u / (u + splat(2));
+  return s * polynomial(s * s, 2.F, 2.F / 3, 2.F / 5, 2.F / 7, 2.F / 9, 2.F / 11, 2.F / 13);
+}
+
+HWY_INLINE Vec log(Vec x) {
+  const auto denormal = x < splat(std::numeric_limits<float>::min());
+  const auto bits = hn::BitCast(kInts, hn::Abs(hn::IfThenElse(denormal, x * splat(0x1p23F), x)));
+  // Splits off the power of two that leaves a factor in [0.75, 1.5).
+  const auto n = hn::ShiftRight<23>(bits - hn::BitCast(kInts, splat(0.75F)));
+  const Vec factor = hn::BitCast(kFloats, bits - hn::ShiftLeft<23>(n));
+  const Vec power = hn::ConvertTo(kFloats, n) - hn::IfThenElseZero(denormal, splat(23));
+  const Vec result = hn::MulAdd(power, splat(std::numbers::ln2_v<float>), small_log1p(factor - splat(1)));
+  const Vec outside = hn::IfThenElse(x == zero(), hn::Neg(hn::Inf(kFloats)), hn::NaN(kFloats));
+  return hn::IfThenElse(x > zero(), hn::IfThenElse(hn::IsFinite(x), result, x), outside);
+}
+
+HWY_INLINE Vec softplus(Vec x) { return at_least(x, zero()) + small_log1p(exp(hn::Neg(hn::Abs(x)))); }
+
+// erfc(|x|), within 3e-7: Abramowitz and Stegun's formula 7.1.26.
+HWY_INLINE Vec erfc_of_magnitude(Vec x) {
+  const Vec t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911F), splat(1));
+  return t * polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F) *
+         exp(hn::Neg(x * x));
+}
+
+HWY_INLINE Vec erf(Vec x) {
+  // Near zero the subtraction would cancel, so Taylor's series takes over.
+  const Vec series = splat(2 * std::numbers::inv_sqrtpi_v<float>) * x *
+                     polynomial(x * x, 1.F, -1.F / 3, 1.F / 10, -1.F / 42, 1.F / 216, -1.F / 1320);
+  return hn::IfThenElse(hn::Abs(x) < splat(0.5F), series, hn::CopySign(splat(1) - erfc_of_magnitude(x), x));
+}
+
+HWY_INLINE Vec gelu(Vec x) {
+  const Vec tail = splat(0.5F) * erfc_of_magnitude(x * splat(std::numbers::sqrt2_v<float> / 2));
+  return x * hn::IfThenElse(x < zero(), tail, splat(1) - tail);
+}
+
+HWY_INLINE Vec gelu_tanh(Vec x) {
+  constexpr float kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * sigmoid(x * polynomial(x * x, kScale, kScale * 0.044715F));
+}
+
+}  // namespace treadle::cpu::TREADLE_ISA
+HWY_AFTER_NAMESPACE();

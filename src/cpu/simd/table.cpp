@@ -1,0 +1,11 @@
+#include "cpu/simd/vector.h"
+
+namespace treadle::cpu::TREADLE_ISA {
+
+Routines routines() {
+  Routines table{.name = HWY_STR(TREADLE_ISA), .lanes = kLanes, .panel = kPanel};
+  for (const auto add : {add_product, add_window, add_winograd, add_cell, add_pointwise, add_rows}) add(table);
+  return table;
+}
+
+}  // namespace treadle::cpu::TREADLE_ISA

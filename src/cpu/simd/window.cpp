@@ -1,0 +1,107 @@
+#include "cpu/simd/vector.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace treadle::cpu::TREADLE_ISA {
+namespace {
+
+using Kind = WindowRow::Kind;
+
+constexpr int kPixels = 4;
+
+template <Kind kKind>
+HWY_INLINE Vec take_tap(Vec sum, Vec x, Vec weight) {
+  if constexpr (kKind == Kind::weighted) return hn::MulAdd(x, weight, sum);
+  return kKind == Kind::sum ? sum + x : maximum(sum, x);
+}
+
+// Up to kPixels pixels by kVectors vectors of channels. Only a tile at an edge tests its taps and pixels.
+template <Kind kKind, int kVectors, bool kAtEdge, class Access>
+HWY_INLINE void slide_tile(const WindowRow& row, int64_t pixel, int64_t channel, Access access) {
+  const int64_t pixels = kAtEdge ? row.pixels.end - pixel : kPixels;
+  const int64_t first = pixel * row.stride - row.pad, pixel_step = row.stride * row.channels;
+  Vec sums[kPixels][kVectors];
+  TREADLE_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    Vec initial = kKind == Kind::max ? hn::Neg(hn::Inf(kFloats)) : zero();
+    if constexpr (kKind == Kind::weighted) initial = load(row.bias + channel + v * kLanes);
+    TREADLE_UNROLL
+    for (int p = 0; p < kPixels; ++p) sums[p][v] = initial;
+  }
+  int64_t tap = channel;
+  for (int64_t r = 0; r < row.rows; ++r) {
+    for (int64_t k = 0, column = first; k < row.size; ++k, column += row.dilation, tap += row.weights.stride) {
+      const float* x = row.x[r] + column * row.channels + channel;
+      Vec weights[kVectors];
+      TREADLE_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        weights[v] = kKind == Kind::weighted ? load(row.weights.data + tap + v * kLanes) : zero();
+      }
+      TREADLE_UNROLL
+      for (int p = 0; p < kPixels; ++p) {
+        if (kAtEdge && static_cast<uint64_t>(column + p * row.stride) >= static_cast<uint64_t>(row.width)) continue;
+        TREADLE_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          sums[p][v] = take_tap<kKind>(sums[p][v], access.load(x + p * pixel_step + v * kLanes), weights[v]);
+        }
+      }
+    }
+  }
+  const float low = row.epilogue->low, high = row.epilogue->high;
+  const float* residual = row.residual;
+  const Out y{row.y, row.channels};
+  TREADLE_UNROLL
+  for (int p = 0; p < kPixels; ++p) {
+    if (p >= pixels) break;
+    TREADLE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t at = (pixel + p) * y.stride + channel + v * kLanes;
+      Vec sum = sums[p][v];
+      if constexpr (kKind == Kind::weighted) sum = clamp(residual ? sum + access.load(residual + at) : sum, low, high);
+      access.store(sum, y.data + at);
+    }
+  }
+}
+
+template <Kind kKind, bool kAtEdge>
+HWY_NOINLINE void slide_pixels(const WindowRow& row, int64_t pixel) {
+  int64_t channel = 0;
+  for (; channel + kPanel <= row.channels; channel += kPanel) {
+    slide_tile<kKind, kTileVectors, kAtEdge>(row, pixel, channel, Whole{});
+  }
+  if (kKind == Kind::weighted && kTileVectors > 2 && channel + 2 * kLanes <= row.channels) {
+    slide_tile<kKind, 2, kAtEdge>(row, pixel, channel, Whole{});
+    channel += 2 * kLanes;
+  }
+  for (; channel < row.channels; channel += kLanes) {
+    slide_tile<kKind, 1, kAtEdge>(row, pixel, channel, Part(row.channels - channel));
+  }
+}
+
+template <Kind kKind>
+void slide_row(const WindowRow& row) {
+  const int64_t reach = (kPixels - 1) * row.stride + (row.size - 1) * row.dilation;
+  for (int64_t pixel = row.pixels.begin; pixel < row.pixels.end; pixel += kPixels) {
+    const int64_t first = pixel * row.stride - row.pad;
+    if (first >= 0 && first + reach < row.width && pixel + kPixels <= row.pixels.end) {
+      slide_pixels<kKind, false>(row, pixel);
+    } else {
+      slide_pixels<kKind, true>(row, pixel);
+    }
+  }
+}
+
+void slide(const WindowRow& row) {
+  switch (row.kind) {
+    case Kind::weighted: slide_row<Kind::weighted>(row); break;
+    case Kind::sum: slide_row<Kind::sum>(row); break;
+    case Kind::max: slide_row<Kind::max>(row); break;
+  }
+  finish(row.epilogue, {row.y + row.pixels.begin * row.channels}, 1, row.pixels.size() * row.channels);
+}
+
+}  // namespace
+
+void add_window(Routines& routines) { routines.slide = slide; }
+
+}  // namespace treadle::cpu::TREADLE_ISA
+HWY_AFTER_NAMESPACE();

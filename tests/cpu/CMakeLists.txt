@@ -1,0 +1,1 @@
+treadle_tests(cpu ${CMAKE_CURRENT_SOURCE_DIR})
