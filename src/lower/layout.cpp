@@ -31,6 +31,8 @@ class Sinker {
       merge(node);
     } else if (node.is("Shape")) {
       permute_shape(node);
+    } else if (node.is("Sizes")) {
+      permute_sizes(node);
     } else if (const SinkRule rule = find_sink_rule(node)) {
       sink(node, rule);
     }
@@ -67,6 +69,17 @@ class Sinker {
     if (!perm) return;
     Builder b(node);
     replace_node(node, gather(b, shape_of(b, node.input(0)->producer()->input(0)), b.ints(*perm), 0));
+  }
+
+  static void permute_sizes(Node& node) {
+    Ints axes = node.attrs.ints("axes");
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const auto perm = permutation_of(node.input(i));
+      if (!perm) continue;
+      axes[i] = (*perm)[normalize_axis(axes[i], node.input(i)->rank())];
+      node.set_input(i, node.input(i)->producer()->input(0));
+    }
+    node.attrs.set({"axes", axes});
   }
 
   Value* untransposed(Builder& b, Value* value, const Ints& perm) {

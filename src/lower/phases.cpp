@@ -24,15 +24,12 @@ struct PhasedAxis {
   }
 };
 
-std::optional<PhasedAxis> split_phases(const WindowAxis& axis, const Dim& input, const Dim& output) {
+std::optional<PhasedAxis> split_phases(const WindowAxis& axis, const Dim& input, const Dim& output,
+                                       int64_t output_padding) {
   const Dim excess = output - input * axis.stride;
   if (!excess.is_constant()) return std::nullopt;
-  const int64_t stride = axis.stride, trimmed = axis.extent() - stride - excess.value();
-  int64_t begin = axis.pad_begin;
-  if (axis.padding != WindowAxis::Padding::given) {
-    if (trimmed < 0) return std::nullopt;
-    begin = axis.padding == WindowAxis::Padding::same_upper ? trimmed / 2 : trimmed - trimmed / 2;
-  }
+  // With the excess fixed, the pads are the same for every size of input.
+  const int64_t stride = axis.stride, begin = axis.resolved_transposed(0, excess.value(), output_padding).pad_begin;
   PhasedAxis phased{.original = axis};
   WindowAxis& window = phased.window;
   window.size = stride == 1 ? axis.size : (axis.extent() + stride - 1) / stride;
@@ -93,9 +90,11 @@ Value* crop(Builder& b, Value* y, const PhasedAxis& rows, const PhasedAxis& colu
 Value* convolve_by_phases(Builder& b, const Node& node, Value* x) {
   const Tensor& w = *node.input(1)->constant();
   const std::vector<WindowAxis> axes = window_of(node.attrs, Ints(w.shape.begin() + 2, w.shape.end()));
+  const Ints& extra = node.attrs.ints("output_padding");
   std::array<PhasedAxis, 2> phased;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const auto axis = split_phases(axes[i], node.input(0)->dims()[2 + i], node.output()->dims()[2 + i]);
+    const auto axis =
+        split_phases(axes[i], node.input(0)->dims()[2 + i], node.output()->dims()[2 + i], extra.empty() ? 0 : extra[i]);
     if (!axis || axis->window.size * axes[i].stride > kMaxGrowth * axes[i].size) return nullptr;
     phased[2 - axes.size() + i] = *axis;
   }

@@ -37,12 +37,6 @@ Activation decode_activation(const Attrs& attrs) {
   return {static_cast<Unary>(attrs.integer("activation")), attrs.real("alpha"), attrs.real("beta")};
 }
 
-Dim window_count(Inference& in, const WindowAxis& axis, const Dim& input, int64_t least) {
-  const Dim count = axis.output_size(input);
-  in.require_at_least(count, least, "an input of size {} is too small for a window of {}", input, axis.extent());
-  return count;
-}
-
 void check_residual(Inference& in, const Dims& output) {
   if (!in.has(kProductResidual)) return;
   const Dims residual = in.dims(kProductResidual, static_cast<int>(output.size()));
@@ -56,8 +50,9 @@ void infer_conv(Inference& in) {
   in.require_equal(channels, wanted, "the input has {} channels, but the weights are for {}", channels, wanted);
   Dims output{x[0], 0, 0, weights[0]};
   for (int axis = 0; axis < 2; ++axis) {
-    const Dim count = window_count(in, conv.window[axis], x[axis + (conv.planar ? 2 : 1)], conv.pool[axis]);
-    output[axis + 1] = floor_div(count, conv.pool[axis]);
+    const Dim count = infer_window(in, conv.window[axis], x[axis + (conv.planar ? 2 : 1)], axis + 2);
+    const int64_t block = conv.pool[axis];
+    output[axis + 1] = block == 1 ? count : infer_window(in, {.size = block, .stride = block}, count, axis + 2);
   }
   check_residual(in, output);
   in.set(Type(conv.dtype, output));
@@ -79,7 +74,7 @@ void infer_dense(Inference& in) {
 void infer_pool(Inference& in) {
   const FusedPool pool = FusedPool::of(in.node());
   Dims dims = in.dims(0, 4);
-  for (int axis = 0; axis < 2; ++axis) dims[axis + 1] = window_count(in, pool.window[axis], dims[axis + 1], 1);
+  for (int axis = 0; axis < 2; ++axis) dims[axis + 1] = infer_window(in, pool.window[axis], dims[axis + 1], axis + 2);
   in.set(Type(in.dtype(0), dims));
 }
 
