@@ -1,0 +1,122 @@
+// Depthwise convolutions and pools, in which each channel keeps to itself.
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+
+#include "cuda/conv/layer.h"
+#include "cuda/registry.h"
+
+namespace treadle::cuda {
+namespace {
+
+using lower::FusedConv;
+using lower::FusedPool;
+
+constexpr int kThreads = 128;
+
+// A kernel of window.cuh, and what one thread computes.
+struct Variant {
+  int rows, columns;
+  int64_t width;
+  const Function* function = nullptr;
+
+  void compile(Source source, const std::string& name, const Window& window, Target& target) {
+    define_window(source, window, rows, columns);
+    function = &target.function(source.define("WIDTH", width), name);
+  }
+
+  WindowArgs args(const Call& call, const Window& window) const {
+    return window_args(call, window, false, rows, columns, call.out().shape[3] / width);
+  }
+
+  void launch(const Call& call, const WindowArgs& args) const {
+    CudaStream::of(call).launch(*function, {.grid = {divide_up(args.count, kThreads)}, .threads = kThreads}, args);
+  }
+};
+
+class Depthwise : public LayerKernel {
+ public:
+  Depthwise(const Node& node, Target& target, const FusedConv& conv)
+      : window_(conv.window), numerics_(Numerics::of(node, target)), gpu_(target.gpu()) {
+    const auto& [rows, columns] = window_;
+    const bool is_small = rows.extent() <= 3 && columns.extent() <= 3 && rows.stride <= 2 && columns.stride <= 2;
+    const int64_t width = std::gcd(conv.groups, 4);
+    few_ = {1, 1, width};
+    many_ = is_small ? Variant{rows.stride == 1 ? 4 : 2, 2, width} : Variant{1, 4, width};
+    if (const char* x = std::getenv("X_DW")) {
+      std::sscanf(x, "%d,%d,%ld", &many_.rows, &many_.columns, &many_.width);
+      few_ = many_;
+    }
+    Source source = numerics_.source("cuda/conv/depthwise.cuh", true);
+    source.define("SMALL_WINDOW", is_small).define("CHANNELS", conv.groups);
+    few_.compile(source, "depthwise", window_, target);
+    many_.compile(source, "depthwise", window_, target);
+
+    const std::vector<float> given = node.input(lower::kProductWeights)->constant()->floats();
+    std::vector<float> weights(given.size());
+    const int64_t taps = rows.size * columns.size;
+    for (int64_t i = 0; i < std::ssize(given); ++i) weights[i % taps * conv.groups + i / taps] = given[i];
+    weights_ = target.upload(weights);
+    bias_ = upload_bias(node, target, 1, conv.groups);
+  }
+
+  void run(Call& call) const override {
+    const Variant& variant = choose(call);
+    WindowArgs args = variant.args(call, window_);
+    args.weights = weights_;
+    args.out = numerics_.epilogue(call, bias_);
+    variant.launch(call, args);
+  }
+
+  std::string describe(Call& call) const override {
+    return fmt::format("depthwise {}x{}", choose(call).rows, choose(call).columns);
+  }
+
+ private:
+  // Larger tiles load less, but need enough of them to fill the GPU.
+  const Variant& choose(const Call& call) const {
+    return many_.args(call, window_).count >= 256U * gpu_.multiprocessors ? many_ : few_;
+  }
+
+  Window window_;
+  Numerics numerics_;
+  const Gpu& gpu_;
+  Variant few_, many_;
+  const float *weights_, *bias_;
+};
+
+class Pool : public Kernel {
+ public:
+  Pool(const Node& node, Target& target) : pool_(FusedPool::of(node)), numerics_(Numerics::of(node, target)) {
+    const Dim& size = node.output()->dims()[3];
+    const int64_t channels = size.is_constant() ? size.value() : 0;
+    variant_ = {1, 1, channels > 0 ? std::gcd(channels, numerics_.run()) : 1};
+    Source source = numerics_.source("cuda/conv/pool.cuh", true).define("CHANNELS", channels);
+    variant_.compile(source.define("AVERAGE", pool_.average).define("COUNT_PADS", pool_.count_pads), "pool",
+                     pool_.window, target);
+  }
+
+  void run(Call& call) const override {
+    WindowArgs args = variant_.args(call, pool_.window);
+    args.out = numerics_.epilogue(call, nullptr);
+    variant_.launch(call, args);
+  }
+
+ private:
+  FusedPool pool_;
+  Numerics numerics_;
+  Variant variant_;
+};
+
+const KernelRegistration kPool(FusedPool::kName, make_kernel<Pool>);
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_depthwise(const Node& node, Target& target) {
+  const FusedConv conv = FusedConv::of(node);
+  const Shape& weights = node.input(lower::kProductWeights)->constant()->shape;
+  if (conv.groups == 1 || weights[0] != conv.groups || weights[3] != 1) return nullptr;
+  return std::make_unique<Depthwise>(node, target, conv);
+}
+
+}  // namespace treadle::cuda

@@ -1,0 +1,110 @@
+#include "cuda/conv/layer.h"
+
+#include <cmath>
+
+namespace treadle::cuda {
+namespace {
+
+// These activations are arguments, so that the layers of a network share one compiled kernel.
+std::optional<std::pair<double, double>> clamp_bounds(const Activation& activation) {
+  if (activation.is_identity()) return std::pair{-HUGE_VAL, HUGE_VAL};
+  if (activation.function == Unary::Relu) return std::pair{0.0, HUGE_VAL};
+  if (activation.function == Unary::Clip) return std::pair{activation.alpha, activation.beta};
+  return std::nullopt;
+}
+
+}  // namespace
+
+Numerics Numerics::of(const Node& node, const Target& target) {
+  const Value* residual = node.input(lower::kProductResidual);
+  const DType y = node.output()->dtype();
+  Numerics numerics{target.precision(node), node.input(0)->dtype(), y, residual ? residual->dtype() : y,
+                    residual != nullptr};
+  if (node.is(lower::Dense::kName)) numerics.activation = lower::Dense::of(node).activation;
+  if (node.is(lower::FusedConv::kName)) {
+    const auto conv = lower::FusedConv::of(node);
+    numerics.activation = conv.activation;
+    numerics.pool = conv.pool;
+  }
+  return numerics;
+}
+
+bool Numerics::has_tensor_cores(const Gpu& gpu) const {
+  return precision == Precision::fp16 || (precision != Precision::fp32 && gpu.architecture >= 80);
+}
+
+Source Numerics::source(std::string file, bool aligned) const {
+  Source source{std::move(file)};
+  source.define("X", x).define("Y", y).define("RESIDUAL", residual).define("OPERAND", operand());
+  source.define("HAS_RESIDUAL", has_residual).define("POOL_ROWS", pool[0]).define("POOL_COLUMNS", pool[1]);
+  if (!clamp_bounds(activation)) {
+    source.define("ACTIVATE(x)", activation_code(activation, "x", y == DType::f32 ? Accuracy::full : Accuracy::narrow));
+  }
+  return source.define("ALIGNED", aligned);
+}
+
+Epilogue Numerics::epilogue(const Call& call, const float* bias) const {
+  const View& out = call.out();
+  const int channels = out.rank() == 0 ? 1 : to_index(out.shape.back());
+  const auto [low, high] = clamp_bounds(activation).value_or(std::pair{0.0, 0.0});
+  return {.bias = bias,
+          .residual = call.has(lower::kProductResidual) ? call.in(lower::kProductResidual).data : nullptr,
+          .y = out.data,
+          .channels = channels,
+          .stride = channels,
+          .low = static_cast<float>(low),
+          .high = static_cast<float>(high)};
+}
+
+int to_index(int64_t count) {
+  constexpr int64_t kLimit = kMaxDimension - (1 << 20);  // leaves room to round up to whole tiles
+  require(count <= kLimit, "the GPU's kernels count up to {} rows or pixels, but this needs {}; use a smaller batch",
+          kLimit, count);
+  return static_cast<int>(count);
+}
+
+std::array<Slide, 2> slides_of(const Call& call, const Window& window, bool planar) {
+  std::array<Slide, 2> slides;
+  for (int i = 0; i < 2; ++i) {
+    const int64_t input = call.in(0).shape[i + (planar ? 2 : 1)];
+    const WindowAxis axis = window[i].resolved(input);
+    to_index(input + axis.pad_begin + axis.pad_end);
+    slides[i] = {to_index(input),          to_index(axis.stride),  to_index(axis.dilation),
+                 to_index(axis.pad_begin), to_index(axis.pad_end), Divisor(call.out().shape[i + 1])};
+  }
+  return slides;
+}
+
+void define_window(Source& source, const Window& window, int tile_rows, int tile_columns) {
+  for (int i = 0; i < 2; ++i) {
+    const std::string axis = i == 0 ? "_ROWS" : "_COLUMNS";
+    source.define("SIZE" + axis, window[i].size).define("STRIDE" + axis, window[i].stride);
+    source.define("DILATION" + axis, window[i].dilation).define("TILE" + axis, i == 0 ? tile_rows : tile_columns);
+  }
+}
+
+WindowArgs window_args(const Call& call, const Window& window, bool planar, int tile_rows, int tile_columns,
+                       int64_t packs) {
+  const Shape& y = call.out().shape;
+  const auto [rows, columns] = slides_of(call, window, planar);
+  const int64_t down = divide_up(y[1], tile_rows), across = divide_up(y[2], tile_columns);
+  return {.x = call.in(0).data,
+          .rows = rows,
+          .columns = columns,
+          .packs = Divisor(packs),
+          .tile_columns = Divisor(across),
+          .tile_rows = Divisor(down),
+          .count = static_cast<uint32_t>(to_index(y[0] * down * across * packs))};
+}
+
+const float* upload_bias(const Node& node, Target& target, int64_t groups, int64_t padded, int64_t slack) {
+  std::vector<float> values(groups * padded + slack);
+  if (const Value* bias = node.input(lower::kProductBias)) {
+    const std::vector<float> given = bias->constant()->floats();
+    const int64_t channels = std::ssize(given) / groups;
+    for (int64_t i = 0; i < std::ssize(given); ++i) values[i / channels * padded + i % channels] = given[i];
+  }
+  return target.upload(values);
+}
+
+}  // namespace treadle::cuda

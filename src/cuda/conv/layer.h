@@ -1,0 +1,60 @@
+#pragma once
+
+#include "cuda/conv/args.cuh"
+#include "cuda/stream.h"
+#include "cuda/target.h"
+#include "lower/ops.h"
+
+// What the kernels of FusedConv, Dense and FusedPool share.
+namespace treadle::cuda {
+
+using Window = std::array<WindowAxis, 2>;
+
+// The types of a product, and what it does with its sums.
+struct Numerics {
+  Precision precision = Precision::fp32;
+  DType x = DType::f32, y = DType::f32, residual = DType::f32;
+  bool has_residual = false;
+  Activation activation;
+  std::array<int64_t, 2> pool{1, 1};
+
+  static Numerics of(const Node& node, const Target& target);
+  DType operand() const { return narrow_dtype(precision); }
+  // How many output channels a thread stores at once.
+  int run() const { return 16 / size_of(y); }
+  bool has_tensor_cores(const Gpu& gpu) const;
+
+  // For a kernel that includes packs.cuh. It is `aligned` if it stores only whole runs.
+  Source source(std::string file, bool aligned) const;
+  Epilogue epilogue(const Call& call, const float* bias) const;
+};
+
+// Kernels index with 32 bits where they can; throws if `count` is too many for that.
+int to_index(int64_t count);
+
+// The two axes of a FusedConv's or FusedPool's window over the call's input.
+std::array<Slide, 2> slides_of(const Call& call, const Window& window, bool planar);
+
+// Defines the window, and the tile of outputs that a thread or a block takes.
+void define_window(Source& source, const Window& window, int tile_rows, int tile_columns);
+// `packs` threads or blocks share each tile's channels.
+WindowArgs window_args(const Call& call, const Window& window, bool planar, int tile_rows, int tile_columns,
+                       int64_t packs);
+
+// The node's bias as float32, or zeros; in `groups` parts, each padded to `padded` channels, then `slack` more zeros.
+const float* upload_bias(const Node& node, Target& target, int64_t groups, int64_t padded, int64_t slack = 0);
+
+// A kernel of FusedConv or Dense, which keeps the weights and the bias in a form of its own.
+class LayerKernel : public Kernel {
+ public:
+  Use use(int input) const override {
+    return input == lower::kProductWeights || input == lower::kProductBias ? Use::shape : Use::data;
+  }
+};
+
+// Each gives null for a FusedConv that is not of its kind.
+std::unique_ptr<Kernel> make_depthwise(const Node& node, Target& target);
+std::unique_ptr<Kernel> make_first_layer(const Node& node, Target& target);
+inline constexpr int64_t kFirstLayerChannels = 4;
+
+}  // namespace treadle::cuda

@@ -1,0 +1,48 @@
+#include <algorithm>
+
+#include "cuda/conv/tiled_product.h"
+
+namespace treadle::cuda {
+namespace {
+
+struct Matrix {
+  int64_t columns, depth, column_stride, depth_stride;
+};
+
+template <class Bits>
+void pack_group(const void* source, void* packed, const Matrix& matrix, int run) {
+  constexpr int kChunk = 16 / sizeof(Bits);
+  const int64_t padded = round_up(matrix.columns, kUnitColumns);
+  for (int64_t k = 0; k < matrix.depth; k += kChunk) {
+    const int64_t step = k / kChunk / 8, count = std::min<int64_t>(kChunk, matrix.depth - k);
+    for (int64_t column = 0; column < padded; ++column) {
+      const int row = static_cast<int>(column % kUnitColumns);
+      const int64_t unit = column - row, channel = unit + channel_of_column(row, run);
+      if (channel >= matrix.columns) continue;
+      const Bits* from = static_cast<const Bits*>(source) + channel * matrix.column_stride + k * matrix.depth_stride;
+      const int64_t offset = (step * padded + unit) * kStepBytes + chunk_offset(row, static_cast<int>(k / kChunk % 8));
+      Bits* to = static_cast<Bits*>(packed) + offset / sizeof(Bits);
+      for (int64_t i = 0; i < count; ++i) to[i] = from[i * matrix.depth_stride];
+    }
+  }
+}
+
+}  // namespace
+
+PackedWeights pack_weights(const Tensor& weights, int64_t groups, bool depth_first, const Numerics& numerics,
+                           Target& target) {
+  const Tensor source = weights.converted(numerics.operand());
+  const int bytes = size_of(source.dtype);
+  const int64_t first = source.shape[0], rest = source.count() / first;
+  const Matrix matrix = depth_first ? Matrix{rest, first, 1, rest} : Matrix{first / groups, rest, rest, 1};
+  const int64_t group_bytes = round_up(matrix.depth * bytes, kStepBytes) * round_up(matrix.columns, kUnitColumns);
+  // A tile that overhangs the last columns reads on, and throws those sums away.
+  std::vector<char> packed(groups * group_bytes + int64_t{kWidestTile} * kStepBytes);
+  for (int64_t group = 0; group < groups; ++group) {
+    (bytes == 4 ? pack_group<uint32_t> : pack_group<uint16_t>)(source.as<char>() + group * (source.bytes() / groups),
+                                                               &packed[group * group_bytes], matrix, numerics.run());
+  }
+  return {target.upload(packed), group_bytes / bytes};
+}
+
+}  // namespace treadle::cuda

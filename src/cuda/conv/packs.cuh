@@ -1,0 +1,76 @@
+#pragma once
+
+// Work on a thread's neighbouring channels, two at a time where they have 16 bits.
+// Defines: Y, the output's type; ACTIVATE(x), unless the activation is a clamp.
+#include "cuda/conv/args.cuh"
+
+template <int kBytes>
+struct Bits {
+  Pack<uint32_t, kBytes / 4> words;
+};
+
+template <>
+struct Bits<2> {
+  uint16_t half_word;
+};
+
+// Loads whole words: left to itself, the compiler takes 16-bit elements apart under the condition.
+template <class P>
+__forceinline__ P load_if(bool valid, const P* from, P otherwise = {}) {
+  auto bits = __builtin_bit_cast(Bits<sizeof(P)>, otherwise);
+  if (valid) bits = *reinterpret_cast<const Bits<sizeof(P)>*>(from);
+  return __builtin_bit_cast(P, bits);
+}
+
+__forceinline__ void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+template <int N>
+__forceinline__ Pack<Y, N> repeated(float value) {
+  Pack<Y, N> pack;
+#pragma unroll
+  for (Y& element : pack.at) element = convert<Y>(value);
+  return pack;
+}
+
+// The larger or the smaller of each pair of elements. NaN wins.
+template <bool kLarger, int N>
+__forceinline__ Pack<Y, N> extremes(Pack<Y, N> a, const Pack<Y, N>& b) {
+  if constexpr (__CUDA_ARCH__ >= 800 && sizeof(a) >= 4) {
+    auto x = __builtin_bit_cast(Bits<sizeof(a)>, a), y = __builtin_bit_cast(Bits<sizeof(a)>, b);
+#pragma unroll
+    for (int i = 0; i < sizeof(a) / 4; ++i) {
+#define EXTREME(op, type) asm(op ".NaN." type " %0, %0, %1;" : "+r"(x.words.at[i]) : "r"(y.words.at[i]))
+#define EXTREME_OF(T, type)                         \
+  if (kSame<Y, T> && kLarger) EXTREME("max", type); \
+  if (kSame<Y, T> && !kLarger) EXTREME("min", type)
+      EXTREME_OF(float, "f32");
+      EXTREME_OF(half, "f16x2");
+      EXTREME_OF(bfloat, "bf16x2");
+#undef EXTREME_OF
+#undef EXTREME
+    }
+    a = __builtin_bit_cast(Pack<Y, N>, x);
+  } else {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const float x = widen(a.at[i]), y = widen(b.at[i]);
+      a.at[i] = convert<Y>(kLarger ? math::Max(x, y) : math::Min(x, y));
+    }
+  }
+  return a;
+}
+
+// Rounding keeps order, so a clamp may come after it.
+template <int N>
+__forceinline__ Pack<Y, N> activated(float (&values)[N], const Epilogue& out) {
+  Pack<Y, N> pack;
+#ifdef ACTIVATE
+#pragma unroll
+  for (float& value : values) value = ACTIVATE(value);
+  store_pack<N>(pack.at, values);
+  return pack;
+#else
+  store_pack<N>(pack.at, values);
+  return extremes<false>(extremes<true>(pack, repeated<N>(out.low)), repeated<N>(out.high));
+#endif
+}

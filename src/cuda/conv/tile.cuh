@@ -1,0 +1,35 @@
+#pragma once
+
+// The shape of a block's work. Defines: OPERAND, the type in shared memory; ROWS, COLUMNS, WARPS and STAGES;
+// PRODUCER, whether four more warps do all the loading.
+#include "cuda/conv/epilogue.cuh"
+
+constexpr int kLoaders = PRODUCER ? 128 : WARPS * 32, kThreads = WARPS * 32 + PRODUCER * kLoaders;
+// A warp has this many strips of 16 rows, each as wide as the tile.
+constexpr int kStrips = ROWS / (WARPS * 16), kStripUnits = COLUMNS / kUnitColumns;
+constexpr int kChunk = 16 / sizeof(OPERAND), kStepDepth = kStepBytes / sizeof(OPERAND);
+// A stage holds one step of the tile's rows of x, then one of its columns of the weights.
+constexpr int kWeightsOffset = ROWS * kStepBytes, kStageBytes = (ROWS + COLUMNS) * kStepBytes;
+
+// After the stages come their barriers, then the shares of a divided depth.
+constexpr int kBarriersOffset = STAGES * kStageBytes, kSharesOffset = kBarriersOffset + kBarrierBytes;
+
+using Sums = float[kStrips][kStripUnits * kUnitSums];
+
+extern __shared__ __align__(1024) char shared_memory[];
+
+__forceinline__ uint32_t shared_address(int offset) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(shared_memory)) + offset;
+}
+
+__forceinline__ int strip_row(int strip) { return (strip * WARPS + threadIdx.x / 32) * 16; }
+
+struct Tile {
+  int row, column;
+  uint32_t batch;
+};
+
+__forceinline__ Tile tile_at(const ProductArgs& args, uint32_t index) {
+  const int column = args.column_tiles.peel(index), row = args.row_tiles.peel(index);
+  return {row * ROWS, column * COLUMNS, index};
+}

@@ -1,0 +1,190 @@
+#include <cmath>
+#include <cstdlib>
+#include <random>
+
+#include "cuda/gpu_test.h"
+#include "ops/compose.h"
+
+namespace treadle::test {
+namespace {
+
+// Weights that keep a layer's output about as large as its input.
+Value* weights(Builder& b, const Shape& shape, int64_t depth) {
+  return b.constant(
+      random_tensor(shape, b.graph().nodes().size(), DType::f32, std::sqrt(3.0 / static_cast<double>(depth))));
+}
+
+Value* conv(Builder& b, Value* x, int64_t filters, const Ints& sizes, const Attrs& attrs = {}) {
+  const int64_t groups = attrs.find("groups") ? attrs.integer("groups") : 1;
+  Shape shape{filters, x->dims()[1].value() / groups};
+  for (const int64_t size : sizes) shape.push_back(size);
+  return b.op("Conv", {x, weights(b, shape, shape.count() / filters), weights(b, {filters}, 3)}, attrs);
+}
+
+Value* dense(Builder& b, Value* x, int64_t columns) {
+  const int64_t depth = x->dims().back().value();
+  return add(b, b.op("MatMul", {x, weights(b, {depth, columns}, depth)}), weights(b, {columns}, 3));
+}
+
+Value* relu(Builder& b, Value* x) { return b.op("Relu", {x}); }
+Value* halve(Builder& b, Value* x, const Ints& block) {
+  return b.op("MaxPool", {x}, {{"size", block}, {"strides", block}});
+}
+Attrs same(Attrs attrs = {}) { return attrs.set({"padding", "same_upper"}); }
+
+using Body = std::function<Values(Builder&, Value*)>;
+
+// One input, with `fixed_axis` of that size and the others free.
+Model model_of(const Shape& shape, int fixed_axis, const Body& body) {
+  Type type = free_type(Tensor(DType::f32, shape));
+  (*type.shape)[fixed_axis] = shape[fixed_axis];
+  return make_model({type}, [&](Builder& b, const Values& x) { return body(b, x[0]); });
+}
+
+// Reaches every part of the product kernel: long and short depths, ragged edges, residuals and pools.
+Values deep_layers(Builder& b, Value* x) {
+  Value* wide = relu(b, conv(b, x, 136, {1, 1}));
+  Value* y = relu(b, conv(b, wide, 40, {3, 3}, same()));
+  y = relu(b, add(b, wide, conv(b, y, 136, {1, 1})));
+  return {conv(b, halve(b, conv(b, y, 72, {2, 2}, same()), {2, 2}), 37, {1, 1})};
+}
+
+class ConvTest : public GpuTest, public testing::WithParamInterface<Precision> {
+ protected:
+  // Far tighter than the project's tolerances, which are for whole networks.
+  static void check(const Model& model, const std::vector<std::vector<Shape>>& shape_sets) {
+    for (const auto& shapes : shape_sets) {
+      std::vector<Tensor> inputs;
+      for (const Shape& shape : shapes) {
+        const DType dtype = model.graph->param(inputs.size())->dtype();
+        inputs.push_back(random_tensor(shape, inputs.size(), dtype, is_float(dtype) ? 1 : 100));
+      }
+      const auto got = run(model, inputs, Device::cuda, {.precision = GetParam()}), want = run(model, inputs);
+      for (size_t i = 0; i < want.size(); ++i) {
+        EXPECT_TRUE(is_close(got[i], want[i], tolerance(GetParam()) / 4))
+            << "output " << i << " for " << to_string(shapes[0]);
+      }
+    }
+  }
+};
+
+TEST_P(ConvTest, EveryTilingAndSplit) {
+  const Model model = model_of({1, 8, 1, 1}, 1, deep_layers);
+  const int tilings = GetParam() == Precision::fp16 ? 20 : 3;
+  for (int index = 0; index < tilings; ++index) {
+    for (const int splits : {1, 3, 8}) {
+      const std::string plan = fmt::format("{},{}", index, splits);
+      SCOPED_TRACE(plan);
+      setenv("TREADLE_CUDA_TILING", plan.c_str(), 1);
+      check(model, {{{2, 8, 9, 11}}});
+    }
+  }
+  unsetenv("TREADLE_CUDA_TILING");
+}
+
+TEST_P(ConvTest, ManyTilesPerBlock) {
+  const Body layers = [](Builder& b, Value* x) -> Values {
+    Value* y = conv(b, x, 8, {1, 1});
+    return {conv(b, add(b, y, conv(b, conv(b, y, 8, {3, 3}, same()), 8, {1, 1})), 1, {1, 1})};
+  };
+  check(model_of({1, 8, 1, 1}, 1, layers), {{{3, 8, 211, 301}}, {{0, 8, 5, 5}}});
+}
+
+TEST_P(ConvTest, RandomWindows) {
+  std::mt19937 random(3);
+  const auto pick = [&](int64_t low, int64_t high) { return low + static_cast<int64_t>(random() % (high - low + 1)); };
+  const Body layers = [&](Builder& b, Value* x) {
+    Values outputs;
+    for (const int64_t groups : {1, 1, 1, 1, 2, 3, 6, 24, 24, 24}) {
+      const Attrs attrs{{"strides", Ints{pick(1, 3), pick(1, 2)}},
+                        {"dilations", Ints{pick(1, 2), pick(1, 3)}},
+                        {"pads", Ints{pick(0, 2), pick(0, 3), pick(0, 2), pick(0, 1)}},
+                        {"groups", groups}};
+      const int64_t filters = groups * (groups == 24 ? pick(1, 2) : pick(1, 40));
+      outputs.push_back(conv(b, conv(b, x, 24, {1, 1}), filters, {pick(1, 4), pick(1, 3)}, attrs));
+    }
+    return outputs;
+  };
+  check(model_of({1, 5, 1, 1}, 1, layers), {{{1, 5, 7, 7}}, {{3, 5, 12, 19}}});
+}
+
+TEST_P(ConvTest, FirstLayers) {
+  for (const int64_t channels : {1, 3}) {
+    const Body layers = [](Builder& b, Value* x) -> Values {
+      return {conv(b, relu(b, conv(b, x, 72, {7, 7}, same({{"strides", Ints{2, 2}}}))), 8, {1, 1}),
+              conv(b, halve(b, relu(b, conv(b, x, 64, {3, 3}, same())), {2, 2}), 8, {1, 1}),
+              halve(b, b.op("Tanh", {conv(b, x, 5, {1, 3}, {{"dilations", Ints{1, 2}}})}), {1, 2}),
+              halve(b, conv(b, conv(b, x, 2, {2, 2}), 16, {3, 3}), {2, 1})};
+    };
+    check(model_of({1, channels, 1, 1}, 1, layers), {{{2, channels, 21, 37}}});
+  }
+}
+
+TEST_P(ConvTest, DepthwiseLayersAndPools) {
+  for (const int64_t channels : {16, 7}) {
+    const Body layers = [&](Builder& b, Value* input) -> Values {
+      Value* x = conv(b, input, channels, {1, 1});
+      const Attrs each = same({{"groups", channels}});
+      const Attrs window{{"size", Ints{3, 4}}, {"strides", Ints{2, 3}}, {"pads", Ints{1, 2, 1, 0}}, {"ceil_mode", 1}};
+      return {relu(b, add(b, x, conv(b, x, channels, {3, 3}, each))),
+              conv(b, x, channels, {3, 3}, Attrs(each).set({"strides", Ints{2, 2}})),
+              b.op("HardSwish", {conv(b, x, channels, {5, 5}, each)}),
+              b.op("MaxPool", {x}, window),
+              b.op("AveragePool", {x}, window),
+              b.op("AveragePool", {x}, Attrs(window).set({"count_pads", 1}))};
+    };
+    check(model_of({1, 2, 1, 1}, 1, layers), {{{2, 2, 5, 6}}, {{2, 2, 201, 203}}});
+  }
+}
+
+TEST_P(ConvTest, DenseLayers) {
+  const Body layers = [](Builder& b, Value* x) -> Values {
+    Value* y = b.op("Gelu", {dense(b, x, 520)});
+    return {dense(b, dense(b, y, 37), 3), add(b, x, dense(b, y, 24)), dense(b, dense(b, y, 1), 1)};
+  };
+  check(model_of({1, 1, 24}, 2, layers), {{{1, 1, 24}}, {{50, 3, 24}}});
+}
+
+TEST_P(ConvTest, MatMulBroadcasts) {
+  const auto product = [](Builder& b, const Values& x) -> Values { return {b.op("MatMul", x)}; };
+  const std::vector<std::vector<Shape>> shapes{{{2, 1, 70, 33}, {3, 33, 65}}, {{5}, {2, 5, 3}}, {{2, 3, 300}, {300}},
+                                               {{2, 9, 4}, {1, 4, 8}},        {{4, 0}, {0, 3}}, {{6}, {6}}};
+  for (const DType dtype : {DType::f32, DType::f64, DType::i32})
+    check(make_model({Type(dtype), Type(dtype)}, product), shapes);
+  check(make_model({Type(DType::f32, {3, 20, 64}), Type(DType::f32, {3, 64, 40})}, product),
+        {{{3, 20, 64}, {3, 64, 40}}});
+}
+
+TEST_P(ConvTest, WhatLoweringLeaves) {
+  const std::vector<Shape> shapes{{2, 4, 5, 6, 7}, {4, 2, 2, 3, 2}, {4}};
+  std::vector<Type> types;
+  for (const Shape& shape : shapes) types.push_back(free_type(Tensor(DType::f32, shape)));
+  const Model model = make_model(types, [](Builder& b, const Values& x) -> Values {
+    const Attrs window{{"strides", Ints{2, 1, 3}}, {"dilations", Ints{1, 2, 1}}, {"pads", Ints{1, 0, 1, 0, 1, 1}}};
+    const Attrs grouped = Attrs(window).set({"groups", 2}), pool = Attrs(window).set({"size", Ints{2, 2, 3}});
+    return {b.op("Conv", x, grouped), b.op("ConvTranspose", x, grouped), b.op("MaxPool", {x[0]}, pool),
+            b.op("MaxPoolIndices", {x[0]}, pool), b.op("AveragePool", {x[0]}, Attrs(pool).set({"count_pads", 1}))};
+  });
+  check(model, {shapes});
+}
+
+INSTANTIATE_TEST_SUITE_P(Precisions, ConvTest,
+                         testing::Values(Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16),
+                         [](const auto& info) { return to_string(info.param); });
+
+TEST(ConvCompiles, ForOldAndNewGpusWithNothingLeftToTheHost) {
+  const Model model = model_of({1, 3, 1, 1}, 1, [](Builder& b, Value* x) -> Values {
+    Value* y = halve(b, relu(b, conv(b, x, 8, {3, 3})), {2, 2});
+    y = b.op("AveragePool", {conv(b, y, 8, {3, 3}, {{"groups", 8}})}, {{"size", Ints{2, 2}}});
+    return {transpose(b, conv(b, y, 8, {1, 1}), {0, 2, 3, 1})};
+  });
+  for (const int architecture : {75, 90}) {
+    Compiled compiled = compile_for(architecture, model, Precision::fp16);
+    EXPECT_TRUE(compiled.host_ops.empty());
+    compiled.ops.erase("Const");
+    EXPECT_EQ(compiled.ops, (std::map<std::string, int>{{"FusedConv", 3}, {"FusedPool", 1}}));
+  }
+}
+
+}  // namespace
+}  // namespace treadle::test
