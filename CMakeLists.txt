@@ -28,6 +28,10 @@ foreach(part ${parts})
   add_subdirectory(${folder})
 endforeach()
 
+# The command and its modules, without the tests.
+get_property(modules GLOBAL PROPERTY TREADLE_MODULE_TARGETS)
+add_custom_target(product DEPENDS treadle ${modules})
+
 if(TREADLE_TESTS)
   enable_testing()
   add_subdirectory(tests)

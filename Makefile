@@ -1,0 +1,59 @@
+# Every target sets up what it needs. CMAKE_FLAGS=-DTREADLE_CUDA=OFF leaves the CUDA module out.
+BUILD ?= build
+CMAKE_FLAGS ?=
+PYTHON := .venv/bin/python
+READER := examples/ocr
+
+.PHONY: all demo test bench lint sanitize tsan clean packages
+all: $(BUILD)/build.ninja
+	cmake --build $(BUILD) --target product
+
+demo: all
+	$(BUILD)/treadle build $(READER)/reader.onnx -o $(BUILD)/reader.treadle
+	$(BUILD)/treadle inspect $(BUILD)/reader.treadle
+	$(BUILD)/treadle ocr $(BUILD)/reader.treadle $(READER)/lines/*.png --alphabet $(READER)/alphabet.txt
+
+test: $(BUILD)/build.ninja .venv/test.stamp
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure --parallel 2
+	TREADLE=$(BUILD)/treadle $(PYTHON) -m pytest -q
+
+# BENCH is cpu, gpu, loops, startup or "cases FOLDER".
+BENCH ?= cpu
+bench: all .venv/bench.stamp
+	$(PYTHON) -m bench --treadle $(BUILD)/treadle $(BENCH)
+
+lint: $(BUILD)/build.ninja .venv/lint.stamp
+	tools/install-packages clang-format-19 clang-tidy-19
+	cmake --build $(BUILD)
+	git ls-files -z '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+	BUILD=$(BUILD) tools/tidy
+
+sanitize:
+	$(MAKE) test BUILD=build-sanitize CMAKE_FLAGS="-DTREADLE_SANITIZE=address,undefined -DTREADLE_CUDA=OFF"
+
+tsan:
+	$(MAKE) build-tsan/build.ninja BUILD=build-tsan CMAKE_FLAGS="-DTREADLE_SANITIZE=thread -DTREADLE_CUDA=OFF"
+	cmake --build build-tsan --target cpu_tests runtime_tests
+	ctest --test-dir build-tsan --output-on-failure --tests-regex 'cpu|runtime'
+
+clean:
+	rm -rf build build-* .venv
+
+packages:
+	@tools/install-packages $$(cat packages.txt)
+
+$(BUILD)/build.ninja: | packages
+	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
+
+$(PYTHON): | packages
+	python3 -m venv .venv
+
+.venv/%.stamp: requirements-%.txt | $(PYTHON)
+	$(PYTHON) -m pip install --quiet -r $<
+	touch $@
+
+-include fuzz/fuzz.mk src/cpu/aarch64.mk
