@@ -18,18 +18,11 @@ int64_t standard_opset(const google::protobuf::RepeatedPtrField<format::Opset>& 
 format::Model parse(const std::string& path) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
   const std::string_view bytes = file->bytes();
-  require(!bytes.empty(), "the file is empty");
-  require(!bytes.starts_with("version https://git-lfs"),
-          "this is a Git LFS pointer, not the model\n  fetch the model with `git lfs pull`");
   require(bytes.size() <= INT_MAX,
           "an ONNX file cannot exceed 2 GiB\n  save the model with its weights as external data");
   format::Model model;
-  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !model.has_graph()) {
-    const size_t first = bytes.find_first_not_of(" \t\r\n");
-    require(first == std::string_view::npos || bytes[first] != '<',
-            "this is a web page, not an ONNX model\n  download the raw file");
-    fail("this is not an ONNX model, or it is damaged or cut short");
-  }
+  require(model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) && model.has_graph(),
+          "this is not an ONNX model, or it is damaged or cut short");
   if (const int64_t opset = standard_opset(model.opset_import(), 0); opset > kNewestOpset)
     notice(
         fmt::format("the model uses ONNX opset {}; its operators are read as those of opset {}", opset, kNewestOpset));

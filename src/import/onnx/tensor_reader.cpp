@@ -12,6 +12,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// In all, once they are made dense: a few bytes of a file could otherwise ask for any amount of memory.
+constexpr size_t kMaxSparseBytes = size_t{256} << 20;
+
 template <class Field>
 std::string_view bytes_of(const Field& field) {
   return {reinterpret_cast<const char*>(field.data()), field.size() * sizeof(*field.data())};
@@ -67,16 +70,14 @@ uint64_t external_number(const format::Tensor& proto, std::string_view key, uint
 std::string confined_path(const std::string& model_path, const std::string& location) {
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(model_path).parent_path(), error);
-  const auto is_inside = [&](const fs::path& path) {
-    return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
-  };
-  const fs::path file = fs::weakly_canonical(folder / location, error);
-  require(!fs::path(location).is_absolute() && !folder.empty() && (error || is_inside(file)),
+  const fs::path file = fs::canonical(folder / location, error);
+  require(!error && fs::is_regular_file(file, error),
+          "its external data file '{}' is missing\n  copy it to the model's folder, {}", location, folder.string());
+  const bool is_inside = std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+  require(is_inside && !folder.empty(),
           "its external data '{}' lies outside the model's folder\n  put the file itself, not a link to it, beside the "
           "model",
           location);
-  require(!error && fs::is_regular_file(file, error),
-          "its external data file '{}' is missing\n  copy it to the model's folder, {}", location, folder.string());
   return file;
 }
 
@@ -96,7 +97,11 @@ const Tensor& TensorReader::read(const format::SparseTensor& proto) {
   Tensor& cached = tensors_[&proto];
   if (cached) return cached;
   const Tensor &values = read(proto.values()), &indices = read(proto.indices());
-  const Tensor dense(values.dtype, Shape(std::span(proto.dims().data(), proto.dims().size())));
+  const Shape shape(std::span(proto.dims().data(), proto.dims().size()));
+  sparse_bytes_ += checked_bytes(values.dtype, shape);
+  require(sparse_bytes_ <= kMaxSparseBytes,
+          "the sparse tensors stand for more than {} bytes\n  save them as dense ones", kMaxSparseBytes);
+  const Tensor dense(values.dtype, shape);
   // An index is either an offset or a row of coordinates.
   const Shape space = indices.rank() == 2 ? dense.shape : Shape{dense.count()};
   require(indices.count() == values.count() * space.rank(), "sparse tensor '{}' has {} values, but indices of type {}",

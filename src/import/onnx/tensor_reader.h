@@ -22,6 +22,7 @@ class TensorReader {
   std::string_view external_bytes(const format::Tensor& proto, uint64_t size);
 
   std::string model_path_;
+  size_t sparse_bytes_ = 0;
   std::map<const void*, Tensor> tensors_;
   std::map<std::string, std::shared_ptr<const MappedFile>> files_;
 };
