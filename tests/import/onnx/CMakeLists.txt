@@ -1,0 +1,1 @@
+treadle_tests(onnx ${CMAKE_CURRENT_SOURCE_DIR})
