@@ -82,7 +82,8 @@ void infer_reduce(Inference& inference) {
   const bool keep_dims = inference.attrs().flag("keep_dims"), has_axes = inference.has(1);
   require(x.dtype != DType::boolean || picks_element(reduction), "the input must hold numbers, not bool");
   if (has_axes) inference.require_integer(1);
-  if (!x.has_rank()) return inference.set(has_axes || keep_dims ? Type(x.dtype) : Type(x.dtype, {}));
+  if (!x.has_rank() && (has_axes || keep_dims)) return inference.set(Type(x.dtype));
+  if (!x.has_rank()) return inference.set(Type(x.dtype, {}));
   if (has_axes && !inference.in(1).constant) return inference.set(loosely_reduced(x, inference.in(1), keep_dims));
 
   const uint32_t axes = reduced_axes(has_axes ? &inference.in(1).constant : nullptr, x.rank());
