@@ -1,0 +1,7 @@
+#pragma once
+
+#include "import/import.h"
+
+// The one function of the Keras module, which holds HDF5 and libzip so that the core need not load them.
+extern "C" void treadle_read_keras(const std::string& path, const treadle::ImportOptions& options,
+                                   treadle::Model& model);

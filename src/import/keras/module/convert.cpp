@@ -1,0 +1,172 @@
+#include "import/keras/module/convert.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "import/keras/module/network.h"
+
+namespace treadle::keras {
+namespace {
+
+constexpr int64_t kMaxCalls = 100'000;
+constexpr std::string_view kRemedy =
+    "export the model as a SavedModel (model.export(\"folder\"), or tf.saved_model.save) and load that";
+
+using Ports = std::vector<Port>;
+
+bool contains(const Ports& ports, const Port& port) {
+  return std::find(ports.begin(), ports.end(), port) != ports.end();
+}
+
+Ports find_all(const Network& network, const std::vector<std::string>& names) {
+  Ports ports;
+  for (const std::string& name : names) ports.push_back(network.find(name));
+  return ports;
+}
+
+void list_unsupported(const Layer& layer, const std::string& path, std::vector<std::string>& found) {
+  if (layer.kind == "InputLayer") return;
+  if (find_kind(layer) == nullptr) return found.push_back(fmt::format("{} ({})", path, kind_label(layer)));
+  for (const Layer& part : layer.parts) list_unsupported(part, path + "/" + part.name, found);
+}
+
+// Names every layer among `steps` that cannot be converted, and where to cut the model to do without the first.
+void require_supported(const Network& network, const std::vector<size_t>& steps, const Version& version) {
+  std::vector<std::string> found, before;
+  for (const size_t index : steps) {
+    const Network::Step& step = network.step(index);
+    if (step.is_input()) continue;
+    const bool is_first = found.empty();
+    list_unsupported(*step.layer, step.name, found);
+    if (!is_first || found.empty()) continue;
+    for (const Port& port : network.reads(index)) {
+      if (!network.step(port.step).is_input()) before.push_back("--output " + network.name_of(port));
+    }
+  }
+  if (found.empty()) return;
+  fail("unsupported layers: {}\n  {}; {}{}", joined(found),
+       version.major == 1 ? "only the dense and recurrent layers of Keras 1 are read, so save it again with Keras 2 or"
+                          : "Lambda and custom layers are Python code, which is never run",
+       kRemedy, before.empty() ? "" : fmt::format("\n  or stop before the first, with {}", joined(before, " ")));
+}
+
+// The configuration that says what an input is. A Sequential may leave that to its first layer, or to how it was built.
+Config input_config(const Layer& model, const Network::Step& step) {
+  const Layer* layer = step.layer != nullptr ? step.layer : &model;
+  while (layer->is_model() && !layer->parts.empty() && !layer->config["build_input_shape"]) layer = &layer->parts[0];
+  return layer->config;
+}
+
+Type declared_type(const Config& config, const std::string& name, const Dim& batch) {
+  require(!config["sparse"].flag() && !config["ragged"].flag(), "the input '{}' is sparse or ragged; it must be dense",
+          name);
+  const Config dtype_name = config.either("dtype", "input_dtype");
+  const std::string spelled = dtype_name.is_text() ? dtype_name.text() : "float32";
+  const auto dtype = find_dtype(spelled);
+  require(dtype.has_value(), "the input '{}' has the type {}, which is not supported", name, spelled);
+  const Config shape =
+      config["build_input_shape"] ? config["build_input_shape"] : config.either("batch_shape", "batch_input_shape");
+  if (!shape.is_list()) return Type(*dtype);
+  require(shape.size() <= kMaxRank, "the input '{}' has {} axes; the limit is {}", name, shape.size(), kMaxRank);
+  Dims dims;
+  for (const Config& size : shape.items()) {
+    require(size.integer(0) >= 0, "the input '{}' has a negative size", name);
+    const Dim free = dims.empty() ? batch : Dim::symbol(fmt::format("{}_{}", name, dims.size()));
+    dims.push_back(size ? Dim(size.integer()) : free);
+  }
+  return {*dtype, dims};
+}
+
+class Converter {
+ public:
+  Converter(const Layer& model, const ImportOptions& options) : model_(model), options_(options), network_(model) {}
+
+  Model convert() {
+    const Ports wanted = find_all(network_, options_.outputs);
+    const Ports inputs = inputs_for(wanted);
+    Model model;
+    Network::Bindings given;
+    for (const Port& port : inputs) {
+      const std::string name = network_.name_of(port);
+      const Type type = options_.input_type(name, type_of(port));
+      require(type.has_rank(), "the file does not give the shape of '{0}'; give it as in --shape {0}=NxTx8", name);
+      require(given.emplace(port, Flow{model.graph->add_param(type, name)}).second, "'{}' is an input twice", name);
+      model.input_names.push_back(name);
+    }
+
+    Builder b(*model.graph);
+    Values results;
+    for (const Flow& flow : network_.build(b, given, wanted, budget_)) {
+      model.output_names.push_back(output_name(wanted, results.size()));
+      results.push_back(flow.value);
+    }
+    model.graph->set_results(results);
+    return model;
+  }
+
+ private:
+  std::string output_name(const Ports& wanted, size_t index) const {
+    if (!wanted.empty()) return options_.outputs[index];
+    return network_.name_of(network_.outputs().empty() ? Port{network_.last_step(), index} : network_.outputs()[index]);
+  }
+
+  // The named inputs, then those of the model's own that are needed; all of its own if it is not cut.
+  Ports inputs_for(const Ports& wanted) const {
+    Ports inputs = find_all(network_, options_.inputs), ends = wanted.empty() ? network_.outputs() : wanted;
+    if (ends.empty()) ends = {{network_.last_step(), 0}};
+    const std::vector<size_t> steps = network_.steps_for(ends, inputs);
+    require_supported(network_, steps, model_.version);
+    const bool is_whole = inputs.empty() && wanted.empty();
+    for (const Port& port : network_.inputs()) {
+      const bool is_needed = is_whole || std::find(steps.begin(), steps.end(), port.step) != steps.end();
+      if (is_needed && !contains(inputs, port)) inputs.push_back(port);
+    }
+    return inputs;
+  }
+
+  Type own_input_type(const Port& port) const {
+    const Network::Step& step = network_.step(port.step);
+    return declared_type(input_config(model_, step), step.name, batch_);
+  }
+
+  Type type_of(const Port& port) {
+    if (network_.step(port.step).is_input()) return own_input_type(port);
+    Type type = interior_type(port);
+    for (int axis = 0; type.has_rank() && axis < type.rank(); ++axis) {
+      Dim& size = (*type.shape)[axis];
+      if (!size.is_constant() && !size.symbol_id())
+        size = Dim::symbol(fmt::format("{}_{}", network_.name_of(port), axis));
+    }
+    return type;
+  }
+
+  // Found by converting what is being cut off. That is often cut off because it cannot be converted.
+  Type interior_type(const Port& port) {
+    Graph scratch;
+    Builder b(scratch);
+    try {
+      Network::Bindings given;
+      for (const Port& input : network_.inputs()) given[input] = {scratch.add_param(own_input_type(input))};
+      return network_.build(b, given, {port}, budget_)[0].value->type.without_value();
+    } catch (const Error&) {
+      return Type(DType::f32);
+    }
+  }
+
+  const Layer& model_;
+  const ImportOptions& options_;
+  const Network network_;
+  const Dim batch_ = Dim::symbol("N");
+  int64_t budget_ = kMaxCalls;
+};
+
+}  // namespace
+
+Model convert_model(const Layer& model, const ImportOptions& options) {
+  require(model.is_model() && !model.parts.empty() && !model.is_custom,
+          "the model is of the class '{}', whose computation is Python code that the file does not hold; {}",
+          model.kind, kRemedy);
+  return Converter(model, options).convert();
+}
+
+}  // namespace treadle::keras

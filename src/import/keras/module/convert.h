@@ -1,0 +1,11 @@
+#pragma once
+
+#include "import/import.h"
+#include "import/keras/module/layer.h"
+
+namespace treadle::keras {
+
+// The part of `model` that lies between the chosen inputs and outputs.
+Model convert_model(const Layer& model, const ImportOptions& options);
+
+}  // namespace treadle::keras

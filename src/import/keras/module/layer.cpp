@@ -1,0 +1,77 @@
+#include "import/keras/module/layer.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <tuple>
+
+namespace treadle::keras {
+namespace {
+
+bool is_custom_entry(const Config& entry) {
+  // Only .keras files say where a class comes from.
+  const std::string module = entry["module"].text(entry["registered_name"] ? "" : "keras");
+  const std::string package = module.substr(0, module.find('.'));
+  return package != "keras" && package != "tf_keras" && package != "tensorflow";
+}
+
+std::vector<Config> part_entries(const Layer& layer) {
+  const Config& config = layer.config;
+  // Before Keras 2.2.3, a Sequential's configuration was the bare list of its layers.
+  if (layer.is_model()) return (config.is_list() ? config : config["layers"]).items();
+  if (layer.kind == "Bidirectional") return {config["layer"], config.either("backward_layer", "layer")};
+  if (layer.kind == "TimeDistributed") return {config["layer"]};
+  if (layer.kind == "RNN") return {config["cell"]};
+  if (layer.kind == "StackedRNNCells") return config["cells"].items();
+  return {};
+}
+
+bool holds_bidirectional(const Layer& layer) {
+  return layer.kind == "Bidirectional" || std::any_of(layer.parts.begin(), layer.parts.end(), holds_bidirectional);
+}
+
+}  // namespace
+
+Version Version::parse(const std::string& text, const std::string& backend) {
+  Version version;
+  std::sscanf(text.c_str(), "%4d.%4d.%4d", &version.major, &version.minor, &version.patch);
+  require(version.major >= 1 && version.major <= 3, "the file was saved by Keras '{}'; versions 1 to 3 are read", text);
+  version.is_tf_keras = text.ends_with("-tf") || (version.major == 2 && version.minor >= 4);
+  version.is_theano = backend == "theano";
+  return version;
+}
+
+bool Version::at_least(int other_major, int other_minor, int other_patch) const {
+  return std::tie(major, minor, patch) >= std::tie(other_major, other_minor, other_patch);
+}
+
+Layer Layer::parse(const Config& entry, const Version& version) {
+  Layer layer{.kind = entry["class_name"].text(),
+              .config = entry["config"],
+              .calls = entry["inbound_nodes"],
+              .version = version,
+              .is_custom = is_custom_entry(entry)};
+  layer.name = entry["name"].text(layer.config["name"].text(layer.kind));
+  for (const Config& part : part_entries(layer)) {
+    require(static_cast<bool>(part), "{} ({}) lacks a layer that it should hold", layer.name, layer.kind);
+    layer.parts.push_back(parse(part, version));
+    // Its one entry becomes two parts, which nesting would double again and again.
+    require(layer.kind != "Bidirectional" || !holds_bidirectional(layer.parts.back()),
+            "{} (Bidirectional) must wrap a recurrent layer", layer.name);
+  }
+  return layer;
+}
+
+bool Layer::is_operation() const {
+  if (kind == "TFOpLambda" || kind == "SlicingOpLambda") return true;
+  // Add and others are both layers and operations, and only a layer can be trained.
+  return version.major >= 3 && !is_model() && kind != "InputLayer" && !config["trainable"];
+}
+
+std::optional<DType> find_dtype(const std::string& name) {
+  for (int i = 0; i < kDTypeCount; ++i) {
+    if (to_string(static_cast<DType>(i)) == name) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+}  // namespace treadle::keras

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "import/keras/module/config.h"
+
+namespace treadle::keras {
+
+// The Keras that saved a file, whose semantics the model keeps.
+struct Version {
+  int major = 0, minor = 0, patch = 0;
+  bool is_tf_keras = false;  // TensorFlow's own copy of Keras 2, as against the one with several back ends
+  bool is_theano = false;
+
+  static Version parse(const std::string& text, const std::string& backend);
+  bool at_least(int major, int minor = 0, int patch = 0) const;
+};
+
+// A layer, a model, or one of Keras 3's operations, as a file describes it.
+struct Layer {
+  std::string kind, name;  // the kind is the class's name
+  Config config;
+  Config calls;  // within a functional model, what it is applied to
+  Version version;
+  bool is_custom = false;  // its class is not Keras's own, whatever it is called
+  // A model's layers; a wrapper's layer; Bidirectional's two; an RNN's cell; the cells of a stack.
+  std::vector<Layer> parts;
+  std::vector<Tensor> weights;  // its own, in the order in which Keras makes them
+
+  // From {"class_name": ..., "config": ...}, with no weights.
+  static Layer parse(const Config& entry, const Version& version);
+
+  bool is_model() const { return kind == "Sequential" || kind == "Functional" || kind == "Model"; }
+  // A function applied to symbolic tensors, as in `x + 1`.
+  bool is_operation() const;
+};
+
+// For a name such as "float32"; nothing for one that Treadle has no type for.
+std::optional<DType> find_dtype(const std::string& name);
+
+}  // namespace treadle::keras

@@ -1,0 +1,81 @@
+#include "import/keras/module/layers/activation.h"
+#include "ops/compose.h"
+
+namespace treadle::keras {
+namespace {
+
+Flows dense(const Call& call) {
+  Value* y = call.b.op("MatMul", {call.x(), call.weight(0, 2)});
+  if (Value* bias = call.optional_weight(1)) y = add(call.b, y, bias);
+  return {{activate(call, y, call["activation"])}};
+}
+
+WeightCount einsum_weights(const Layer& layer) { return {layer.config["bias_axes"] ? 2 : 1}; }
+
+Flows einsum_dense(const Call& call) {
+  Value* y = einsum(call.b, call["equation"].text(), {call.x(), call.weight(0)});
+  if (Value* bias = call.optional_weight(1)) y = add(call.b, y, bias);
+  return {{activate(call, y, call["activation"])}};
+}
+
+Value* differs_from(Builder& b, Value* x, double value) {
+  return b.op("Not", {b.op("Equal", {x, scalar_like(b, x, value)})});
+}
+
+Flows embedding(const Call& call) {
+  Value* ids = call.input();
+  Value* mask = call["mask_zero"].flag() ? differs_from(call.b, ids, 0) : nullptr;
+  if (ids->dtype() != DType::i64) ids = cast(call.b, ids, DType::i32);
+  return {{gather(call.b, call.weight(0, 2), ids, 0), mask}};
+}
+
+Flows masking(const Call& call) {
+  Builder& b = call.b;
+  Value* x = call.input();
+  Value* mask = reduce(b, "ReduceMax", differs_from(b, x, call["mask_value"].real()), {-1}, false);
+  // With the usual mask value, masked steps are zeros already.
+  if (call["mask_value"].real() != 0) x = where(b, unsqueeze(b, mask, {-1}), x, scalar_like(b, x, 0));
+  return {{x, mask}};
+}
+
+Flows identity(const Call& call) { return call.inputs; }
+
+// Every step of every row becomes a row of its own.
+Flows time_distributed(const Call& call) {
+  Builder& b = call.b;
+  require(!call.inputs.empty(), "it has no input");
+  Flows rows;
+  for (const auto& [x, mask] : call.inputs) {
+    require(x->rank() >= 3, "its input needs a batch axis, a time axis and more, but is {}", x->type);
+    rows.push_back({merge_axes(b, x, 0), mask != nullptr && mask->rank() > 2 ? merge_axes(b, mask, 0) : nullptr});
+  }
+  Value* steps = axis_sizes(b, call.inputs[0].value, 0, 2);
+  Flows outputs = apply(call.of_part(call.layer.parts[0], rows));
+  for (auto& [y, mask] : outputs) {
+    y = split_axis(b, y, 0, {steps});
+    if (call.version().major >= 3) {
+      mask = call.version().at_least(3, 16) ? nullptr : call.mask();
+    } else if (mask != nullptr) {
+      mask = split_axis(b, mask, 0, {steps});
+    } else {
+      for (mask = call.mask(); mask != nullptr && mask->rank() > 2;) mask = reduce(b, "ReduceMax", mask, {-1}, false);
+    }
+  }
+  return outputs;
+}
+
+const LayerRegistration kLayers{
+    {{"Dense"}, dense, kKeepsMask | kInKeras1, with_bias<1>},
+    {{"EinsumDense"}, einsum_dense, 0, einsum_weights},
+    {{"Embedding"}, embedding, kInKeras1, one_weight},
+    {{"Masking"}, masking, kInKeras1},
+    {{"Identity", "ActivityRegularization"}, identity},
+    {{"Dropout", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D", "AlphaDropout", "GaussianDropout",
+      "GaussianNoise"},
+     identity,
+     kInKeras1 | kRandom},
+    {{"TimeDistributed"}, time_distributed, kInKeras1 | kRandom},
+};
+
+}  // namespace
+}  // namespace treadle::keras

@@ -1,0 +1,140 @@
+// The operations that rearrange a tensor; see operations.cpp.
+
+#include <algorithm>
+
+#include "import/keras/module/call.h"
+#include "ops/compose.h"
+
+namespace treadle::keras {
+namespace {
+
+// A list whose elements are numbers or, in tf.keras, tensors; or one tensor. Keras 3 writes a free size as null.
+Value* sizes_of(const Call& call, const Config& sizes, int64_t for_null) {
+  const Flows whole = sizes.at(0).is_text() ? call.tensors(sizes) : Flows();
+  if (!whole.empty()) return whole[0].value;
+  Values parts;
+  for (const Config& size : sizes.is_list() ? sizes.items() : std::vector{sizes}) {
+    const Flows tensors = call.tensors(size);
+    parts.push_back(tensors.empty() ? call.b.integer(size.integer(for_null)) : tensors[0].value);
+  }
+  return int_vector(call.b, parts);
+}
+
+Flows shape(const Call& call) { return {{cast(call.b, shape_of(call.b, call.input()), DType::i32)}}; }
+
+Flows reshape_to(const Call& call) {
+  const Config sizes = call.argument(1, call.version().major >= 3 ? "newshape" : "shape");
+  return {{reshape(call.b, call.input(), sizes_of(call, sizes, -1))}};
+}
+
+Flows broadcast_to(const Call& call) {
+  return {{expand(call.b, call.input(), sizes_of(call, call.argument(1, "shape"), 1))}};
+}
+
+Flows expand_dims(const Call& call) { return {{unsqueeze(call.b, call.input(), call.argument(1, "axis").ints())}}; }
+
+Flows squeeze_axes(const Call& call) {
+  const Config axes = call.argument(1, "axis");
+  return {{call.b.op("Squeeze", {call.input(), axes ? call.b.ints(axes.ints()) : nullptr})}};
+}
+
+Flows permute(const Call& call) {
+  const Config order = call.argument(1, call.version().major >= 3 ? "axes" : "perm");
+  return {{call.b.op("Transpose", {call.input()}, {{"perm", order ? order.ints() : Ints()}})}};
+}
+
+Values joined_inputs(const Call& call) {
+  const Config parts = call.argument(0, "values");
+  require(!call.inputs.empty() && call.inputs.size() == parts.size(), "only tensors of the model can be joined");
+  Values values;
+  for (const Flow& input : call.inputs) values.push_back(input.value);
+  return values;
+}
+
+Flows concatenate(const Call& call) {
+  return {{concat(call.b, joined_inputs(call), call.argument(1, "axis").integer(0))}};
+}
+Flows stack_inputs(const Call& call) {
+  return {{stack(call.b, joined_inputs(call), call.argument(1, "axis").integer(0))}};
+}
+
+Flows split_input(const Call& call) {
+  Builder& b = call.b;
+  const bool is_keras3 = call.version().major >= 3;
+  const Config pieces = call.argument(1, is_keras3 ? "indices_or_sections" : "num_or_size_splits");
+  const int64_t axis = call.argument(2, "axis").integer(0);
+  Values parts;
+  if (!pieces.is_list()) {
+    require(pieces.integer() >= 1 && pieces.integer() <= call.budget, "it cannot make {} pieces", pieces.integer());
+    call.budget -= pieces.integer();
+    parts = split_evenly(b, call.input(), axis, pieces.integer());
+  } else if (!is_keras3) {
+    parts = split(b, call.input(), axis, b.ints(pieces.ints()), std::ssize(pieces.ints()));
+  } else {
+    Ints ends = pieces.ints();
+    ends.push_back(kOpenEnd);
+    for (size_t i = 0; i < ends.size(); ++i)
+      parts.push_back(slice(b, call.input(), axis, i == 0 ? 0 : ends[i - 1], ends[i]));
+  }
+  Flows outputs;
+  for (Value* part : parts) outputs.push_back({part});
+  return outputs;
+}
+
+Flows pad(const Call& call) {
+  const bool is_keras3 = call.version().major >= 3;
+  Value* x = call.input();
+  const size_t rank = x->rank();
+  const Ints amounts = call.argument(1, is_keras3 ? "pad_width" : "paddings").ints(2 * rank, 0);
+  Ints pads(2 * rank);
+  for (size_t i = 0; i < amounts.size(); ++i) pads[i % 2 * rank + i / 2] = amounts[i];
+  std::string mode = call.argument(2, "mode").text("constant");
+  std::transform(mode.begin(), mode.end(), mode.begin(), [](unsigned char c) { return std::tolower(c); });
+  Value* value = scalar_like(call.b, x, call.argument(3, "constant_values").real(0));
+  return {{call.b.op("Pad", {x, call.b.ints(pads), value}, {{"mode", mode}})}};
+}
+
+bool is_ellipsis(const Config& key) { return key["class_name"].text("") == "__ellipsis__"; }
+
+// NumPy's basic indexing: numbers, slices, None and an ellipsis.
+Flows get_item(const Call& call) {
+  Builder& b = call.b;
+  const Config whole = call.argument(1, call.version().major >= 3 ? "key" : "slice_spec");
+  require(call.tensors(whole).empty(), "indexing by a tensor is not supported");
+  const std::vector<Config> keys = whole.is_list() ? whole.items() : std::vector{whole};
+  Value* x = call.input();
+  int64_t axis = 0;
+  for (auto key = keys.begin(); key != keys.end(); ++key) {
+    if (!*key) {
+      x = unsqueeze(b, x, {axis++});
+    } else if (is_ellipsis(*key)) {
+      axis =
+          x->rank() - std::count_if(key + 1, keys.end(), [](const Config& later) { return static_cast<bool>(later); });
+    } else if (key->is_object()) {
+      const Config range = (*key)["config"] ? (*key)["config"] : *key;
+      const int64_t step = range["step"].integer(1);
+      x = slice(b, x, axis++, range["start"].integer(step < 0 ? -1 : 0),
+                range["stop"].integer(step < 0 ? -kOpenEnd : kOpenEnd), step);
+    } else {
+      x = element(b, x, axis, key->integer());
+    }
+  }
+  return {{x}};
+}
+
+const LayerRegistration kLayers{
+    {{"shape"}, shape},
+    {{"reshape"}, reshape_to},
+    {{"broadcastto"}, broadcast_to},
+    {{"expanddims"}, expand_dims},
+    {{"squeeze"}, squeeze_axes},
+    {{"transpose"}, permute},
+    {{"concatenate", "concat"}, concatenate},
+    {{"stack"}, stack_inputs},
+    {{"split"}, split_input},
+    {{"pad"}, pad},
+    {{"getitem"}, get_item},
+};
+
+}  // namespace
+}  // namespace treadle::keras
