@@ -1,0 +1,179 @@
+// Turns LSTM, GRU and RNN nodes into one large product for their inputs and a persistent op for their steps.
+
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/recurrent/cell_op.h"
+#include "cuda/recurrent/cell_plan.h"
+#include "cuda/registry.h"
+#include "ir/inference.h"
+#include "lower/rewrite.h"
+
+namespace treadle::cuda::recurrent {
+namespace {
+
+void infer_persistent(Inference& inference) {
+  const Node& node = inference.node();
+  const CellSizes sizes = CellSizes::of(node, layer_count(node));
+  const Dims x = inference.dims(kRecurrentX, 3);
+  const Dim steps = x[0], rows = x[1], directions = sizes.cell.directions();
+  const auto check = [&](int input, std::string_view name, const Dims& expected) {
+    if (!inference.has(input)) return;
+    const Dims found = inference.dims(input, static_cast<int>(expected.size()));
+    for (size_t axis = 0; axis < found.size(); ++axis) {
+      inference.require_equal(found[axis], expected[axis], "the shape of {} is {}; expected {}", name, found, expected);
+    }
+  };
+  check(kRecurrentLengths, "the lengths", {rows});
+  check(kRecurrentMask, "the mask", {steps, rows});
+
+  int output = 0;
+  inference.set(output++, Type(inference.attrs().dtype("to"), {steps, rows, directions, sizes.state}));
+  for (int layer = 0; layer < sizes.layers; ++layer) {
+    const Dims h{directions, rows, sizes.state}, c{directions, rows, sizes.hidden};
+    check(layer_input(layer, kRecurrentH0), "the initial state", h);
+    check(layer_input(layer, kRecurrentC0), "the initial cell state", c);
+    inference.set(output++, Type(DType::f32, h));
+    if (state_count(sizes.cell) == 2) inference.set(output++, Type(DType::f32, c));
+  }
+}
+
+Attrs persistent_attrs(const Cell& cell) { return cell.attrs().set({"to", DType::f32}); }
+
+bool has_constant_weights(const Node& node) {
+  const Value* x = node.input(kRecurrentX);
+  return x->dtype() == DType::f32 && x->type.has_rank() && std::ranges::all_of(kWeightInputs, [&](int input) {
+           const Value* weights = node.input(input);
+           return weights == nullptr || (weights->constant() != nullptr && weights->constant()->count() > 0);
+         });
+}
+
+// The recurrent node that reads this one's y as its x, through views alone, if nothing else reads any of them.
+Node* reader_of(const Node& node) {
+  const Value* value = node.output();
+  while (value->only_user() != nullptr && value->only_user()->op().has(kView)) value = value->only_user()->output();
+  Node* reader = value->only_user();
+  if (reader == nullptr || !is_recurrent(*reader) || reader->input(kRecurrentX) != value) return nullptr;
+  if (!has_constant_weights(*reader)) return nullptr;
+  const Dims &y = node.output()->dims(), &x = value->dims();
+  return x[0] == y[0] && x[1] == y[1] && x[2] == y[3] ? reader : nullptr;
+}
+
+// Whether anything up to `upper` reads the final state of `lower`, which a stack has only when both have ended.
+bool state_is_read_early(const Node& lower, const Node& upper) {
+  for (const Node* node : lower.graph().nodes()) {
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr && input->producer() == &lower && input->index() > 0) return true;
+    }
+    if (node == &upper) break;
+  }
+  return false;
+}
+
+bool can_stack(const std::vector<Node*>& stack, const Node& upper) {
+  const Node& first = *stack.front();
+  const CellSizes below = CellSizes::of(first, 1), above = CellSizes::of(upper, 1);
+  return stack.size() < kMaxLayers && below.cell == above.cell && below.cell.directions() == 1 &&
+         below.hidden == above.hidden && below.state == above.state && below.projects == above.projects &&
+         first.input(kRecurrentLengths) == upper.input(kRecurrentLengths) &&
+         first.input(kRecurrentMask) == upper.input(kRecurrentMask) &&
+         std::ranges::none_of(stack, [&](const Node* lower) { return state_is_read_early(*lower, upper); });
+}
+
+// The geometric mean, over likely batch sizes, of what a step of this many layers at once costs.
+double typical_cost(const Node& node, size_t layers, const Target& target) {
+  const auto candidates =
+      cell_candidates(CellSizes::of(node, static_cast<int>(layers)), target.precision(), target.gpu());
+  if (candidates.empty()) return INFINITY;
+  const auto cost = [&](int64_t rows) { return cheapest(candidates, rows, target.gpu()).cost(rows, target.gpu()); };
+  const Dim& rows = node.input(kRecurrentX)->dims()[1];
+  return rows.is_constant() ? cost(std::max<int64_t>(rows.value(), 1)) : std::cbrt(cost(1) * cost(8) * cost(64));
+}
+
+// The layers from `first` up that are faster together; none if the kernel cannot run it at all.
+std::vector<Node*> stack_from(Node& first, const Target& target) {
+  const double alone = typical_cost(first, 1, target);
+  if (std::isinf(alone)) return {};
+  std::vector<Node*> stack{&first};
+  double cost = alone;
+  for (Node* upper = reader_of(first); upper != nullptr && can_stack(stack, *upper); upper = reader_of(*upper)) {
+    const double together = typical_cost(first, stack.size() + 1, target);
+    if (together >= cost + alone) break;
+    stack.push_back(upper);
+    cost = together;
+  }
+  return stack;
+}
+
+// [D, G * H, K] as [K, D * H * G], so that the gates of a unit lie side by side. A bias has no K.
+Value* gates_last(Builder& builder, const Tensor& weights, int64_t gates) {
+  const int64_t columns = weights.shape.count(0, 2), depth = weights.count() / columns;
+  const int64_t per_direction = weights.shape[1], hidden = per_direction / gates;
+  const Tensor result(DType::f32, weights.rank() == 3 ? Shape{depth, columns} : Shape{columns});
+  for (int64_t from = 0; from < columns; ++from) {
+    const int64_t row = from % per_direction, to = from - row + row % hidden * gates + row / hidden;
+    for (int64_t k = 0; k < depth; ++k) result.as<float>()[k * columns + to] = weights.as<float>()[from * depth + k];
+  }
+  return builder.constant(result);
+}
+
+Value* project_input(Node& node) {
+  Builder builder(node);
+  const int gates = Cell::of(node).gates();
+  Value* weights = gates_last(builder, *node.input(kRecurrentW)->constant(), gates);
+  Value* product = builder.op("MatMul", {node.input(kRecurrentX), weights});
+  const Value* bias = node.input(kRecurrentBias);
+  return bias == nullptr ? product : builder.op("Add", {product, gates_last(builder, *bias->constant(), gates)});
+}
+
+void replace_stack(const std::vector<Node*>& stack) {
+  Values inputs;
+  for (const Node* layer : stack) {
+    inputs.push_back(nullptr);
+    for (int input = kRecurrentW; input < kRecurrentInputCount; ++input) inputs.push_back(layer->input(input));
+  }
+  inputs[kRecurrentX] = project_input(*stack.front());
+  inputs[kRecurrentW] = inputs[kRecurrentBias] = nullptr;
+
+  Node& top = *stack.back();
+  const Cell cell = Cell::of(top);
+  Node& persistent = Builder(top).node(persistent_op(cell.kind), inputs, persistent_attrs(cell));
+  top.graph().replace(top.output(), persistent.output());
+  int output = 1;
+  for (Node* layer : stack) {
+    persistent.add_sources(*layer);
+    for (int state = 1; state <= state_count(cell); ++state) {
+      top.graph().replace(layer->output(state), persistent.output(output++));
+    }
+  }
+}
+
+void lower_cells(Graph& graph, Target& target) {
+  std::vector<Node*> done;
+  lower::rewrite_nodes(graph, [&](Node& node) {
+    if (!is_recurrent(node) || !has_constant_weights(node) || std::ranges::count(done, &node) > 0) return;
+    const std::vector<Node*> stack = stack_from(node, target);
+    if (!stack.empty()) replace_stack(stack);
+    done.insert(done.end(), stack.begin(), stack.end());
+  });
+}
+
+const LoweringRegistration kLowering(Stage::cells, lower_cells);
+
+}  // namespace
+
+const OpDef& persistent_op(Cell::Kind kind) {
+  const auto define = [](std::string_view name, Cell::Kind of) {
+    return OpDef{.name = name,
+                 .min_inputs = 1,
+                 .max_inputs = kMaxLayers * kRecurrentInputCount,
+                 .attrs = persistent_attrs({.kind = of}),
+                 .infer = infer_persistent,
+                 .code = static_cast<int>(of)};
+  };
+  static const OpDef kOps[] = {define(kPersistentOps[0], Cell::Kind::LSTM), define(kPersistentOps[1], Cell::Kind::GRU),
+                               define(kPersistentOps[2], Cell::Kind::RNN)};
+  return kOps[static_cast<int>(kind)];
+}
+
+}  // namespace treadle::cuda::recurrent

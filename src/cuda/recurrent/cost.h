@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "cuda/recurrent/layout.h"
+#include "ir/dim.h"
+
+// Estimates of time, in clock cycles, by which a layout is chosen. The constants are fitted to timings on an H100.
+namespace treadle::cuda::recurrent {
+
+// A stretch of one step, for one tile.
+struct Cost {
+  double busy = 0;     // while the multiprocessor works, and another tile could not
+  double waiting = 0;  // for results that are on their way
+
+  Cost& operator+=(const Cost& other) { return *this = {busy + other.busy, waiting + other.waiting}; }
+};
+
+Cost product_cost(const Tiling& tiling, const Matrix& matrix);
+// Of giving every block a vector of which each thread has `groups` elements.
+Cost exchange_cost(const Tiling& tiling, int groups);
+
+// How many teams the GPU runs at once.
+int concurrent_teams(const Tiling& tiling, const Gpu& gpu);
+
+// A layout and what it is thought to cost.
+struct Candidate {
+  Layout layout;
+  double step = 0;        // for all of a team's tiles
+  int teams_per_row = 1;  // directions times layers
+
+  int64_t team_rows() const { return int64_t{layout.tiling.rows} * layout.tiling.tiles; }
+  double cost(int64_t rows, const Gpu& gpu) const;  // of one step of the whole batch
+};
+
+const Candidate& cheapest(std::span<const Candidate> candidates, int64_t rows, const Gpu& gpu);
+
+// The few worth compiling for a batch of this size, which may be a symbol.
+std::vector<Candidate> shortlist(std::span<const Candidate> candidates, const Dim& rows, const Gpu& gpu);
+
+}  // namespace treadle::cuda::recurrent

@@ -1,0 +1,188 @@
+#pragma once
+
+#include "cuda/recurrent/team.cuh"
+
+// Shared memory that holds successive versions of a vector, which other blocks of the cluster may write. Two buffers
+// are enough, provided that nobody sends a version before having received the one before it from every warp.
+template <int kPieces>
+class Mailbox {
+ public:
+  __forceinline__ explicit Mailbox(Supply& supply) : start_(supply.take_shared(1 + 2 * kPieces)) {}
+
+  // Zeroes the pieces from `first` on, which nobody will write. Comes before finish_setup().
+  __forceinline__ void initialize(int first) const {
+    for (int i = first + threadIdx.x; i < kPieces; i += kThreads) buffer(0)[i] = buffer(1)[i] = {};
+    if constexpr (kTeam == Team::cluster) {
+      if (threadIdx.x < 2) initialize_barrier(barrier(threadIdx.x));
+    }
+  }
+
+  __forceinline__ uint4* buffer(uint32_t version) const { return start_ + 1 + version % 2 * kPieces; }
+
+  // `place` is this block's own address of where the value is to go.
+  template <class T>
+  __forceinline__ void send(uint32_t version, int block, const void* place, const T& value) const {
+    store_to_cluster(address_in_block(shared_address(place), block), address_in_block(barrier(version), block), value);
+  }
+
+  __forceinline__ void expect(uint32_t version, int bytes) const {
+    if (threadIdx.x == 0) expect_bytes(barrier(version), bytes);
+  }
+
+  __forceinline__ void wait(uint32_t version) const {
+    for (Patience patience; !phase_ended(barrier(version), version / 2 % 2);) patience.spend();
+  }
+
+ private:
+  __forceinline__ uint32_t barrier(uint32_t version) const { return shared_address(start_) + version % 2 * 8; }
+
+  uint4* start_;
+};
+
+// Where a row's element lies in a buffer.
+__forceinline__ int element_offset(int element, int row) {
+  return (element / kPieceElements * kRows + row) * kPieceElements + element % kPieceElements;
+}
+
+// Copies a vector that other blocks are publishing into shared memory. It lies in zeroed memory and has no zero word,
+// so the data is its own flag and no fence is needed.
+template <int kPieces>
+class Fetch {
+ public:
+  // Starts the first loads, which finish() can use much later.
+  __forceinline__ void start(const uint4* from, int first = 0) {
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      pieces_[i] = {1, 1, 1, 1};
+      if (is_piece(first, i)) pieces_[i] = load_published(from + index(first, i));
+    }
+  }
+
+  __forceinline__ void finish(const uint4* from, uint4* to) {
+#pragma unroll 1
+    for (int first = 0; first < kPieces; first += kInFlight * kThreads) {
+      if (first > 0) start(from, first);
+      for (Patience patience; !is_complete(); patience.spend()) start(from, first);
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        if (is_piece(first, i)) to[index(first, i)] = pieces_[i];
+      }
+    }
+    __syncthreads();
+  }
+
+ private:
+  static constexpr int kRounds = divide_up(kPieces, 8 * kThreads), kInFlight = divide_up(kPieces, kRounds* kThreads);
+
+  static __forceinline__ int index(int first, int i) { return first + i * kThreads + threadIdx.x; }
+  static __forceinline__ bool is_piece(int first, int i) {
+    return kPieces % (kInFlight * kThreads) == 0 || index(first, i) < kPieces;
+  }
+
+  __forceinline__ bool is_complete() const {
+    uint32_t least = ~0U;
+#pragma unroll
+    for (const uint4& piece : pieces_) least = min(least, min(min(piece.x, piece.y), min(piece.z, piece.w)));
+    return least != 0;
+  }
+
+  uint4 pieces_[kInFlight];
+};
+
+// Gives every block of the team a vector of which each thread has computed one element per group. `kWidth` covers
+// both the team's units and the chunks of the product that reads it.
+template <int kGroups, int kWidth>
+class Exchange {
+ public:
+  static constexpr int kSlicePieces = kTiling.block_units(kGroups) / kPieceElements * kRows;
+  static constexpr int kSentPieces = kBlocks * kSlicePieces;
+  using Buffers = Mailbox<kWidth / kPieceElements * kRows>;
+
+  // `history` has room for every version. A grid needs it; in other teams it may be null, and serves the layer above.
+  __forceinline__ Exchange(Supply& supply, uint4* history) : mailbox_(supply), history_(history) {
+    mailbox_.initialize(kSentPieces);
+  }
+
+  __forceinline__ void send(const Seat& seat, uint32_t version, const float* values) const {
+    if constexpr (kTeam == Team::block || kStaged) {
+      auto* elements = reinterpret_cast<Element*>(mailbox_.buffer(version));
+#pragma unroll
+      for (int group = 0; group < kGroups; ++group) {
+        if (seat.copy == 0) elements[element_offset(seat.unit<kGroups>(group), seat.row)] = to_element(values[group]);
+      }
+      if constexpr (kStaged) send_slice(version);
+    } else if constexpr (kTeam == Team::cluster) {
+      for_words(seat, values, [&](int offset, uint32_t word, int copy) {
+        const auto* place = reinterpret_cast<uint32_t*>(mailbox_.buffer(version)) + offset;
+#pragma unroll
+        for (int first = 0; first < kBlocks; first += kWordCopies) {
+          if (kBlocks % kWordCopies == 0 || first + copy < kBlocks) mailbox_.send(version, first + copy, place, word);
+        }
+      });
+      mailbox_.expect(version, kSentPieces * kPieceBytes);
+    }
+    if (kTeam == Team::grid || history_ != nullptr) {
+      for_words(seat, values, [&](int offset, uint32_t word, int copy) {
+        constexpr uint32_t kMinusZero = 1U << 31;
+        if (copy == 0) publish(reinterpret_cast<uint32_t*>(record(version)) + offset, word == 0 ? kMinusZero : word);
+      });
+    }
+  }
+
+  __forceinline__ const uint4* receive(uint32_t version) const {
+    if constexpr (kTeam == Team::block) {
+      __syncthreads();
+    } else if constexpr (kTeam == Team::cluster) {
+      mailbox_.wait(version);
+    } else {
+      Fetch<kSentPieces> fetch;
+      fetch.start(record(version));
+      fetch.finish(record(version), mailbox_.buffer(version));
+    }
+    return mailbox_.buffer(version);
+  }
+
+ private:
+  static constexpr bool kStaged = kTeam == Team::cluster && kTiling.staged;
+  static constexpr int kWordElements = 4 / sizeof(Element), kWordCopies = kCopies * kWordElements;
+
+  __forceinline__ uint4* record(uint32_t version) const { return history_ + uint64_t{version} * kSentPieces; }
+
+  // Gives `action` each word of this thread's elements, where it lies, and which of the lanes that have it this is.
+  template <class Action>
+  static __forceinline__ void for_words(const Seat& seat, const float* values, Action action) {
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+      const int offset = element_offset(seat.unit<kGroups>(group), seat.row) / kWordElements;
+      if constexpr (kIsNarrow<Element>) {
+        const float low = __shfl_sync(~0U, values[group], lane_index() & ~4);
+        const float high = __shfl_sync(~0U, values[group], lane_index() | 4);
+        action(offset, pack_pair<Element>(low, high), 2 * seat.copy + seat.lane_unit % 2);
+      } else {
+        action(offset, __float_as_uint(widen(to_element(values[group]))), seat.copy);
+      }
+    }
+  }
+
+  __forceinline__ void send_slice(uint32_t version) const {
+    constexpr int kMessages = (kBlocks - 1) * kSlicePieces;
+    const uint4* slice = mailbox_.buffer(version) + block_index() * kSlicePieces;
+    __syncthreads();
+    uint4 pieces[divide_up(kMessages, kThreads)];
+#pragma unroll
+    for (int first = 0; first < kMessages; first += kThreads) {
+      pieces[first / kThreads] = slice[(first + threadIdx.x) % kSlicePieces];
+    }
+#pragma unroll
+    for (int first = 0; first < kMessages; first += kThreads) {
+      const int i = first + threadIdx.x;
+      // Each block starts with its neighbour, so that they do not all queue at the same one.
+      const int block = (block_index() + 1 + i / kSlicePieces) % kBlocks;
+      if (i < kMessages) mailbox_.send(version, block, slice + i % kSlicePieces, pieces[first / kThreads]);
+    }
+    mailbox_.expect(version, kMessages * kPieceBytes);
+  }
+
+  Buffers mailbox_;
+  uint4* history_;
+};

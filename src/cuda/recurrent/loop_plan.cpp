@@ -1,0 +1,69 @@
+#include "cuda/recurrent/loop_plan.h"
+
+#include <algorithm>
+
+namespace treadle::cuda::recurrent {
+namespace {
+
+int per_thread(int64_t width, const Tiling& tiling) { return static_cast<int>(divide_up(width, tiling.threads())); }
+
+// The registers that loop.cuh takes outside its products.
+int other_registers(const PersistentLoop& op, const Tiling& tiling) {
+  int kept = 0, widest = 0;
+  for (const int64_t width : op.kept) kept += per_thread(width, tiling) * (op.matrices > 0 ? 1 : 8);
+  for (const int64_t width : op.computed) widest = std::max(widest, per_thread(width, tiling));
+  return 32 + kept + 2 * widest + static_cast<int>(2 * op.sliced + 4 * op.matrices);
+}
+
+void consider(const PersistentLoop& op, std::span<const Tensor> matrices, const Tiling& tiling, const Gpu& gpu,
+              std::vector<Candidate>& out) {
+  Layout layout{tiling};
+  const double turns = divide_up(tiling.warps, 4), barrier = 50 + 2 * tiling.warps;
+  double step = static_cast<double>(op.reducers) * (130 + (tiling.warps > 1 ? barrier + 30 : 0));
+  int64_t pieces = op.reducers * kReducerPieces;
+  for (const int64_t width : op.computed) step += 8 + 4 * turns * per_thread(width, tiling);
+  for (size_t i = 0; i < op.shuffles.size(); i += 2) {
+    if (op.shuffles[i + 1] % tiling.threads() == 0) continue;
+    pieces += 2 * divide_up(op.shuffles[i], 4);
+    step += barrier + 20;
+  }
+
+  for (const Tensor& matrix : matrices) {
+    const auto columns = static_cast<int>(divide_up(matrix.shape[0], tiling.units(1)));
+    const int slots = tiling.tensor || columns > 2 ? round_up(columns, 4) : columns;
+    // Both mailboxes must be whole pieces.
+    if (tiling.units(1) * slots % 4 != 0) return;
+    const Matrix& placed =
+        layout.matrices.emplace_back(matrix_for(tiling, 1, slots, static_cast<int>(matrix.shape[1])));
+    pieces += tiling.mailbox_pieces(placed.chunks * tiling.chunk_elements()) + 1 + tiling.units(1) * slots / 2;
+  }
+  if (pieces > gpu.shared_bytes_per_block / kPieceBytes) return;
+  if (!layout.place(other_registers(op, tiling), static_cast<int>(pieces), gpu)) return;
+
+  for (const Matrix& matrix : layout.matrices) {
+    const Cost product = product_cost(tiling, matrix);
+    step += product.busy + product.waiting + barrier;
+    const double messages = tiling.units(1) * (matrix.slots() % 4 == 0 ? matrix.slots() / 4 : matrix.slots());
+    step += tiling.team == Team::block ? barrier : 280 + messages;
+    if (tiling.rows > 1) step += 330 + tiling.rows * matrix.chunks * tiling.chunk_pieces();
+  }
+  out.push_back({std::move(layout), step});
+}
+
+}  // namespace
+
+std::vector<Candidate> loop_candidates(const PersistentLoop& op, std::span<const Tensor> matrices, Precision precision,
+                                       const Gpu& gpu) {
+  std::vector<Candidate> candidates;
+  for (Tiling tiling : block_tilings(gpu, precision)) {
+    // Each row of a tile has a block of its own.
+    for (tiling.blocks = tiling.rows; tiling.blocks <= (matrices.empty() ? 1 : largest_cluster(gpu));
+         tiling.blocks *= 2) {
+      tiling.team = tiling.blocks == 1 ? Team::block : Team::cluster;
+      consider(op, matrices, tiling, gpu, candidates);
+    }
+  }
+  return candidates;
+}
+
+}  // namespace treadle::cuda::recurrent

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "base/precision.h"
+#include "cuda/recurrent/tiling.cuh"
+
+namespace treadle::cuda::recurrent {
+
+// The row of a matrix for one gate of one unit; empty for a row of zeros.
+using MatrixRows = std::function<std::span<const float>(int unit, int gate)>;
+
+// Appends one block's part of a matrix, in the order in which product.cuh reads it.
+void pack_block(const Tiling& tiling, Precision precision, const Matrix& matrix, int block, const MatrixRows& rows,
+                std::vector<uint32_t>& words);
+
+}  // namespace treadle::cuda::recurrent
