@@ -1,0 +1,35 @@
+import argparse
+from pathlib import Path
+
+from bench import cpu, gpu, loops, startup
+from bench.harness import Setup
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench", description="Times Treadle and its peers in turns.")
+    parser.add_argument("--treadle", type=Path, default=Path("build/treadle"))
+    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="for exported models and engines")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each gets; its best median counts")
+    parser.add_argument("--seconds", type=float, default=0.5, help="of each turn")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--only", action="append", default=[], metavar="WORKLOAD")
+    suites = parser.add_subparsers(dest="suite", required=True)
+    suites.add_parser("cpu", help="against ONNX Runtime and OpenVINO")
+    suites.add_parser("gpu", help="against PyTorch, cuDNN and JAX")
+    suites.add_parser("loops", help="an LSTM written as a Loop against its LSTM form, at growing lengths")
+    suites.add_parser("startup", help="load time and memory against ONNX Runtime")
+    suites.add_parser("cases", help="a folder of ONNX test cases against ONNX Runtime").add_argument(
+        "folder", type=Path
+    )
+    options = parser.parse_args()
+
+    options.work.mkdir(parents=True, exist_ok=True)
+    setup = Setup(options.treadle, options.work, options.rounds, options.seconds, options.threads, options.only)
+    if options.suite == "cases":
+        cpu.run_cases(setup, options.folder)
+    else:
+        {"cpu": cpu.run, "gpu": gpu.run, "loops": loops.run, "startup": startup.run}[options.suite](setup)
+
+
+if __name__ == "__main__":
+    main()
