@@ -24,6 +24,11 @@ bool could_be_output(const SourceNode& node) {
   return !node.op.ends_with("Summary") && !node.op.starts_with("Assign") && !node.op.starts_with("Apply");
 }
 
+// TensorFlow 2 names them Identity, Identity_1 and so on.
+bool is_function_result(std::string_view name) {
+  return name.substr(0, name.find_last_not_of("_0123456789") + 1) == "Identity";
+}
+
 std::vector<Port> find_outputs(SourceGraph& graph) {
   std::unordered_map<const SourceNode*, SourceNodes> readers;
   SourceNodes inputs;
@@ -38,15 +43,15 @@ std::vector<Port> find_outputs(SourceGraph& graph) {
   for (size_t i = 0; i < graph.top_level_count(); ++i) {
     const SourceNode& node = graph.nodes()[i];
     if (!readers[&node].empty() || !could_be_output(node)) continue;
-    if (!inputs.empty() && !depends_on_input.contains(&node)) continue;
+    if (!inputs.empty() && !depends_on_input.contains(&node) && !is_function_result(node.name)) continue;
     for (int k = 0; k < output_count(node); ++k) {
       const std::string name = k == 0 ? node.name : fmt::format("{}:{}", node.name, k);
       outputs.push_back({name, name});
     }
   }
   require(!outputs.empty(), "found no output in the graph; name one with --output");
-  // TensorFlow 2 numbers a function's results, and then freezes its nodes in any order.
-  if (std::all_of(outputs.begin(), outputs.end(), [](const Port& port) { return port.name.starts_with("Identity"); }))
+  // Freezing a function leaves its nodes in any order.
+  if (std::all_of(outputs.begin(), outputs.end(), [](const Port& port) { return is_function_result(port.name); }))
     std::sort(outputs.begin(), outputs.end(), [](const Port& a, const Port& b) {
       return std::pair(a.name.size(), a.name) < std::pair(b.name.size(), b.name);
     });
@@ -80,7 +85,7 @@ class GraphImporter {
     Builder builder(*model_.graph);
     add_variables(builder, needed);
     check_assignments(order, needed);
-    const Values results = translate(builder, needed, outputs, given_);
+    const Values results = translate_outputs(builder, needed, outputs);
     for (size_t i = 0; i < results.size(); ++i)
       require(!results[i]->type.is_list, "the output {} is a list, not a tensor", model_.output_names[i]);
     model_.graph->set_results(results);
@@ -168,6 +173,19 @@ class GraphImporter {
               node->name);
       builder.sources = {node->name};
       given_[node] = {builder.constant(variables_->value(*node))};
+    }
+  }
+
+  Values translate_outputs(Builder& builder, const SourceNodes& needed, const Edges& outputs) const {
+    try {
+      return translate(builder, needed, outputs, given_);
+    } catch (const Error& error) {
+      for (const Value* input : model_.graph->params()) {
+        require(input->type.has_rank(),
+                "{0}\n  the file gives no rank for the input {1}; give its shape, as in --shape {1}=Nx28x28x1",
+                error.what(), input->name);
+      }
+      throw;
     }
   }
 

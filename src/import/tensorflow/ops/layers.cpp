@@ -92,23 +92,32 @@ Value* add_bias(Call& c) {
   return add(c.b, c.in(0), is_first ? along_axis(c.b, c.in(1), c.in(0), 1) : c.in(1));
 }
 
-// In training mode a batch is normalised by its own statistics, which is also how Keras writes layer norms.
+// In training mode a batch is normalised by its own statistics, which is also how Keras writes layer norms. The
+// outputs after y are the statistics to keep.
 Values fused_batch_norm(Call& c) {
   Builder& b = c.b;
   const Layout layout(c, c.node.text("data_format", "NHWC").size() == 5 ? 5 : 4);
-  const int axis = layout.channel_axis();
   Value* x = cast(b, c.in(0), c.in(1)->dtype());
-  NormStatistics statistics{c.in(1), c.in(2), c.in(3), c.in(4), c.node.real("epsilon", 1e-4)};
-  if (c.node.flag("is_training", true)) {
-    Ints others;
-    for (int other = 0; other < layout.rank(); ++other)
-      if (other != axis) others.push_back(other);
-    Value* mean = reduce(b, "ReduceMean", x, others, true);
-    x = sub(b, x, mean);
-    statistics.mean = fill_like(b, statistics.scale, 0);
-    statistics.variance = reduce(b, "ReduceMean", mul(b, x, x), others, false);
-  }
-  return {cast(b, batch_norm(b, x, axis - layout.rank(), statistics), c.in(0)->dtype())};
+  const auto normalized = [&](Value* input, Value* mean, Value* variance) {
+    const NormStatistics statistics{c.in(1), c.in(2), mean, variance, c.node.real("epsilon", 1e-4)};
+    return cast(b, batch_norm(b, input, layout.channel_axis() - layout.rank(), statistics), c.in(0)->dtype());
+  };
+  if (!c.node.flag("is_training", true)) return {normalized(x, c.in(3), c.in(4)), c.in(3), c.in(4)};
+
+  Ints others;
+  for (int axis = 0; axis < layout.rank(); ++axis)
+    if (axis != layout.channel_axis()) others.push_back(axis);
+  Value* mean = reduce(b, "ReduceMean", x, others, true);
+  Value* centered = sub(b, x, mean);
+  Value* variance = reduce(b, "ReduceMean", mul(b, centered, centered), others, false);
+  Value* count = cast(b, div(b, element_count(b, x), element_count(b, variance)), x->dtype());
+  Value* unbiased = mul(b, variance, div(b, count, clamp(b, sub(b, count, 1.0), scalar_like(b, count, 1), nullptr)));
+  const double rate = c.node.real("exponential_avg_factor", 1);
+  const auto averaged = [&](int old, Value* current) {
+    return rate == 1 ? current : add(b, mul(b, c.in(old), 1 - rate), mul(b, current, rate));
+  };
+  return {normalized(centered, fill_like(b, variance, 0), variance), averaged(3, squeeze(b, mean, others)),
+          averaged(4, unbiased)};
 }
 
 Value* global_batch_norm(Call& c) {
