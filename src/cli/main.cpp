@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include "base/text.h"
 #include "cli/commands.h"
 
 namespace treadle::cli {
@@ -17,12 +18,14 @@ void add_choice(CLI::App& app, const std::string& flag, Target& target, const st
   const auto choose = [&target, words](const std::string& word) {
     target = static_cast<Enum>(std::find(words.begin(), words.end(), word) - words.begin());
   };
-  app.add_option_function<std::string>(flag, choose, help)->check(CLI::IsMember(words))->type_name("");
+  app.add_option_function<std::string>(flag, choose, help)
+      ->check(CLI::IsMember(words))
+      ->option_text(joined(words, "|"));
 }
 
 void add_list(CLI::App& app, const std::string& flag, std::vector<std::string>& target, const std::string& form,
               const std::string& help) {
-  app.add_option(flag, target, help)->allow_extra_args(false)->type_name(form);
+  app.add_option(flag, target, help)->allow_extra_args(false)->option_text(form);
 }
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& about, const std::string& example,
@@ -79,11 +82,11 @@ void add_ocr_options(CLI::App& command, OcrArguments& ocr) {
       .add_option("--mean", reader.mean, "The model gets (pixel - mean) * scale. One number, or R,G,B. Default: 127.5")
       ->allow_extra_args(false)
       ->delimiter(',')
-      ->type_name("NUMBER");
+      ->option_text("NUMBER");
   command.add_option("--scale", reader.scale, "One number, or R,G,B. Default: 0.00784314, which is 1/127.5")
       ->allow_extra_args(false)
       ->delimiter(',')
-      ->type_name("NUMBER");
+      ->option_text("NUMBER");
   add_choice<vision::Layout>(command, "--layout", reader.layout, {"nchw", "nhwc", "nwhc"},
                              "The order of the input's axes. Default: found from its shape");
 }

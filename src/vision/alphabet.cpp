@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/log.h"
 
 namespace treadle::vision {
 namespace {
@@ -64,7 +65,7 @@ bool AlphabetFile::starts_with_title() const {
 
 bool AlphabetFile::suits(int64_t classes) const {
   const int64_t missing = classes - 1 - std::ssize(lines_);
-  return missing == 0 || missing == 1 || (missing == -1 && starts_with_title());
+  return !lines_.empty() && (missing == 0 || missing == 1 || (missing == -1 && starts_with_title()));
 }
 
 std::vector<std::string> AlphabetFile::symbols(int64_t classes) const {
@@ -79,13 +80,13 @@ std::vector<std::string> AlphabetFile::symbols(int64_t classes) const {
           "{}: expected one symbol on line 1, found '{}'; remove it if it is a title", name_, lines_[0]);
   std::vector<std::string> symbols = lines_;
   if (missing == 0) return symbols;
-  require(std::find(symbols.begin(), symbols.end(), " ") == symbols.end(),
-          "{}: expected {} symbols, found {}; the missing one cannot be a final space, since a space is listed", name_,
-          classes - 1, lines_.size());
   require(first_empty_line_ == 0,
           "{}: expected {} symbols, found {} and an empty line {}; put a space on that line if it is the space symbol, "
           "and otherwise remove it",
           name_, classes - 1, lines_.size(), first_empty_line_);
+  // PaddleOCR's English alphabet ends in a space and still gets another; a space anywhere else is suspect.
+  if (std::find(symbols.begin(), symbols.end(), " ") < symbols.end() - 1)
+    notice(fmt::format("{} is one symbol short, so a final space is added, though it already lists one", name_));
   symbols.emplace_back(" ");
   return symbols;
 }
