@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "cpu/instruction.h"
 #include "cpu/kernel.h"
 #include "cpu/lowering.h"
 #include "cpu/machine.h"
@@ -31,7 +32,7 @@ class CpuBackend final : public Backend {
   void lower(Graph& graph) override { lower_graph(graph); }
 
   std::unique_ptr<Kernel> kernel(const Node& node) override {
-    const auto found = kernel_makers().find(node.op().name);
+    const auto found = kernel_makers().find(has_instruction(node) ? lower::Elementwise::kName : node.op().name);
     return found == kernel_makers().end() ? nullptr : found->second(node, resources_);
   }
 

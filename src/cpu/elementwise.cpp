@@ -15,6 +15,28 @@ constexpr int64_t kBlock = 512;
 // A row this long is worth a block of its own.
 constexpr int64_t kLongRow = 128;
 
+// A plain elementwise node, which lowering leaves if its rank is unknown or it works on sizes, is a program too.
+Elementwise program_of(const Node& node) {
+  if (node.is(Elementwise::kName)) return Elementwise::of(node);
+  Elementwise program;
+  const auto unary = as_unary(node);
+  const auto binary = as_binary(node);
+  Step step{.kind = unary              ? Step::Kind::unary
+                    : binary           ? Step::Kind::binary
+                    : node.is("Where") ? Step::Kind::where
+                                       : Step::Kind::cast,
+            .dtype = node.output()->dtype(),
+            .unary = unary.value_or(Activation{}),
+            .binary = binary.value_or(Binary::Add)};
+  for (int i = 0; i < std::ssize(node.inputs()); ++i) {
+    program.steps.push_back({.dtype = node.input(i)->dtype(), .input = i});
+    step.operands[i] = i;
+  }
+  program.outputs = {static_cast<int>(program.steps.size())};
+  program.steps.push_back(step);
+  return program;
+}
+
 // Where a step's value lies.
 struct Home {
   enum Kind : uint8_t { kRegister, kOutput, kConstant } kind = kRegister;
@@ -24,7 +46,7 @@ struct Home {
 
 class ElementwiseKernel final : public CpuKernel {
  public:
-  ElementwiseKernel(const Node& node, Resources& resources) : CpuKernel(resources), program_(Elementwise::of(node)) {
+  ElementwiseKernel(const Node& node, Resources& resources) : CpuKernel(resources), program_(program_of(node)) {
     homes_.resize(program_.steps.size());
     for (int i = 0; i < std::ssize(program_.outputs); ++i) homes_[program_.outputs[i]] = {Home::kOutput, i};
     for (int i = 0; i < std::ssize(homes_); ++i) {
@@ -134,12 +156,7 @@ class ElementwiseKernel final : public CpuKernel {
     auto* slots = reinterpret_cast<Slot*>(registers + register_floats_);
     for (size_t i = 0; i < homes_.size(); ++i) slots[i] = {homes_[i].constant.data, nullptr};
     const int last = state.grid.rank() - 1;
-    Shape index = state.grid;
-    int64_t rest = blocks.begin;
-    for (int axis = last; axis >= 0; --axis) {
-      index[axis] = rest == 0 ? 0 : rest % state.grid[axis];
-      if (rest != 0) rest /= state.grid[axis];
-    }
+    Shape index = index_in(state.grid, blocks.begin);
     for (int64_t block = blocks.begin; block < blocks.end; ++block, advance(index, state.grid)) {
       const int64_t row = index[last - 1] * state.block_rows, column = index[last] * state.block_columns;
       const Block size{std::min(state.block_rows, state.rows - row),

@@ -182,9 +182,10 @@ Instruction::Instruction(const Routines& routines, const lower::Elementwise& pro
 }
 
 bool has_instruction(const Node& node) {
-  const DType dtype = node.input(0)->dtype();
   const std::optional<Activation> unary = as_unary(node);
-  return !unary || is_float(dtype) || (dtype == DType::boolean && unary->function == Unary::Not);
+  if (!unary) return as_binary(node) || node.is("Where") || node.is("Cast");
+  const DType dtype = node.input(0)->dtype();
+  return is_float(dtype) || (dtype == DType::boolean && unary->function == Unary::Not);
 }
 
 }  // namespace treadle::cpu

@@ -22,7 +22,7 @@ struct Instruction {
   Loop loop;
 };
 
-// Whether an elementwise node can be an instruction.
+// Whether the node is elementwise and can be an instruction.
 bool has_instruction(const Node& node);
 
 }  // namespace treadle::cpu

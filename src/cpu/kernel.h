@@ -79,6 +79,16 @@ struct AxisView {
   int64_t count() const { return outer * size * inner; }
 };
 
+// The coordinates of an element, from its row-major position.
+inline Shape index_in(const Shape& shape, int64_t position) {
+  Shape index = shape;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    index[axis] = position == 0 ? 0 : position % shape[axis];
+    if (position != 0) position /= shape[axis];
+  }
+  return index;
+}
+
 // body(row, columns) for each row of `width` that the flat range touches.
 template <class Body>
 void for_row_pieces(Range flat, int64_t width, const Body& body) {

@@ -1,16 +1,44 @@
 #include "cpu/lowering.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "cpu/conv/chain.h"
 #include "cpu/conv/layer.h"
 #include "cpu/instruction.h"
+#include "cpu/recurrent/stack.h"
 #include "lower/lower.h"
 #include "lower/rewrite.h"
+#include "ops/compose.h"
 
 namespace treadle::cpu {
 namespace {
+
+// The weights of a convolution tell the rank of its input, which a Transpose that moves nothing makes known.
+void declare_rank(Node& node) {
+  if (!(node.is("Conv") || node.is("ConvTranspose")) || node.input(0)->type.has_rank() ||
+      !node.input(1)->type.has_rank())
+    return;
+  Ints axes(node.input(1)->rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  node.set_input(0, Builder(node).op("Transpose", {node.input(0)}, {{"perm", axes}}));
+}
+
+// LRN's sums of squares are an average pool whose rows are the channels.
+void expand_lrn(Node& node) {
+  if (!node.is("LRN") || node.input(0)->dtype() != DType::f32 || !node.input(0)->type.has_rank()) return;
+  Builder b(node);
+  Value* x = node.input(0);
+  const int64_t size = node.attrs.integer("size");
+  const lower::FusedPool pool{
+      {WindowAxis{.size = size, .pad_begin = (size - 1) / 2, .pad_end = size / 2}, {}}, true, true};
+  Value* positions = reduce(b, "ReduceProd", axis_sizes(b, x, 2), {0}, false);
+  Value* squares = reshape(b, mul(b, x, x), int_vector(b, {axis_sizes(b, x, 0, 2), b.integer(1), positions}));
+  Value* mean = reshape(b, pool.add(b, squares).output(), shape_of(b, x));
+  Value* base = add(b, mul(b, mean, node.attrs.real("alpha")), node.attrs.real("bias"));
+  lower::replace_node(node, div(b, x, b.op("Pow", {base, scalar_like(b, x, node.attrs.real("beta"))})));
+}
 
 // Whether a LayerNorm's scale or bias has one element for each that is normalised together.
 bool covers_normalized_axes(const Node& norm, const Value* operand) {
@@ -52,10 +80,15 @@ void split_pool(Node& node) {
 
 void lower_graph(Graph& graph) {
   lower::widen(graph);
+  lower::rewrite_nodes(graph, declare_rank);
   lower::fuse_products(graph);
   lower::fuse_pools(graph);
- lower::rewrite_nodes(graph, split_pool);
-  lower::rewrite_nodes(graph, split_layer_norm);
+  lower::rewrite_nodes(graph, [](Node& node) {
+    for (const auto rule : {split_pool, split_layer_norm, expand_lrn}) {
+      if (!node.is_erased()) rule(node);
+    }
+  });
+  stack_layers(graph);
   lower::group_elementwise(graph, has_instruction);
   join_chains(graph);
 }

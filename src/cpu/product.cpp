@@ -83,6 +83,10 @@ void multiply_part(const Routines& routines, const Product& whole, Range rows, R
     part.rows = block.size();
     part.c = whole.c.from(block.begin, columns.begin);
     part.addend = whole.addend.from(block.begin, columns.begin);
+    if (part.rows == 1) {  // too little work to hide the wait for lines that another core holds
+      prefetch(part.a.data, part.b.depth);
+      prefetch(part.c.data, columns.size());
+    }
     routines.multiply(part);
   });
 }
@@ -107,7 +111,7 @@ Partition::Partition(const Routines& routines, int threads, ProductSize size, in
   const int64_t spare = tasks_per_thread(best);
   if (const int64_t blocks = divide_up(rows_, row_parts_ * block); blocks > 1) {
     row_parts_ *= std::min(spare, blocks);
-    row_grain_ = kTileRows;
+
   } else if (!rows_cost_extra && column_parts_ > 1) {
     column_parts_ *= std::min(spare, panels / column_parts_);
   }

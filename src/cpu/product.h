@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <span>
+#include <type_traits>
 
 #include "cpu/kernel.h"
 
@@ -29,6 +29,12 @@ Matrix pack(const Routines& routines, const MatrixSource& source, float* to);
 Matrix pack(Resources& resources, const MatrixSource& source);  // into the weight store
 // `count` elements of a bias from `first` on, padded to whole vectors. Zeros if it is absent.
 const float* pack_bias(Resources& resources, const Value* bias, int64_t first, int64_t count);
+
+// Starts to fetch floats: to read them or, if they are not const, to write them.
+template <class T>
+void prefetch(T* data, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLine) __builtin_prefetch(data + i, std::is_const_v<T> ? 0 : 1);
+}
 
 // The sizes of a product: [rows, depth] by [depth, columns].
 struct ProductSize {
@@ -65,16 +71,14 @@ class Partition {
   static Partition by_rows(int threads, int64_t rows, int64_t columns, int64_t cycles);
 
   int64_t tasks() const { return row_parts_ * column_parts_; }
-  Range rows(int64_t task) const {
-    return share(rows_, column_parts_ == 1 ? task : task % row_parts_, row_parts_, row_grain_);
-  }
+  Range rows(int64_t task) const { return share(rows_, column_parts_ == 1 ? task : task % row_parts_, row_parts_); }
   Range columns(int64_t task) const {
     return share(columns_, row_parts_ == 1 ? task : task / row_parts_, column_parts_, panel_);
   }
   std::string describe() const { return fmt::format("{}x{} tasks", row_parts_, column_parts_); }
 
  private:
-  int64_t rows_ = 0, columns_ = 0, panel_ = 1, row_grain_ = 1, row_parts_ = 1, column_parts_ = 1;
+  int64_t rows_ = 0, columns_ = 0, panel_ = 1, row_parts_ = 1, column_parts_ = 1;
 };
 
 }  // namespace treadle::cpu

@@ -26,7 +26,7 @@ bool copy_floats(const Routines& routines, const float* from, Block strides, Out
     routines.copy({from, strides.rows}, to, size.rows, size.columns);
   } else if (strides.columns == 0) {
     routines.spread({from, strides.rows}, to, size.rows, size.columns);
-  } else if (strides.rows == 1 && std::min(size.rows, size.columns) > 2) {
+  } else if (strides.rows == 1 && std::min(size.rows, size.columns) > 1 && std::max(size.rows, size.columns) > 4) {
     routines.transpose({from, strides.columns}, to, size.columns, size.rows);
   } else {
     return false;

@@ -134,6 +134,15 @@ TEST(CpuNormalize, LayerNormWithAnyScaleAndBias) {
   }
 }
 
+TEST(CpuNormalize, LocalResponse) {
+  for (const Shape& shape : {Shape{3, 9}, Shape{2, 7, 5, 6}}) {
+    EXPECT_TRUE(runs_right({random_tensor(shape, 9)}, [](Builder& b, const Values& x) {
+      return Values{b.op("LRN", x, {{"size", 4}, {"alpha", 0.5}}),
+                    b.op("LRN", x, {{"size", 5}, {"alpha", 2.0}, {"bias", 3.0}})};
+    }));
+  }
+}
+
 TEST(CpuReduce, OverAnyAxes) {
   Dice dice(7);
   for (const Shape& shape : {Shape{3, 1, 5, 2}, Shape{7, 20, 3, 67}, Shape{2, 0, 3, 4}, Shape{1, 1, 1, 70000}}) {

@@ -12,7 +12,7 @@ namespace {
 Tensor any_tensor(Dice& dice, int64_t least_size) {
   Shape shape;
   for (int64_t rank = dice.between(1, 5); rank > 0; --rank) {
-    const int64_t size = dice.chance(20) ? least_size : dice.pick<int64_t>({1, 2, 3, 5, 16, 19, 70});
+    const int64_t size = dice.chance(20) ? least_size : dice.pick<int64_t>({1, 2, 3, 4, 5, 16, 19, 70});
     shape.push_back(shape.count() * size < 30000 ? size : 1);
   }
   return dice.tensor(shape, dice.pick({DType::f32, DType::f32, DType::f32, DType::i64, DType::i16, DType::u8}), 100);

@@ -104,6 +104,39 @@ TEST(CpuConv, DeepWindowsAndLongRows) {
   EXPECT_TRUE(check({70, 3, 3, 2}, {6, 3, 3, 3}, {{"strides", Ints{2, 1}}, {"pads", Ints{1, 1, 1, 1}}}));
 }
 
+TEST(CpuConv, AnyRankWithWeightsThatArriveWithTheCall) {
+  Dice dice(13);
+  for (int i = 0; i < 18; ++i) {
+    const bool is_transposed = i % 2 == 1;
+    const int64_t groups = dice.between(1, 2), channels = dice.between(1, 5), filters = dice.between(1, 9);
+    Shape input{2, groups * channels},
+        weights = is_transposed ? Shape{groups * channels, filters} : Shape{groups * filters, channels};
+    Ints strides, dilations, pads;
+    for (int axis = 0; axis <= i % 3; ++axis) {
+      input.push_back(dice.between(5, 8));
+      weights.push_back(dice.between(1, 3));
+      for (Ints* values : {&strides, &dilations}) values->push_back(dice.between(1, 2));
+      pads.insert(pads.end(), {dice.between(0, 2), dice.between(0, 2)});
+    }
+    const Attrs attrs{{"groups", groups}, {"strides", strides}, {"dilations", dilations}, {"pads", pads}};
+    EXPECT_TRUE(runs_right(
+        {dice.tensor(input), dice.tensor(weights), dice.tensor({groups * filters})}, [&](Builder& b, const Values& x) {
+          return Values{
+              b.op(is_transposed ? "ConvTranspose" : "Conv", {x[0], x[1], dice.chance(3) ? nullptr : x[2]}, attrs)};
+        }));
+  }
+}
+
+TEST(CpuConv, AnInputOfUnknownRankIsFusedToo) {
+  Dice dice(14);
+  const Model model = make_model({Type(DType::f32)}, [&](Builder& b, const Values& x) {
+    return Values{conv(b, dice, b.op("Relu", x), {5, 4, 2, 2})};
+  });
+  const InputSets sets = random_images(dice, 4);
+  EXPECT_TRUE(runs_right(model, sets));
+  EXPECT_THAT(kernels_of(model, sets[0], 1), HasSubstr("Conv 2x2"));
+}
+
 TEST(CpuConv, DepthwiseAnyWindow) {
   Dice dice(6);
   for (const int64_t channels : {2, 7, 16, 24, 33, 50, 64, 100, 144}) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "cpu/check.h"
+#include "ops/compose.h"
 
 namespace treadle::test {
 namespace {
@@ -52,14 +53,16 @@ struct Layer {
     return tensors;
   }
 
+  Values add(Builder& b, Dice& dice, const Values& fed) const {
+    Values operands(kRecurrentInputCount);
+    auto next = fed.begin();
+    for (const RecurrentInput which : inputs(false)) operands[which] = *next++;
+    for (const RecurrentInput which : inputs(true)) operands[which] = b.constant(input(dice, which, 0, 0));
+    return b.node(cell.op_name(), operands, cell.attrs()).outputs();
+  }
+
   Model model(Dice& dice) const {
-    return free_model(feed(dice, 1, 1), [&](Builder& b, const Values& fed) {
-      Values operands(kRecurrentInputCount);
-      auto next = fed.begin();
-      for (const RecurrentInput which : inputs(false)) operands[which] = *next++;
-      for (const RecurrentInput which : inputs(true)) operands[which] = b.constant(input(dice, which, 0, 0));
-      return b.node(cell.op_name(), operands, cell.attrs()).outputs();
-    });
+    return free_model(feed(dice, 1, 1), [&](Builder& b, const Values& fed) { return add(b, dice, fed); });
   }
 };
 
@@ -108,6 +111,58 @@ TEST(CpuRecurrent, CellsOfSeveralSlices) {
     EXPECT_TRUE(
         runs_right(layer.model(dice), {layer.feed(dice, 11, 1), layer.feed(dice, 4, 3), layer.feed(dice, 2, 14)}));
   }
+}
+
+// Layers like `layer`, which has as many features as its state has elements. `between` makes each next one's x.
+Model stack_of(int count, const Layer& layer, Dice& dice, const std::function<Value*(Builder&, Value*)>& between) {
+  return free_model(layer.feed(dice, 1, 1), [&](Builder& b, Values fed) {
+    Values results;
+    for (int i = 0; i < count; ++i) {
+      const Values outputs = layer.add(b, dice, fed);
+      results.insert(results.end(), outputs.begin(), outputs.end());
+      fed[0] = between(b, squeeze(b, outputs[0], {2}));
+    }
+    return results;
+  });
+}
+
+Value* as_it_is(Builder&, Value* y) { return y; }
+
+TEST(CpuRecurrent, StacksRunAsAPipeline) {
+  Dice dice(4);
+  for (int i = 0; i < 12; ++i) {
+    Layer layer = random_layer(dice, dice.pick<int64_t>({20, 37}));
+    layer.cell.direction = i % 2 == 0 ? Cell::Direction::forward : Cell::Direction::backward;
+    layer.features = layer.state = std::min(layer.state, layer.units);
+    const Model model = stack_of(2 + i % 3, layer, dice, as_it_is);
+    const InputSets sets{layer.feed(dice, 150, 2), layer.feed(dice, 2, 1), layer.feed(dice, 3, 13)};
+    EXPECT_TRUE(runs_right(model, sets));
+    EXPECT_THAT(kernels_of(model, sets[0], 3), HasSubstr("a pipeline of"));
+  }
+}
+
+TEST(CpuRecurrent, LayersWithWorkBetweenThemAreNotStacked) {
+  Dice dice(5);
+  const Layer layer{{}, 16, 16, 16};
+  const auto reversed = [](Builder& b, Value* y) { return reverse(b, y, 0); };
+  const auto regrouped = [](Builder& b, Value* y) { return reshape(b, y, Ints{-1, 1, 16}); };
+  for (const Model& model : {stack_of(2, layer, dice, reversed), stack_of(2, layer, dice, regrouped)}) {
+    const std::vector<Tensor> inputs = layer.feed(dice, 100, 2);
+    EXPECT_TRUE(runs_right(model, {inputs}));
+    EXPECT_THAT(kernels_of(model, inputs, 2), testing::Not(HasSubstr("x2")));
+  }
+}
+
+TEST(CpuRecurrent, ALayerThatStartsFromTheStateBelowIsNotStacked) {
+  Dice dice(6);
+  const Layer layer{{}, 16, 16, 16, {kRecurrentH0}};
+  const std::vector<Tensor> inputs = layer.feed(dice, 100, 1);
+  const Model model = free_model(inputs, [&](Builder& b, const Values& fed) {
+    const Values below = layer.add(b, dice, fed);
+    return layer.add(b, dice, {squeeze(b, below[0], {2}), below[1]});
+  });
+  EXPECT_TRUE(runs_right(model, {inputs}));
+  EXPECT_THAT(kernels_of(model, inputs, 2), testing::Not(HasSubstr("x2")));
 }
 
 TEST(CpuRecurrent, TheSplitFollowsTheSizes) {

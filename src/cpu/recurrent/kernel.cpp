@@ -1,8 +1,8 @@
-// LSTM, GRU and RNN: how a layer's directions, rows and units are shared among threads.
-#include <bit>
+// LSTM, GRU, RNN and stacks of them.
 #include <optional>
 
-#include "cpu/machine.h"
+#include "cpu/recurrent/plan.h"
+#include "cpu/recurrent/stack.h"
 #include "cpu/recurrent/walk.h"
 
 namespace treadle::cpu {
@@ -11,153 +11,167 @@ namespace {
 constexpr RecurrentInput kWeightInputs[] = {kRecurrentW,        kRecurrentR,          kRecurrentBias,
                                             kRecurrentPeephole, kRecurrentProjection, kRecurrentResetBias};
 
-// Threads take either whole sequences (a direction of a group of rows), or slices of every step in lockstep.
-struct Plan {
-  int threads = 1;
-  int64_t groups = 1;  // of rows
-  int parts = 1;       // of a step; more than one means lockstep
-  int together = 1;    // directions in one lockstep
-  int64_t block = 1;   // steps whose inputs are multiplied at once
-};
-
-Plan plan_for(const ThreadPool& pool, int64_t lanes, const CellShape& shape, int directions, int64_t steps,
-              int64_t rows) {
-  // Each part of a step must repay the journey of h between cores.
-  constexpr int64_t kLeastPartCycles = 500, kUpdateCycles = 50;
-  const int64_t weights = shape.recurrent_floats() + shape.input_floats();
-  const int64_t step_cycles =
-      (std::max<int64_t>(rows, 3) * shape.recurrent_floats() + rows * shape.input_floats()) / (2 * lanes) +
-      rows * shape.padded_units / lanes * kUpdateCycles;
-  const int64_t room = cache_floats() * 3 / 4;
-  Plan plan{.threads = pool.threads_for(directions * steps * step_cycles / 2)};
-  // Each group reads all the weights, which takes many rows to repay unless they stay in the cache.
-  plan.groups = std::clamp<int64_t>(rows / (weights <= room ? 4 : 16), 1, divide_up(plan.threads, directions));
-
-  const auto parts = static_cast<int>(std::min<int64_t>(
-      {shape.slices(), plan.threads, ThreadPool::kMaxLockstepParts, step_cycles / shape.phases / kLeastPartCycles}));
-  const int together = parts * directions <= std::min(plan.threads, ThreadPool::kMaxLockstepParts) ? directions : 1;
-  const int64_t sequences = std::min<int64_t>(directions * plan.groups, plan.threads);
-  const bool waits_for_weights = shape.recurrent_floats() > room && rows < kTileRows;
-  if (parts > 1 && parts * together + (waits_for_weights ? 1 : 0) > sequences) {
-    plan.groups = 1;
-    plan.parts = parts;
-    plan.together = together;
-  }
-  if (plan.groups == 1 && rows < 2 * kTileRows) {
-    plan.block =
-        static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min<int64_t>(steps, 64 / std::max<int64_t>(rows, 1))));
-  }
-  return plan;
-}
-
 class RecurrentKernel final : public CpuKernel {
  public:
   RecurrentKernel(const Node& node, Resources& resources)
-      : CpuKernel(resources), rule_(Cell::of(node)), directions_(rule_.cell.directions()) {
-    CellInputs inputs{};
-    for (const RecurrentInput input : kWeightInputs) {
-      if (node.input(input) == nullptr) continue;
-      if (node.input(input)->constant() == nullptr) return;
-      inputs[input] = node.input(input)->constant()->as<float>();
-    }
-    const CellShape shape(rule_.cell, routines_, node.input(kRecurrentW)->constant()->shape,
-                          node.input(kRecurrentR)->constant()->shape, node.input(kRecurrentProjection) != nullptr);
-    packed_ = pack(shape, inputs, resources.weights.allocate(directions_ * shape.packed_floats()));
+      : CpuKernel(resources),
+        rule_(Cell::of(node)),
+        directions_(rule_.cell.directions()),
+        layers_(static_cast<int>(divide_up(std::ssize(node.inputs()), kRecurrentInputCount))),
+        outputs_per_layer_(node.output_count() / layers_) {
+    for (int layer = 0; layer < layers_; ++layer) packed_.push_back(pack_constants(node, layer, resources.weights));
   }
 
   Use use(int input) const override {
-    return packed_ && std::ranges::find(kWeightInputs, input) != std::end(kWeightInputs) ? Use::shape : Use::data;
+    const bool is_weight = std::ranges::count(kWeightInputs, input % kRecurrentInputCount) > 0;
+    return is_weight && packed_[input / kRecurrentInputCount] ? Use::shape : Use::data;
   }
 
   size_t bind(Call& call) const override {
     State& state = call.state<State>();
-    const Shape& x = call.in(kRecurrentX).shape;
-    state.shape = CellShape(rule_.cell, routines_, call.in(kRecurrentW).shape, call.in(kRecurrentR).shape,
-                            call.has(kRecurrentProjection));
-    state.plan = plan_for(pool_, routines_.lanes, state.shape, directions_, x[0], x[1]);
-    state.walk_floats = Walk::state_floats(state.shape, x[1], state.plan.block);
-    const int64_t shared = directions_ * (state.walk_floats + (packed_ ? 0 : state.shape.packed_floats()));
-    return state.scratch.plan(shared, Walk::worker_floats(state.shape, x[1]),
-                              state.plan.threads > 1 ? pool_.threads() : 1);
+    state.steps = call.in(kRecurrentX).shape[0];
+    state.rows = call.in(kRecurrentX).shape[1];
+    for (int layer = 0, first = 0; layer < layers_; ++layer, first += kRecurrentInputCount) {
+      state.shapes[layer] = CellShape(rule_.cell, routines_, call.in(first + kRecurrentW).shape,
+                                      call.in(first + kRecurrentR).shape, call.has(first + kRecurrentProjection));
+    }
+    const CellPlanner planner(pool_, routines_, directions_, state.steps, state.rows);
+    state.pipeline = planner.pipeline(std::span(state.shapes).first(layers_));
+    int64_t shared = 0, own = 0;
+    for (int layer = 0; layer < layers_; ++layer) {
+      const CellShape& shape = state.shapes[layer];
+      state.plans[layer] = state.pipeline.stages > 1 ? CellPlan{.block = state.pipeline.block} : planner.plan(shape);
+      shared += directions_ * (Walk::state_floats(shape, state.rows, state.plans[layer].block) +
+                               (packed_[layer] ? 0 : round_up(shape.packed_floats(), kLine)));
+      own = std::max(own, Walk::worker_floats(shape, state.rows));
+    }
+    return state.scratch.plan(shared, own, pool_.threads());
   }
 
   void run(Call& call) const override {
-    const State& state = call.state<State>();
-    float* shared = Scratch::shared(call);
-    std::optional<Weights> given;
-    if (!packed_) {
-      CellInputs inputs{};
-      for (const RecurrentInput input : kWeightInputs) inputs[input] = floats_of(call, input);
-      given = pack(state.shape, inputs, shared + directions_ * state.walk_floats);
+    State& state = call.state<State>();
+    float* memory = Scratch::shared(call);
+    for (int layer = 0; layer < layers_; ++layer) memory = start(call, state, layer, memory);
+    if (state.pipeline.stages > 1) {
+      run_pipeline(call, state);
+    } else {
+      for (int layer = 0; layer < layers_; ++layer) {
+        state.plans[layer].parts > 1 ? run_in_lockstep(call, state, layer) : run_sequences(call, state, layer);
+      }
     }
-    Walks walks;
-    for (int d = 0; d < directions_; ++d) {
-      walks[d].emplace(routines_, rule_, state.shape, (packed_ ? *packed_ : *given)[d], call, d, state.plan.block,
-                       shared + d * state.walk_floats);
-    }
-    state.plan.parts > 1 ? run_in_lockstep(call, state, walks) : run_sequences(call, state, walks);
-    for (int d = 0; d < directions_; ++d) walks[d]->finish(call);
+    for (int i = 0; i < layers_ * directions_; ++i) state.walks[i]->finish();
   }
 
   std::string describe(Call& call) const override {
-    const Plan& plan = call.state<State>().plan;
-    const std::string split = plan.parts > 1     ? fmt::format("units in {} parts", plan.parts)
-                              : plan.threads > 1 ? fmt::format("{} sequences", directions_ * plan.groups)
-                                                 : "one thread";
-    return fmt::format("{} to {}, {}", rule_.cell.op_name(), call.out().shape, split);
+    const State& state = call.state<State>();
+    const CellPlan& plan = state.plans[0];
+    const std::string split = state.pipeline.stages > 1 ? fmt::format("a pipeline of {} stages", state.pipeline.stages)
+                              : plan.parts > 1          ? fmt::format("units in {} parts", plan.parts)
+                              : plan.threads > 1        ? fmt::format("{} sequences", directions_ * plan.groups)
+                                                        : "one thread";
+    return fmt::format("{} x{} to {}, {}", rule_.cell.op_name(), layers_, call.out().shape, split);
   }
 
  private:
   using Weights = std::array<CellWeights, 2>;
-  using Walks = std::array<std::optional<Walk>, 2>;
+  template <class T>
+  using PerLayer = std::array<T, kMaxStackLayers>;
+
   struct State {
-    CellShape shape;
-    Plan plan;
-    int64_t walk_floats;
+    int64_t steps, rows;
+    PerLayer<CellShape> shapes;
+    PerLayer<CellPlan> plans;
+    Pipeline pipeline;
     Scratch scratch;
+    // Those of a stack's layers, or of one layer's directions.
+    PerLayer<std::optional<Walk>> walks;
   };
 
   Weights pack(const CellShape& shape, const CellInputs& inputs, float* to) const {
     Weights weights;
-    for (int d = 0; d < directions_; ++d) weights[d] = shape.pack(routines_, inputs, d, to + d * shape.packed_floats());
+    for (int d = 0; d < directions_; ++d) {
+      weights[d] = shape.pack(routines_, inputs, d, to + d * round_up(shape.packed_floats(), kLine));
+    }
     return weights;
   }
 
-  void run_sequences(const Call& call, const State& state, const Walks& walks) const {
-    const int64_t steps = call.in(kRecurrentX).shape[0], rows = call.in(kRecurrentX).shape[1],
-                  groups = state.plan.groups;
+  // Nothing if some weights arrive with each call.
+  std::optional<Weights> pack_constants(const Node& node, int layer, WeightStore& store) const {
+    const auto input = [&](RecurrentInput which) { return node.input(layer * kRecurrentInputCount + which); };
+    CellInputs inputs{};
+    for (const RecurrentInput which : kWeightInputs) {
+      if (input(which) == nullptr) continue;
+      if (input(which)->constant() == nullptr) return std::nullopt;
+      inputs[which] = input(which)->constant()->as<float>();
+    }
+    const CellShape shape(rule_.cell, routines_, input(kRecurrentW)->constant()->shape,
+                          input(kRecurrentR)->constant()->shape, input(kRecurrentProjection) != nullptr);
+    return pack(shape, inputs, store.allocate(directions_ * round_up(shape.packed_floats(), kLine)));
+  }
+
+  // Sets a layer's walks at their beginning, in `memory`, and returns what is left of that.
+  float* start(const Call& call, State& state, int layer, float* memory) const {
+    const CellShape& shape = state.shapes[layer];
+    const int first_input = layer * kRecurrentInputCount, first_output = layer * outputs_per_layer_;
+    CellPorts ports{.steps = state.steps, .rows = state.rows};
+    for (int i = 0; i < kRecurrentInputCount; ++i)
+      ports.inputs[i] = call.has(first_input + i) ? call.in(first_input + i).data : nullptr;
+    for (int i = 0; i < outputs_per_layer_; ++i) ports.outputs[i] = call.out(first_output + i).as<float>();
+    if (layer > 0) ports.inputs[kRecurrentX] = call.out(first_output - outputs_per_layer_).data;
+    const Weights weights = packed_[layer] ? *packed_[layer] : pack(shape, ports.inputs, memory);
+    if (!packed_[layer]) memory += directions_ * round_up(shape.packed_floats(), kLine);
+    const int64_t block = state.plans[layer].block;
+    for (int d = 0; d < directions_; ++d, memory += Walk::state_floats(shape, state.rows, block)) {
+      state.walks[layer + d].emplace(routines_, rule_, shape, weights[d], ports, d, block, memory);
+    }
+    return memory;
+  }
+
+  void run_sequences(const Call& call, const State& state, int layer) const {
+    const int64_t groups = state.plans[layer].groups;
     const auto run_sequence = [&](int64_t sequence, int worker) {
-      const Walk& walk = *walks[sequence / groups];
-      const Range own = share(rows, sequence % groups, groups);
-      float* scratch = state.scratch.of(call, worker);
-      for (int64_t step = 0; step < steps; ++step) {
-        for (int phase = 0; phase < state.shape.phases; ++phase) walk.advance(step, phase, own, 0, 1, scratch);
-      }
+      state.walks[layer + sequence / groups]->advance_alone(
+          {0, state.steps}, share(state.rows, sequence % groups, groups), state.scratch.of(call, worker));
     };
-    if (state.plan.threads > 1) return pool_.run(directions_ * groups, run_sequence);
+    if (state.plans[layer].threads > 1) return pool_.run(directions_ * groups, run_sequence);
     for (int d = 0; d < directions_; ++d) run_sequence(d, 0);
   }
 
-  void run_in_lockstep(const Call& call, const State& state, const Walks& walks) const {
-    const int64_t steps = call.in(kRecurrentX).shape[0], rows = call.in(kRecurrentX).shape[1];
-    const int parts = state.plan.parts, shift = state.shape.phases - 1;
-    for (int first = 0; first < directions_; first += state.plan.together) {
-      pool_.run_lockstep(steps << shift, parts * state.plan.together, [&](int64_t turn, int part, int worker) {
-        walks[first + part / parts]->advance(turn >> shift, static_cast<int>(turn & shift), {0, rows}, part % parts,
-                                             parts, state.scratch.of(call, worker));
-      });
+  void run_in_lockstep(const Call& call, const State& state, int layer) const {
+    const CellPlan& plan = state.plans[layer];
+    const int parts = plan.parts, shift = state.shapes[layer].phases - 1;
+    for (int first = layer; first < layer + directions_; first += plan.together) {
+      pool_.run_lockstep(
+          state.steps << shift, parts * plan.together, [=, &call, &state](int64_t turn, int part, int worker) {
+            state.walks[first + part / parts]->advance(turn >> shift, static_cast<int>(turn & shift), {0, state.rows},
+                                                       part % parts, parts, state.scratch.of(call, worker));
+          });
     }
   }
 
+  void run_pipeline(const Call& call, const State& state) const {
+    const int stages = state.pipeline.stages;
+    const int64_t block = state.pipeline.block;
+    pool_.run_lockstep(divide_up(state.steps, block) + stages - 1, stages, [&](int64_t round, int stage, int worker) {
+      if (round < stage) return;
+      const Range steps{(round - stage) * block, std::min(state.steps, (round - stage + 1) * block)};
+      const Range own = share(layers_, stage, stages);
+      for (int64_t layer = own.begin; layer < own.end; ++layer) {
+        state.walks[layer]->advance_alone(steps, {0, state.rows}, state.scratch.of(call, worker));
+      }
+    });
+  }
+
   CellRule rule_;
-  int directions_;
-  std::optional<Weights> packed_;  // absent if they arrive with each call
+  int directions_, layers_, outputs_per_layer_;
+  std::vector<std::optional<Weights>> packed_;  // by layer
 };
 
 const KernelRegistration kKernels{
     {"LSTM", make_float_kernel<RecurrentKernel>},
     {"GRU", make_float_kernel<RecurrentKernel>},
     {"RNN", make_float_kernel<RecurrentKernel>},
+    {kRecurrentStack, make_kernel<RecurrentKernel>},
 };
 
 }  // namespace

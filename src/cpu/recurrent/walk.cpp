@@ -41,40 +41,38 @@ int64_t Walk::worker_floats(const CellShape& shape, int64_t rows) {
 }
 
 Walk::Walk(const Routines& routines, const CellRule& rule, const CellShape& shape, const CellWeights& weights,
-           const Call& call, int direction, int64_t block, float* state)
+           const CellPorts& ports, int direction, int64_t block, float* state)
     : routines_(routines),
       rule_(rule),
       shape_(shape),
       weights_(weights),
-      direction_(direction),
       is_backward_(rule.cell.is_backward(direction)),
-      steps_(call.in(kRecurrentX).shape[0]),
-      rows_(call.in(kRecurrentX).shape[1]),
+      steps_(ports.steps),
+      rows_(ports.rows),
       block_(block),
-      x_{floats_of(call, kRecurrentX), shape.features},
-      y_{call.out().as<float>() + direction * shape.state, rule.cell.directions() * shape.state},
-      lengths_(call.has(kRecurrentLengths) ? call.in(kRecurrentLengths).as<int32_t>() : nullptr),
-      mask_(call.has(kRecurrentMask) ? call.in(kRecurrentMask).as<uint8_t>() : nullptr) {
+      x_{static_cast<const float*>(ports.inputs[kRecurrentX]), shape.features},
+      y_{ports.outputs[0] + direction * shape.state, rule.cell.directions() * shape.state},
+      final_h_(Out{ports.outputs[1], shape.state}.from(direction * rows_)),
+      final_c_(Out{ports.outputs[2], shape.units}.from(direction * rows_)),
+      lengths_(static_cast<const int32_t*>(ports.inputs[kRecurrentLengths])),
+      mask_(static_cast<const uint8_t*>(ports.inputs[kRecurrentMask])) {
   h_[0] = {state, row_floats(shape.state)};
   h_[1] = h_[0].from(rows_);
   memory_ = {h_[1][rows_], row_floats(shape.units)};
   between_ = memory_.from(rows_);
   inputs_ = {between_[rows_], block * rows_ * slice_columns(shape)};
   std::fill(state, inputs_.data, 0.F);
-  if (const float* h0 = floats_of(call, kRecurrentH0)) {
-    routines.copy(In{h0, shape.state}.from(direction * rows_), h_[0], rows_, shape.state);
-  }
-  if (const float* c0 = floats_of(call, kRecurrentC0)) {
-    routines.copy(In{c0, shape.units}.from(direction * rows_), memory_, rows_, shape.units);
-  }
+  const auto read = [&](RecurrentInput input, Out to, int64_t count) {
+    const In from{static_cast<const float*>(ports.inputs[input]), count};
+    if (from.data != nullptr) routines.copy(from.from(direction * rows_), to, rows_, count);
+  };
+  read(kRecurrentH0, h_[0], shape.state);
+  read(kRecurrentC0, memory_, shape.units);
 }
 
-void Walk::finish(const Call& call) const {
-  const auto write = [&](In from, int output, int64_t count) {
-    routines_.copy(from, Out{call.out(output).as<float>(), count}.from(direction_ * rows_), rows_, count);
-  };
-  write(h_[steps_ % 2], 1, shape_.state);
-  if (rule_.cell.kind == Cell::Kind::LSTM) write(memory_, 2, shape_.units);
+void Walk::finish() const {
+  routines_.copy(h_[steps_ % 2], final_h_, rows_, shape_.state);
+  if (final_c_.data != nullptr) routines_.copy(memory_, final_c_, rows_, shape_.units);
 }
 
 bool Walk::takes(int64_t time, int64_t row) const {
@@ -101,12 +99,31 @@ void Walk::advance(int64_t step, int phase, Range rows, int part, int parts, flo
   // Going back and forth over the weights starts each step on those that the last left in the cache.
   Place place{step,         is_backward_ ? steps_ - 1 - step : step, phase, rows, h_[step % 2], h_[1 - step % 2],
               step % 2 == 1};
+  if (parts > 1 && rows.size() <= kTileRows) fetch_shared(place, slices);
   for (int64_t i = 0; i < slices.size(); ++i) {
     const int64_t slice = place.backwards ? slices.end - 1 - i : slices.begin + i;
     for_blocks(rows, kChunkRows, [&](Range chunk) {
       place.rows = chunk;
       projects ? project_slice(place, slice) : advance_slice(place, slice, scratch);
     });
+  }
+}
+
+void Walk::advance_alone(Range steps, Range rows, float* scratch) const {
+  for (int64_t step = steps.begin; step < steps.end; ++step) {
+    for (int phase = 0; phase < shape_.phases; ++phase) advance(step, phase, rows, 0, 1, scratch);
+  }
+}
+
+// Asks at once for the lines that other cores hold, which would otherwise be waited for one after another.
+void Walk::fetch_shared(const Place& place, Range slices) const {
+  const bool is_first = place.phase == 0, is_last = place.phase + 1 == shape_.phases;
+  const int64_t begin = slices.begin * kSliceUnits;
+  const int64_t count = std::min(slices.end * kSliceUnits, is_last ? shape_.state : shape_.units) - begin;
+  for (int64_t row = place.rows.begin; row < place.rows.end; ++row) {
+    prefetch(In(is_first ? place.h : between_)[row], is_first ? shape_.state : shape_.units);
+    prefetch((is_last ? place.next_h : between_)[row] + begin, count);
+    if (is_last) prefetch(y_at(place.time)[row] + begin, count);
   }
 }
 

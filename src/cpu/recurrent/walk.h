@@ -13,6 +13,13 @@ struct CellRule {
   Epilogue projection_bounds;
 };
 
+// One layer's operands in one call.
+struct CellPorts {
+  int64_t steps, rows;
+  CellInputs inputs;
+  std::array<float*, 3> outputs;
+};
+
 // One direction's way through the steps of one call. Threads may work at once on different rows, or on different
 // slices of the same phase of a step.
 class Walk {
@@ -26,16 +33,18 @@ class Walk {
   // The inputs of `block` steps, a power of two, are multiplied at once. If that is more than one, the rows must fit
   // one chunk and stay together.
   Walk(const Routines& routines, const CellRule& rule, const CellShape& shape, const CellWeights& weights,
-       const Call& call, int direction, int64_t block, float* state);
+       const CellPorts& ports, int direction, int64_t block, float* state);
 
   // The share `part` of `parts` of one phase of a step. Steps are counted in the order of the walk.
   void advance(int64_t step, int phase, Range rows, int part, int parts, float* scratch) const;
+  void advance_alone(Range steps, Range rows, float* scratch) const;
   // Writes the final states.
-  void finish(const Call& call) const;
+  void finish() const;
 
  private:
   struct Place;
 
+  void fetch_shared(const Place& place, Range slices) const;
   void advance_slice(const Place& place, int64_t slice, float* scratch) const;
   void project_slice(const Place& place, int64_t slice) const;
   In multiply_inputs(const Place& place, int64_t slice, Out local) const;
@@ -49,12 +58,11 @@ class Walk {
   const Routines& routines_;
   const CellRule& rule_;
   const CellShape& shape_;
-  const CellWeights& weights_;
-  int direction_;
+  CellWeights weights_;
   bool is_backward_;
   int64_t steps_, rows_, block_;
   In x_;
-  Out y_;
+  Out y_, final_h_, final_c_;
   const int32_t* lengths_;
   const uint8_t* mask_;
   // h alternates between two buffers, since one slice writes it while others still read it.

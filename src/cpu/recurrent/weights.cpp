@@ -35,7 +35,7 @@ CellShape::CellShape(const Cell& cell, const Routines& routines, const Shape& w,
 CellWeights CellShape::pack(const Routines& routines, const CellInputs& inputs, int direction, float* to) const {
   const int64_t rows = gates * units, columns = gates * padded_units;
   const auto own = [&](RecurrentInput input, int64_t count) {
-    return inputs[input] ? inputs[input] + direction * count : nullptr;
+    return inputs[input] ? static_cast<const float*>(inputs[input]) + direction * count : nullptr;
   };
   const auto matrix = [&](const MatrixSource& source) {
     const Matrix packed = cpu::pack(routines, source, to);

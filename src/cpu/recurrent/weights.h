@@ -11,7 +11,8 @@ namespace treadle::cpu {
 // so one thread can multiply them and finish those units while the sums are in its nearest cache.
 inline constexpr int64_t kSliceUnits = kMaxPanel;
 
-using CellInputs = std::array<const float*, kRecurrentInputCount>;
+// The data of a layer's inputs; null where they are absent.
+using CellInputs = std::array<const void*, kRecurrentInputCount>;
 
 // One direction's packed weights. What the cell does not have is null.
 struct CellWeights {

@@ -39,9 +39,41 @@ HWY_INLINE void transpose_square(V (&square)[kCount]) {
   }
 }
 
+// A few planes to pixels, as of a picture's colours. Returns the columns done, which are the whole vectors.
+int64_t interleave(In x, float* y, int64_t rows, int64_t columns) {
+  int64_t i = 0;
+  for (; i + kLanes <= columns; i += kLanes, y += rows * kLanes) {
+    const Vec a = load(x[0] + i), b = load(x[1] + i);
+    if (rows == 2) hn::StoreInterleaved2(a, b, kFloats, y);
+    if (rows == 3) hn::StoreInterleaved3(a, b, load(x[2] + i), kFloats, y);
+    if (rows == 4) hn::StoreInterleaved4(a, b, load(x[2] + i), load(x[3] + i), kFloats, y);
+  }
+  return i;
+}
+
+// The reverse. Returns the rows done.
+int64_t separate(const float* x, Out y, int64_t rows, int64_t columns) {
+  int64_t i = 0;
+  for (; i + kLanes <= rows; i += kLanes, x += columns * kLanes) {
+    Vec planes[4];
+    if (columns == 2) {
+      hn::LoadInterleaved2(kFloats, x, planes[0], planes[1]);
+    } else if (columns == 3) {
+      hn::LoadInterleaved3(kFloats, x, planes[0], planes[1], planes[2]);
+    } else {
+      hn::LoadInterleaved4(kFloats, x, planes[0], planes[1], planes[2], planes[3]);
+    }
+    for (int64_t plane = 0; plane < columns; ++plane) store(planes[plane], y[plane] + i);
+  }
+  return i;
+}
+
 void transpose(In x, Out y, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; row += kLanes) {
-    for (int64_t column = 0; column < columns; column += kLanes) {
+  const auto is_few = [](int64_t count, int64_t stride) { return count >= 2 && count <= 4 && count == stride; };
+  const int64_t first_column = is_few(rows, y.stride) ? interleave(x, y.data, rows, columns) : 0;
+  const int64_t first_row = is_few(columns, x.stride) ? separate(x.data, y, rows, columns) : 0;
+  for (int64_t row = first_row; row < rows; row += kLanes) {
+    for (int64_t column = first_column; column < columns; column += kLanes) {
       const Part across(columns - column), down(rows - row);
       Vec square[kLanes];
       TREADLE_UNROLL

@@ -84,7 +84,7 @@ HWY_INLINE void write_row(const WinogradTile& tile, int row, int64_t channel, Pa
 }
 
 template <int kSize>
-void transform_products(const WinogradTile tile) {
+void transform_products(const WinogradTile& tile) {
   constexpr int kSpan = kSize + 2;
   for (int64_t channel = 0; channel < tile.channels; channel += kLanes) {
     const Part part(tile.channels - channel);
