@@ -9,13 +9,23 @@ namespace {
 
 Value* product_of(Builder& b, Value* sizes) { return reduce(b, "ReduceProd", sizes, {0}, true); }
 
-// The sizes of the axes that follow `axis`.
-Value* sizes_after(Builder& b, Value* x, int64_t axis) { return axis_sizes(b, x, axis == -1 ? kOpenEnd : axis + 1); }
+int64_t axis_after(int64_t axis) { return axis == -1 ? kOpenEnd : axis + 1; }
+Value* sizes_after(Builder& b, Value* x, int64_t axis) { return axis_sizes(b, x, axis_after(axis)); }
 
 Ints identity_order(int rank) {
   Ints order(rank);
   std::iota(order.begin(), order.end(), 0);
   return order;
+}
+
+// Exchanges the axes [first, middle) with [middle, last), whatever the rank.
+Value* rotate_axes(Builder& b, Value* x, int64_t first, int64_t middle, int64_t last) {
+  const Values runs{axis_sizes(b, x, 0, first), axis_sizes(b, x, first, middle), axis_sizes(b, x, middle, last),
+                    axis_sizes(b, x, last)};
+  Values counts;
+  for (Value* sizes : runs) counts.push_back(product_of(b, sizes));
+  Value* rotated = transpose(b, reshape(b, x, int_vector(b, counts)), {0, 2, 1, 3});
+  return reshape(b, rotated, int_vector(b, {runs[0], runs[2], runs[1], runs[3]}));
 }
 
 // The size of one piece: as given, or for -1 what the others leave.
@@ -103,6 +113,8 @@ Value* transpose(Builder& b, Value* x, const Ints& perm) {
 
 Value* move_axis(Builder& b, Value* x, int64_t from, int64_t to) {
   if (from == to) return x;
+  if (!x->type.has_rank() && (from == 0 || to == -1)) return rotate_axes(b, x, from, axis_after(from), axis_after(to));
+  if (!x->type.has_rank() && (to == 0 || from == -1)) return rotate_axes(b, x, to, from, axis_after(from));
   Ints order = identity_order(x->rank());
   const int source = normalize_axis(from, x->rank()), target = normalize_axis(to, x->rank());
   order.erase(order.begin() + source);

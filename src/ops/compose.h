@@ -45,9 +45,9 @@ Value* split_axis(Builder& b, Value* x, int64_t axis, const Values& sizes);
 // Replaces `axis` and the one after it by their product.
 Value* merge_axes(Builder& b, Value* x, int64_t axis);
 Value* transpose(Builder& b, Value* x, const Ints& perm);
-// These two need the rank.
+// Needs the rank, unless the axis comes from or goes to either end.
 Value* move_axis(Builder& b, Value* x, int64_t from, int64_t to);
-Value* swap_axes(Builder& b, Value* x, int64_t first, int64_t second);
+Value* swap_axes(Builder& b, Value* x, int64_t first, int64_t second);  // needs the rank
 
 // Along one axis, clamped as by the Slice op. A Value is an integer with one element.
 Value* slice(Builder& b, Value* x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
@@ -70,7 +70,7 @@ Value* iota(Builder& b, Value* count);  // 0, 1, ..., count - 1, in the dtype of
 Value* reduce(Builder& b, std::string_view op, Value* x, const Ints& axes, bool keep_dims);
 
 // A new `axis` of `depth` elements, holding the scalar `on` at each index and `off` elsewhere. An index outside
-// [0, depth) selects nothing. A non-negative axis needs the rank.
+// [0, depth) selects nothing.
 Value* one_hot(Builder& b, Value* indices, Value* depth, Value* on, Value* off, int64_t axis);
 
 // How channels divide: into (row in block, column in block, channel), as in TensorFlow and ONNX's DCR, or into
@@ -80,8 +80,8 @@ enum class BlockOrder : uint8_t { channel_last, channel_first };
 Value* depth_to_space(Builder& b, Value* x, int64_t block, BlockOrder order = BlockOrder::channel_last);
 Value* space_to_depth(Builder& b, Value* x, int64_t block, BlockOrder order = BlockOrder::channel_last);
 
-// Shapes a vector so that it broadcasts along `axis` of `x`. A non-negative axis needs the rank of `x`.
-Value* along_axis(Builder& b, Value* vector, const Value* x, int64_t axis);
+// Shapes a vector so that it broadcasts along `axis` of `x`.
+Value* along_axis(Builder& b, Value* vector, Value* x, int64_t axis);
 
 // One element per channel; scale and bias may be null.
 struct NormStatistics {
@@ -91,10 +91,10 @@ struct NormStatistics {
 // (x - mean) / sqrt(variance + epsilon) * scale + bias along `axis`, as one Mul and one Add by vectors.
 Value* batch_norm(Builder& b, Value* x, int64_t axis, const NormStatistics& statistics);
 // Normalises [N, C, ...] over each of `groups` runs of channels (an integer scalar; C for an instance norm), then
-// applies the per-channel scale and bias, which may be null. Needs the rank.
+// applies the per-channel scale and bias, which may be null.
 Value* group_norm(Builder& b, Value* x, Value* groups, Value* scale, Value* bias, double epsilon);
 
-// NumPy's einsum, as transposes, sums and matrix products. Needs the ranks.
+// NumPy's einsum, as transposes, sums and matrix products. A term with an ellipsis needs its rank.
 Value* einsum(Builder& b, std::string_view equation, const Values& operands);
 
 }  // namespace treadle

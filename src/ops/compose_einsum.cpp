@@ -41,8 +41,9 @@ std::vector<Term> parse_terms(std::string_view text, const Values& operands) {
   for (Value* operand : operands) {
     const std::string_view term = text.substr(0, text.find(','));
     text.remove_prefix(std::min(term.size() + 1, text.size()));
-    terms.push_back({operand, parse_labels(term, operand->rank() + 3 - std::ssize(term))});
-    require(std::ssize(terms.back().labels) == operand->rank(), "the term '{}' does not fit {}", term, operand->type);
+    const int64_t rank = operand->type.has_rank() || has(Labels(term), '.') ? operand->rank() : std::ssize(term);
+    terms.push_back({operand, parse_labels(term, rank + 3 - std::ssize(term))});
+    require(std::ssize(terms.back().labels) == rank, "the term '{}' does not fit {}", term, operand->type);
   }
   return terms;
 }

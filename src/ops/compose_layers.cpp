@@ -1,19 +1,9 @@
 // The layers of compose.h, which are compositions of several ops.
 
-#include <numeric>
-
 #include "ops/compose.h"
 
 namespace treadle {
 namespace {
-
-// Shapes a vector so that it broadcasts along an axis that is counted from the end.
-Value* with_trailing_axes(Builder& b, Value* vector, int64_t negative_axis) {
-  require(negative_axis >= -kMaxRank, "the axis {} is out of range", negative_axis);
-  Ints axes(-1 - negative_axis);
-  std::iota(axes.begin(), axes.end(), 1);
-  return unsqueeze(b, vector, axes);
-}
 
 Value* block_size(Builder& b, int64_t block) {
   require(block > 0 && block <= kMaxDimension, "the block size must be positive, but is {}", block);
@@ -23,9 +13,8 @@ Value* block_size(Builder& b, int64_t block) {
 }  // namespace
 
 Value* one_hot(Builder& b, Value* indices, Value* depth, Value* on, Value* off, int64_t axis) {
-  if (axis >= 0) axis = normalize_axis(axis, indices->rank() + 1) - indices->rank() - 1;
-  Value* positions = with_trailing_axes(b, iota(b, cast(b, depth, DType::i64)), axis);
-  return where(b, b.op("Equal", {unsqueeze(b, cast(b, indices, DType::i64), {axis}), positions}), on, off);
+  Value* column = unsqueeze(b, cast(b, indices, DType::i64), {axis});
+  return where(b, b.op("Equal", {column, along_axis(b, iota(b, cast(b, depth, DType::i64)), column, axis)}), on, off);
 }
 
 Value* depth_to_space(Builder& b, Value* x, int64_t block, BlockOrder order) {
@@ -43,8 +32,11 @@ Value* space_to_depth(Builder& b, Value* x, int64_t block, BlockOrder order) {
   return merge_axes(b, merge_axes(b, blocks, 1), 1);
 }
 
-Value* along_axis(Builder& b, Value* vector, const Value* x, int64_t axis) {
-  return with_trailing_axes(b, vector, axis < 0 ? axis : normalize_axis(axis, x->rank()) - x->rank());
+Value* along_axis(Builder& b, Value* vector, Value* x, int64_t axis) {
+  if (x->type.has_rank()) axis = normalize_axis(axis, x->rank()) - x->rank();
+  if (axis == -1) return vector;
+  Value* trailing = axis < 0 ? b.integer(-1 - axis) : sub(b, rank_of(b, x), b.integer(axis + 1));
+  return b.op("Unsqueeze", {vector, add(b, iota(b, trailing), 1.0)});
 }
 
 Value* batch_norm(Builder& b, Value* x, int64_t axis, const NormStatistics& statistics) {
@@ -58,7 +50,7 @@ Value* batch_norm(Builder& b, Value* x, int64_t axis, const NormStatistics& stat
 }
 
 Value* group_norm(Builder& b, Value* x, Value* groups, Value* scale, Value* bias, double epsilon) {
-  const bool is_instance_norm = x->rank() > 2 && groups->type.contents == Dims{x->type.dim(1)};
+  const bool is_instance_norm = x->type.has_rank() && x->rank() > 2 && groups->type.contents == Dims{x->type.dim(1)};
   Value* grouped = is_instance_norm ? x : split_axis(b, x, 1, {groups, b.integer(-1)});
   Value* y = b.op("LayerNorm", {grouped}, {{"axis", 2}, {"epsilon", epsilon}});
   if (!is_instance_norm) y = merge_axes(b, y, 1);

@@ -1,17 +1,11 @@
 """Builds small ONNX models, runs them through the `treadle` command, and compares with ONNX Runtime."""
 
-import json
-import os
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
 from onnx import helper, numpy_helper
 
-TREADLE = os.environ.get("TREADLE", str(Path(__file__).parents[2] / "build/treadle"))
 IR_VERSION = 10
 
 
@@ -36,7 +30,7 @@ def parse(text, opset=21, **weights):
 
 
 def single_node(op, inputs, outputs=1, opset=21, **attributes):
-    """A model of one node and its feed. The first input is fed, with free sizes; the others are weights or None."""
+    """A model of one node, and its feed: the first input, with free sizes. The others are weights or None."""
     domain, _, op_type = op.rpartition(".")
     names = ["" if value is None else f"in{i}" for i, value in enumerate(inputs)]
     results = [f"out{i}" for i in range(outputs)]
@@ -46,49 +40,34 @@ def single_node(op, inputs, outputs=1, opset=21, **attributes):
         "graph",
         [helper.make_tensor_value_info("in0", first, [f"size{axis}" for axis in range(inputs[0].ndim)])],
         [helper.make_empty_tensor_value_info(name) for name in results],
-        [numpy_helper.from_array(np.asarray(value), name) for name, value in zip(names[1:], inputs[1:]) if name],
+        [
+            numpy_helper.from_array(np.asarray(value), name)
+            for name, value in zip(names[1:], inputs[1:], strict=True)
+            if name
+        ],
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION), {"in0": inputs[0]}
 
 
-def treadle(folder, command, model, *flags):
-    """`model` is a path, or a model to save in `folder`."""
-    if isinstance(model, onnx.ModelProto):
-        (folder / "model.onnx").write_bytes(model.SerializeToString())
-        model = folder / "model.onnx"
-    return subprocess.run([TREADLE, command, model, *flags], capture_output=True, text=True, timeout=60, check=False)
+def saved(treadle, model):
+    path = treadle.folder / "model.onnx"
+    path.write_bytes(model.SerializeToString())
+    return path
 
 
-def feed_flags(folder, feed):
-    for i, value in enumerate(feed.values()):
-        np.save(folder / f"in_{i}.npy", value)
-    return [word for i, name in enumerate(feed) for word in ("--input", f"{name}={folder}/in_{i}.npy")]
+def run(treadle, model, feed, *flags, device="cpu"):
+    return treadle.run(saved(treadle, model), feed, *flags, device=device)
 
 
-def run(folder, model, feed, *flags, device="cpu"):
-    result = treadle(folder, "run", model, *feed_flags(folder, feed), *flags, "--device", device, "--save", folder)
-    assert result.returncode == 0, result.stderr
-    return [np.load(folder / f"out_{i}.npy") for i in range(len(list(folder.glob("out_*.npy"))))]
-
-
-def inspect(folder, model, *flags):
-    result = treadle(folder, "inspect", model, "--json", "--device", "reference", *flags)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
-def refusal(folder, model, *flags):
-    """The message with which the model is refused."""
-    result = treadle(folder, "build", model, "-o", folder / "engine.treadle", "--device", "reference", *flags)
-    assert result.returncode == 1, result.stderr
-    return result.stderr
+def refusal(treadle, model, *flags):
+    return treadle.error("build", saved(treadle, model), "-o", "engine.treadle", "--device", "reference", *flags)
 
 
 def assert_close(got, want, tolerance=1e-4):
     """Floats are within `tolerance` of the largest finite answer; all else is equal."""
     assert len(got) == len(want)
-    for mine, theirs in zip(got, want):
+    for mine, theirs in zip(got, want, strict=True):
         assert (mine.dtype, mine.shape) == (theirs.dtype, theirs.shape)
         if theirs.dtype.kind != "f":
             np.testing.assert_array_equal(mine, theirs)
@@ -106,7 +85,7 @@ def onnxruntime_outputs(model, feed):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
 
 
-def assert_matches_onnxruntime(folder, model, feed):
+def assert_matches_onnxruntime(treadle, model, feed):
     want = onnxruntime_outputs(model, feed)
     for device in ("reference", "cpu"):
-        assert_close(run(folder, model, feed, device=device), want)
+        assert_close(run(treadle, model, feed, device=device), want)

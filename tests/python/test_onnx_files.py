@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from onnx_runner import assert_close, feed_flags, inspect, ints, parse, random, refusal, run, treadle
+from onnx_runner import assert_close, ints, parse, random, refusal, run, saved
 
 X = random(3, 4)
 CHAIN = """g (float[N, 4] x, float[N, 4] other) => (float[N, 4] y) {
@@ -16,41 +16,43 @@ CHAIN = """g (float[N, 4] x, float[N, 4] other) => (float[N, 4] y) {
 }"""
 
 
-def test_a_cut_needs_only_its_own_ops_and_inputs(tmp_path):
-    assert_close(run(tmp_path, parse(CHAIN), {"a": X}, "--output", "b"), [np.exp(X)])
-    inputs = inspect(tmp_path, parse(CHAIN), "--output", "b")["inputs"]
+def test_a_cut_needs_only_its_own_ops_and_inputs(treadle):
+    assert_close(run(treadle, parse(CHAIN), {"a": X}, "--output", "b"), [np.exp(X)])
+    inputs = treadle.inspect(saved(treadle, parse(CHAIN)), "--output", "b")["inputs"]
     assert [port["name"] for port in inputs] == ["x"]
 
 
-def test_a_cut_may_follow_an_unsupported_op(tmp_path):
+def test_a_cut_may_follow_an_unsupported_op(treadle):
     model = parse("g (float[N, 4] x) => (float[N, 4] y) { t = local.Unknown(x) y = Neg(t) }")
     model.graph.value_info.append(helper.make_tensor_value_info("t", TensorProto.FLOAT, [1, 1]))
-    assert_close(run(tmp_path, model, {"t": X}), [-X])
+    assert_close(run(treadle, model, {"t": X}), [-X])
 
 
-@pytest.mark.parametrize("flag", ["--input", "--output"])
-def test_a_cut_at_no_tensor_is_refused(flag, tmp_path):
-    assert "no tensor 'typo'" in refusal(tmp_path, parse(CHAIN), "--output", "b", flag, "typo")
+@pytest.mark.parametrize(("flag", "ports"), [("--input", "inputs are: x, other"), ("--output", "outputs are: y")])
+def test_a_cut_at_no_tensor_is_refused(flag, ports, treadle):
+    assert f"no tensor 'typo'; its {ports}" in refusal(treadle, parse(CHAIN), "--output", "b", flag, "typo")
 
 
-def test_a_deep_graph_stored_backwards(tmp_path):
+def test_a_deep_graph_stored_backwards(treadle):
     depth = 20001
     model = parse(f"g (float[N, 4] t0) => (float[N, 4] t{depth}) {{ }}")
     model.graph.node.extend(helper.make_node("Identity", [f"t{i - 1}"], [f"t{i}"]) for i in range(depth, 0, -1))
-    assert_close(run(tmp_path, model, {"t0": X}), [X])
+    assert_close(run(treadle, model, {"t0": X}), [X])
 
 
 @pytest.mark.parametrize(("name", "is_shared"), [("batch", True), ("None", False), ("?", False), ("-1", False)])
-def test_only_an_identifier_ties_the_sizes_of_two_inputs(name, is_shared, tmp_path):
+def test_only_an_identifier_ties_the_sizes_of_two_inputs(name, is_shared, treadle):
     model = parse("g (float[N] a, float[N] b) => (float[?] y) { y = Concat<axis = 0>(a, b) }")
     for port in model.graph.input:
         port.type.tensor_type.shape.dim[0].dim_param = name
-    result = treadle(tmp_path, "run", model, *feed_flags(tmp_path, {"a": random(2), "b": random(3)}), "--device", "cpu")
+    result = treadle(
+        "run", saved(treadle, model), *treadle.input_flags({"a": random(2), "b": random(3)}), "--device", "cpu"
+    )
     assert result.returncode == (1 if is_shared else 0), result.stderr
 
 
-def test_a_name_repeated_in_one_input_ties_nothing(tmp_path):
-    assert_close(run(tmp_path, parse("g (float[n, n] x) => (float[n, n] y) { y = Neg(x) }"), {"x": X}), [-X])
+def test_a_name_repeated_in_one_input_ties_nothing(treadle):
+    assert_close(run(treadle, parse("g (float[n, n] x) => (float[n, n] y) { y = Neg(x) }"), {"x": X}), [-X])
 
 
 @pytest.mark.parametrize(
@@ -71,13 +73,13 @@ def test_a_name_repeated_in_one_input_ties_nothing(tmp_path):
         ),
     ],
 )
-def test_a_broken_graph_is_explained(nodes, words, tmp_path):
+def test_a_broken_graph_is_explained(nodes, words, treadle):
     model = parse(f"g (float[N, 4] x) => (float[N, 4] y) {{ {nodes} }}", twice=ints(-1, -1, 2), odd=ints(1, 2))
-    message = refusal(tmp_path, model)
+    message = refusal(treadle, model)
     assert all(word in message for word in words), message
 
 
-def test_every_unsupported_op_is_listed_at_once(tmp_path):
+def test_every_unsupported_op_is_listed_at_once(treadle):
     model = parse("""g (float[N] x, bool c) => (float[N] y) {
       t = local.First(x)
       unused = local.Unneeded(x)
@@ -85,15 +87,15 @@ def test_every_unsupported_op_is_listed_at_once(tmp_path):
                  else_branch = b () => (float[N] q) { q = local.Wrapper(t) }>
     }
     <domain: "local", opset_import: ["local": 1]> Wrapper (a) => (b) { b = local.Second(a) }""")
-    message = refusal(tmp_path, model)
+    message = refusal(treadle, model)
     assert all(op in message for op in ("local.First", "RandomNormalLike", "local.Second"))
     assert "Unneeded" not in message
 
 
-def test_a_recursive_function_is_refused(tmp_path):
+def test_a_recursive_function_is_refused(treadle):
     model = parse("""g (float[N] x) => (float[N] y) { y = local.Again(x) }
     <domain: "local", opset_import: ["local": 1]> Again (a) => (b) { b = local.Again(a) }""")
-    assert "calls itself" in refusal(tmp_path, model)
+    assert "calls itself" in refusal(treadle, model)
 
 
 def with_external_weights(**entries):
@@ -106,8 +108,8 @@ def with_external_weights(**entries):
 
 
 @pytest.fixture
-def folder(tmp_path):
-    """The model's folder, with weights in it, beside it, and behind links."""
+def confined(treadle, tmp_path):
+    """The command, in a folder with weights in it, beside it, and behind links."""
     inside = tmp_path / "model"
     (inside / "data").mkdir(parents=True)
     (tmp_path / "model-copy").mkdir()
@@ -117,12 +119,13 @@ def folder(tmp_path):
     (inside / "outer-link").symlink_to(tmp_path / "w.bin")
     (inside / "up").symlink_to(tmp_path)
     os.mkfifo(inside / "pipe")
-    return inside
+    treadle.folder = inside
+    return treadle
 
 
 @pytest.mark.parametrize("location", ["data/w.bin", "inner-link"])
-def test_external_data_below_the_folder_is_read(location, folder):
-    assert_close(run(folder, with_external_weights(location=location, offset=3), {"x": X}), [X + X[0]])
+def test_external_data_below_the_folder_is_read(location, confined):
+    assert_close(run(confined, with_external_weights(location=location, offset=3), {"x": X}), [X + X[0]])
 
 
 @pytest.mark.parametrize(
@@ -137,8 +140,8 @@ def test_external_data_below_the_folder_is_read(location, folder):
         "{}/w.bin",
     ],
 )
-def test_external_data_outside_the_folder_is_refused(location, folder):
-    message = refusal(folder, with_external_weights(location=location.format(folder.parent), offset=3))
+def test_external_data_outside_the_folder_is_refused(location, confined):
+    message = refusal(confined, with_external_weights(location=location.format(confined.folder.parent), offset=3))
     assert "outside the model's folder" in message or "is missing" in message
 
 
@@ -152,5 +155,5 @@ def test_external_data_outside_the_folder_is_refused(location, folder):
         ({"location": "data/w.bin", "length": 8}, "needs 16 bytes"),
     ],
 )
-def test_damaged_external_data_is_refused(entries, words, folder):
-    assert words in refusal(folder, with_external_weights(**entries))
+def test_damaged_external_data_is_refused(entries, words, confined):
+    assert words in refusal(confined, with_external_weights(**entries))

@@ -5,7 +5,7 @@ from pathlib import Path
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx_runner import assert_close, run
+from onnx_runner import assert_close
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 # Random ops, training, classical machine learning, decoding, and the state-space ops of language models.
@@ -29,7 +29,7 @@ def tensors(case, kind, count):
 
 
 @pytest.mark.parametrize("case", filter(is_in_scope, sorted(CASES.iterdir())), ids=lambda case: case.name)
-def test_node_case(case, tmp_path):
+def test_node_case(case, treadle):
     graph = onnx.load(case / "model.onnx").graph
-    feed = dict(zip([port.name for port in graph.input], tensors(case, "input", len(graph.input))))
-    assert_close(run(tmp_path, case / "model.onnx", feed), tensors(case, "output", len(graph.output)), 1e-3)
+    feed = dict(zip([port.name for port in graph.input], tensors(case, "input", len(graph.input)), strict=True))
+    assert_close(treadle.run(case / "model.onnx", feed), tensors(case, "output", len(graph.output)), 1e-3)

@@ -231,5 +231,5 @@ QUANTISED = [
 
 
 @pytest.mark.parametrize(("op", "inputs", "settings"), OLD_OPSETS + FREE_SIZES + RECURRENT + FUSED + QUANTISED)
-def test_op_matches_onnxruntime(op, inputs, settings, tmp_path):
-    assert_matches_onnxruntime(tmp_path, *single_node(op, inputs, **settings))
+def test_op_matches_onnxruntime(op, inputs, settings, treadle):
+    assert_matches_onnxruntime(treadle, *single_node(op, inputs, **settings))

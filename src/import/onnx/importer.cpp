@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/text.h"
 #include "import/import.h"
 #include "import/onnx/scope.h"
 
@@ -51,7 +52,8 @@ class Reader {
     for (const std::string_view name : true_inputs(graph_))
       if (schedule.outer_names.erase(name) != 0) schedule.inputs.push_back(name);
     for (const std::string_view name : schedule.outputs)
-      require(!schedule.outer_names.contains(name), "the model has no tensor '{}' to use as an output", name);
+      require(!schedule.outer_names.contains(name), "the model has no tensor '{}'; its outputs are: {}", name,
+              joined(output_names(graph_)));
     require_supported(schedule);
 
     Model model;
@@ -110,7 +112,7 @@ class Reader {
   // The type that the uncut model gives a tensor, with a symbol for each size that is not a constant.
   Type interior_type(const std::string& name) {
     require(!file_.scheduler.plan(graph_, {}, {name}).outer_names.contains(name),
-            "the model has no tensor '{}' to use as an input", name);
+            "the model has no tensor '{}'; its inputs are: {}", name, joined(true_inputs(graph_)));
     Type type(DType::f32);
     bool trusts_sizes = true;
     try {

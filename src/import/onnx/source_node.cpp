@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "import/onnx/scope.h"
 
 namespace treadle::onnx {
@@ -67,13 +68,16 @@ const format::Attribute* SourceNode::find(std::string_view name, int kind, bool 
   return attribute;
 }
 
-int64_t SourceNode::integer(std::string_view name, std::optional<int64_t> fallback) const {
+int64_t SourceNode::wide_integer(std::string_view name, std::optional<int64_t> fallback) const {
   const format::Attribute* attribute = find(name, kInteger, !fallback);
-  // No op needs more, and converters can then do arithmetic on attributes without overflow.
-  require(!attribute || (attribute->integer() >= -kMaxDimension && attribute->integer() <= kMaxDimension) ||
-              name == "value_int",
-          "the attribute '{}' is out of range", name);
   return attribute ? attribute->integer() : *fallback;
+}
+
+int64_t SourceNode::integer(std::string_view name, std::optional<int64_t> fallback) const {
+  const int64_t value = wide_integer(name, fallback);
+  require(value >= -kMaxDimension && value <= kMaxDimension, "the attribute '{}' is {}, which is out of range", name,
+          value);
+  return value;
 }
 
 double SourceNode::real(std::string_view name, std::optional<double> fallback) const {
@@ -90,9 +94,8 @@ int SourceNode::choice(std::string_view name, std::initializer_list<std::string_
   const std::string value = text(name, "");
   const auto* found = value.empty() ? choices.begin() : std::ranges::find(choices, value);
   if (found != choices.end()) return static_cast<int>(found - choices.begin());
-  std::string known;
-  for (const std::string_view option : choices) known.append(known.empty() ? "" : ", ").append(option);
-  fail("the attribute '{}' is '{}', but must be one of {}", name, value, known);
+
+  fail("the attribute '{}' is '{}', but must be one of {}", name, value, joined(choices));
 }
 
 Ints SourceNode::ints(std::string_view name) const {

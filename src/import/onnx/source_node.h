@@ -54,7 +54,9 @@ class SourceNode {
   bool wants(int output) const;
 
   bool has(std::string_view name) const { return find(name) != nullptr; }
+  // The first fits 32 bits, so that arithmetic on it cannot overflow.
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
+  int64_t wide_integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
   bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback) != 0; }
   double real(std::string_view name, std::optional<double> fallback = {}) const;
   std::string text(std::string_view name, const char* fallback = nullptr) const;

@@ -5,7 +5,7 @@
 namespace treadle::onnx {
 namespace {
 
-Values joined(Values first, const Values& second) {
+Values chained(Values first, const Values& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
@@ -32,7 +32,7 @@ Values loop(Builder& b, SourceNode& n) {
     Values header{arguments.index, inner.scalar(DType::boolean, 1)};
     for (const int input : {0, 1})
       if (body.input_is_vector(input)) header[input] = unsqueeze(inner, header[input], {0});
-    const Values outputs = body.build(inner, joined(header, arguments.carried));
+    const Values outputs = body.build(inner, chained(header, arguments.carried));
     LoopResults results = loop_results(outputs, 1, arguments.carried.size());
     results.condition = outputs[0];
     return results;
@@ -59,7 +59,7 @@ Values scan_operands(Builder& b, const SourceNode& n, const Values& operands, si
   for (size_t i = 0; states + i < static_cast<size_t>(body.output_count()); ++i)
     ports.stacked.push_back({length, port_setting(n, "scan_output_directions", i) != 0});
   const auto step = [&](Builder& inner, const LoopArguments& arguments) {
-    return loop_results(body.build(inner, joined(arguments.carried, arguments.sliced)), 0, states);
+    return loop_results(body.build(inner, chained(arguments.carried, arguments.sliced)), 0, states);
   };
   Values outputs = build_loop(b, ports, step).outputs();
   for (size_t i = states; i < outputs.size(); ++i)

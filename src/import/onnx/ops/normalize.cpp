@@ -36,9 +36,7 @@ Values batch_normalization(Builder& b, SourceNode& n) {
   const NormStatistics statistics{n.in(1), n.in(2), n.in(3), n.in(4), epsilon(n)};
   // With spatial=0 the statistics have all the axes but the first, and broadcast as they are.
   if (n.in(3)->type.has_rank() && n.in(3)->rank() > 1) return {batch_norm(b, x, -1, statistics)};
-  if (x->type.has_rank()) return {batch_norm(b, x, x->rank() == 1 ? 0 : 1, statistics)};
-  Value* rows = reshape(b, x, int_vector(b, {axis_size(b, x, 0), axis_size(b, x, 1), b.integer(-1)}));
-  return {reshape(b, batch_norm(b, rows, 1, statistics), shape_of(b, x))};
+  return {batch_norm(b, x, x->type.has_rank() && x->rank() == 1 ? 0 : 1, statistics)};
 }
 
 Values instance_normalization(Builder& b, SourceNode& n) {

@@ -45,7 +45,7 @@ Value* with_parameters(Builder& b, const SourceNode& n, const std::function<Valu
 }
 
 // The left operand of a product has a parameter per row.
-Value* per_row(Builder& b, Value* parameter, const Value* x) {
+Value* per_row(Builder& b, Value* parameter, Value* x) {
   return parameter && parameter->rank() > 1 ? parameter : per_axis(b, parameter, x, -2);
 }
 
@@ -121,7 +121,7 @@ Value* quantize(Builder& b, Value* x, Value* scale, Value* zero_point, DType fal
   return quantize_to(b, x, scale, zero_point, element_type(zero_point ? zero_point->dtype() : fallback), true);
 }
 
-Value* per_axis(Builder& b, Value* parameter, const Value* x, int64_t axis) {
+Value* per_axis(Builder& b, Value* parameter, Value* x, int64_t axis) {
   if (!parameter || product(parameter->dims()) == 1) return as_scalar(b, parameter);
   return along_axis(b, parameter, x, axis);
 }

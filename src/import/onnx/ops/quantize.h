@@ -15,7 +15,7 @@ Value* dequantize(Builder& b, Value* x, Value* scale, Value* zero_point);
 Value* quantize(Builder& b, Value* x, Value* scale, Value* zero_point, DType fallback);
 
 // A scale or a zero point, which is one number or one for each element along `axis` of `x`, ready to broadcast.
-Value* per_axis(Builder& b, Value* parameter, const Value* x, int64_t axis);
+Value* per_axis(Builder& b, Value* parameter, Value* x, int64_t axis);
 
 Values quantize_linear(Builder& b, SourceNode& n);
 Values dequantize_linear(Builder& b, SourceNode& n);

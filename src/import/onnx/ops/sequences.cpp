@@ -13,8 +13,11 @@ Value* list_of(Builder& b, DType dtype, const Values& elements) {
 
 Values split_to_sequence(Builder& b, SourceNode& n) {
   const int64_t axis = n.integer("axis", 0);
-  if (!n.optional(1) && !n.flag("keepdims", true)) return {b.op("ListFromTensor", {move_axis(b, n.in(0), axis, 0)})};
-  return {b.op("ListSplit", {n.in(0), n.optional(1) ? n.in(1) : b.integer(1)}, {{"axis", axis}})};
+  Value* sizes = n.optional(1) ? n.in(1) : b.integer(1);
+  // The standard ignores keepdims if there are sizes, but PyTorch's unbind gives a size of 1 and relies on it.
+  if (!n.flag("keepdims", true) && sizes->type.contents == Dims{1} && sizes->rank() == 0)
+    return {b.op("ListFromTensor", {move_axis(b, n.in(0), axis, 0)})};
+  return {b.op("ListSplit", {n.in(0), sizes}, {{"axis", axis}})};
 }
 
 Values concat_from_sequence(Builder& b, SourceNode& n) {

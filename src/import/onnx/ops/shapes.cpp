@@ -4,7 +4,7 @@ namespace treadle::onnx {
 namespace {
 
 Values shape(Builder& b, SourceNode& n) {
-  return {axis_sizes(b, n.in(0), n.integer("start", 0), n.integer("end", kOpenEnd))};
+  return {axis_sizes(b, n.in(0), n.wide_integer("start", 0), n.wide_integer("end", kOpenEnd))};
 }
 
 Values reshape_op(Builder& b, SourceNode& n) {

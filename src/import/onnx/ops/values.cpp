@@ -6,7 +6,7 @@ namespace treadle::onnx {
 namespace {
 
 Values constant(Builder& b, SourceNode& n) {
-  if (n.has("value_int")) return {b.integer(n.integer("value_int"))};
+  if (n.has("value_int")) return {b.integer(n.wide_integer("value_int"))};
   if (n.has("value_ints")) return {b.ints(n.ints("value_ints"))};
   if (n.has("value_float")) return {b.scalar(DType::f32, n.real("value_float"))};
   if (n.has("value_floats")) {

@@ -52,7 +52,7 @@ Value* sum_of_inputs(Call& c) {
 // Unlike SelectV2's, a vector of conditions chooses along the first axis.
 Value* select(Call& c) {
   Value *condition = c.in(0), *x = c.in(1), *y = c.in(2);
-  const Value* ranked = x->type.has_rank() ? x : y;
+  Value* ranked = x->type.has_rank() ? x : y;
   if (condition->type.has_rank() && ranked->type.has_rank()) {
     if (condition->rank() == 1) condition = along_axis(c.b, condition, ranked, 0);
   } else if (!condition->type.has_rank() || condition->rank() == 1) {
