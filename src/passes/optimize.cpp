@@ -3,8 +3,10 @@
 #include <unordered_set>
 
 #include "ir/inference.h"
+#include "passes/cells/loop_cells.h"
 #include "passes/common_code.h"
 #include "passes/rewrite.h"
+#include "passes/values.h"
 
 namespace treadle::passes {
 namespace {
@@ -50,30 +52,27 @@ class Driver {
     bool changed = false;
     Stale stale;
     CommonCode common_code;
-    SymbolOrigins origins;
-    for (Value* param : graph.params()) origins.note(param);
+    Walk walk(graph, model_.remarks);
     for (Node* node : graph.nodes()) {
-      if (node->is_erased()) continue;
-      if (stale.contains(node)) reinfer(*node, stale);
-      if (settle_regions(*node)) {
-        reinfer(*node, stale);
-        changed = true;
-      }
-      if (budget_ == 0) continue;
-      std::vector<Node*> readers;
-      for (const Value* output : node->outputs())
-        readers.insert(readers.end(), output->users().begin(), output->users().end());
-      Site site(*node, origins, model_.remarks);
-      if (rewrite(site, common_code)) {
-        stale.insert(readers.begin(), readers.end());
-        changed = true;
-      }
-      if (node->is_erased()) continue;
-      for (Value* output : node->outputs()) origins.note(output);
+      if (!node->is_erased()) changed |= visit(*node, walk, stale, common_code);
+      walk.leave(*node);
     }
     graph.erase_dead();
     graph.sweep();
     return changed;
+  }
+
+  bool visit(Node& node, Walk& walk, Stale& stale, CommonCode& common_code) {
+    if (stale.contains(&node)) reinfer(node, stale);
+    const bool regions_changed = settle_regions(node);
+    if (regions_changed) reinfer(node, stale);
+    std::vector<Node*> readers;
+    for (const Value* output : node.outputs())
+      readers.insert(readers.end(), output->users().begin(), output->users().end());
+    Site site(node, walk);
+    if (budget_ == 0 || !is_used(node) || !rewrite(site, common_code)) return regions_changed;
+    stale.insert(readers.begin(), readers.end());
+    return true;
   }
 
   bool settle_regions(const Node& node) {
@@ -118,10 +117,16 @@ namespace treadle {
 RewriteCounts optimize(Model& model, int64_t max_rewrites) {
   using namespace passes;
   Driver driver(model, max_rewrites);
-  driver.run_stage({folding_rewrites(), no_op_rewrites(), movement_rewrites(), slice_rewrites(), activation_rewrites(),
-                    norm_rewrites()});
-  // Last, since it would take the constants out of the patterns above.
-  driver.run_stage({weight_rewrites()});
+  driver.run_stage({folding_rewrites(), no_op_rewrites(), movement_rewrites(), slice_rewrites(), list_rewrites(),
+                    activation_rewrites(), norm_rewrites(), loop_port_rewrites(), loop_count_rewrites(),
+                    loop_raising_rewrites()});
+  driver.run_stage({cell_rewrites(), unrolled_rewrites()});
+  // These wait, since they would take fills, constants and products out of the patterns above.
+  driver.run_stage(
+      {hoisting_rewrites(), broadcast_rewrites(), weight_rewrites(), recurrence_rewrites(), direction_rewrites()});
+  explain_loops(*model.graph, model.remarks);
+  model.graph->sweep();
+  infer(*model.graph);
   return driver.counts();
 }
 

@@ -34,6 +34,16 @@ std::optional<Ints> constant_target(const Dims& dims) {
 
 }  // namespace
 
+Walk::Walk(const Graph& graph, Remarks& remarks) : remarks(remarks) {
+  for (const Node* node : graph.nodes()) ahead.insert(node);
+  for (Value* param : graph.params()) origins.note(param);
+}
+
+void Walk::leave(const Node& node) {
+  ahead.erase(&node);
+  for (int i = 0; i < node.output_count() && !node.is_erased(); ++i) origins.note(node.output(i));
+}
+
 bool Site::replace(const Values& replacements) {
   Graph& graph = node.graph();
   Node* heir = nullptr;
@@ -58,14 +68,18 @@ bool Site::replace(const Values& replacements) {
   return true;
 }
 
-Value* Site::sizes_like(const Type& type) {
-  for (const Dim& element : *type.contents) {
-    for (const Dim& symbol : element.symbols()) {
-      const SymbolOrigins::Origin* origin = origins.find(symbol);
-      if (!origin || (origin->value->producer() && origin->value->producer()->is_erased())) return nullptr;
+bool Site::knows(const Dims& dims) const {
+  for (const Dim& dim : dims) {
+    for (const Dim& symbol : dim.symbols()) {
+      const SymbolOrigins::Origin* origin = walk.origins.find(symbol);
+      if (!origin || (origin->value->producer() && origin->value->producer()->is_erased())) return false;
     }
   }
-  return treadle::sizes_like(b, type, origins);
+  return true;
+}
+
+Value* Site::sizes_like(const Type& type) {
+  return knows(*type.contents) ? treadle::sizes_like(b, type, walk.origins) : nullptr;
 }
 
 Value* Site::sizes(const Dims& dims) {
@@ -84,7 +98,7 @@ Value* Site::view_as(Value* x, const Dims& dims) {
       if (view->dims() == dims) return view;
     }
   }
-  origins.note(x);
+  walk.origins.note(x);
   Value* target = sizes(dims);
   return target ? reshape(b, x, target) : nullptr;
 }

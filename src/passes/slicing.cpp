@@ -38,11 +38,6 @@ AxisSlice AxisSlice::within(int64_t size) const {
   return {axis, clamped(start), std::max(clamped(start), clamped(end)), step};
 }
 
-bool AxisSlice::is_reversal(const Dim& size) const {
-  return step == -1 && (start == -1 || reaches_end(std::min(start, kMaxDimension) + 1, size)) && end < 0 &&
-         (end <= -kMaxDimension || reaches_end(-(end + 1), size));
-}
-
 std::optional<std::vector<AxisSlice>> slices_of(const Node& node) {
   if (!node.is("Slice") || !node.input(0)->type.has_rank()) return std::nullopt;
   for (size_t i = 1; i < node.inputs().size(); ++i)
@@ -62,6 +57,15 @@ std::optional<std::vector<AxisSlice>> slices_of(const Node& node) {
 std::optional<AxisSlice> single_slice_of(const Node& node) {
   const auto slices = slices_of(node);
   return slices && slices->size() == 1 ? std::optional(slices->front()) : std::nullopt;
+}
+
+std::optional<int> reversed_axis_of(const Node& node) {
+  const auto taken = single_slice_of(node);
+  if (!taken || taken->step != -1) return std::nullopt;
+  const Dim& size = node.input(0)->dims()[taken->axis];
+  const bool from_end = taken->start == -1 || reaches_end(std::min(taken->start, kMaxDimension) + 1, size);
+  const bool to_start = taken->end <= -kMaxDimension || (taken->end < 0 && reaches_end(-(taken->end + 1), size));
+  return from_end && to_start ? std::optional(taken->axis) : std::nullopt;
 }
 
 std::optional<Pick> pick_of(Value* value) {

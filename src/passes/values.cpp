@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <unordered_set>
 
 namespace treadle::passes {
 namespace {
@@ -26,6 +27,34 @@ bool does_work(const Node& node) { return !node.is("Const") && !node.op().has(kS
 
 Node* private_producer(const Value* value, std::string_view op) {
   return value->only_user() ? value->producer(op) : nullptr;
+}
+
+std::vector<Node*> cone_of(const Values& roots, const std::function<bool(const Value*)>& is_given) {
+  std::vector<Node*> order;
+  std::unordered_set<const Node*> seen;
+  std::vector<std::pair<Node*, size_t>> path;
+  const auto enter = [&](const Value* value) {
+    if (value && value->producer() && !is_given(value) && seen.insert(value->producer()).second)
+      path.emplace_back(value->producer(), 0);
+  };
+  for (const Value* root : roots) {
+    enter(root);
+    while (!path.empty()) {
+      auto& [node, next] = path.back();
+      if (next < node->inputs().size()) {
+        enter(node->input(next++));
+      } else {
+        order.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+bool depends_on(const Values& values, const std::vector<const Node*>& nodes) {
+  return std::ranges::any_of(cone_of(values, [](const Value*) { return false; }),
+                             [&](const Node* node) { return std::ranges::count(nodes, node) > 0; });
 }
 
 bool is_tensor_with_rank(const Value* value) { return !value->type.is_list && value->type.has_rank(); }
@@ -75,19 +104,30 @@ std::optional<Operand> constant_operand(const Node& node) {
   return std::nullopt;
 }
 
+bool is_index_type(DType dtype) { return dtype == DType::i32 || dtype == DType::i64; }
+
 Value* skip_views(Value* value) {
   while (value->producer() && value->producer()->op().has(kView)) value = value->producer()->input(0);
   return value;
 }
 
 Value* skip_views_and_casts(Value* value) {
-  const auto is_wide = [](const Value* v) { return v->dtype() == DType::i32 || v->dtype() == DType::i64; };
   while (true) {
     value = skip_views(value);
     const Node* cast = value->producer("Cast");
-    if (!cast || !is_wide(value) || !is_wide(cast->input(0))) return value;
+    if (!cast || !is_index_type(value->dtype()) || !is_index_type(cast->input(0)->dtype())) return value;
     value = cast->input(0);
   }
+}
+
+Value* before_broadcast(const Value* value) {
+  const Node* node = value->producer();
+  if (!node || (!node->is("Expand") && !node->is("Tile"))) return nullptr;
+  Value* source = node->input(0);
+  if (!source->type.has_rank() || !value->type.has_rank()) return nullptr;
+  for (int axis = 0; node->is("Tile") && axis < source->rank(); ++axis)
+    if (source->dims()[axis] != 1 && source->dims()[axis] != value->dims()[axis]) return nullptr;
+  return source;
 }
 
 std::optional<Ints> permutation_of(const Node& transpose) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "ir/graph.h"
@@ -12,6 +13,11 @@ bool is_used(const Node& node);
 bool does_work(const Node& node);
 // The producer, if it is this op and nothing but one node reads the value.
 Node* private_producer(const Value* value, std::string_view op);
+
+// The nodes that `roots` need, in an order in which they can run, short of the values that are given.
+std::vector<Node*> cone_of(const Values& roots, const std::function<bool(const Value*)>& is_given);
+// Whether any of the values is computed from one of the nodes.
+bool depends_on(const Values& values, const std::vector<const Node*>& nodes);
 
 bool is_tensor_with_rank(const Value* value);
 bool has_one_element(const Value* value);
@@ -34,9 +40,14 @@ struct Operand {
 // The last of the node's two operands that is a constant.
 std::optional<Operand> constant_operand(const Node& node);
 
+// Whether it is int32 or int64, which hold any size.
+bool is_index_type(DType dtype);
 Value* skip_views(Value* value);
-// Also skips casts between integers of 32 bits or more, which sizes and counters survive.
+// Also skips casts between those two types.
 Value* skip_views_and_casts(Value* value);
+
+// What an Expand or a Tile repeats, if broadcasting would repeat it in the same way.
+Value* before_broadcast(const Value* value);
 
 // A Transpose's permutation, spelled out.
 std::optional<Ints> permutation_of(const Node& transpose);

@@ -11,22 +11,6 @@ namespace {
 // No spelling of an activation is deeper.
 constexpr int kMaxDepth = 6;
 
-// The node as a function of its one operand that is no scalar constant.
-std::optional<Scaled> scaling_by(const Node& node) {
-  if (node.is("Neg")) return Scaled{node.input(0), -1};
-  if (node.is("Linear")) return Scaled{node.input(0), as_unary(node)->alpha, as_unary(node)->beta};
-  const auto operand = as_binary(node) ? constant_operand(node) : std::nullopt;
-  const auto number = operand ? scalar_of(operand->value) : std::nullopt;
-  if (!number || !std::isfinite(*number)) return std::nullopt;
-  Value* x = operand->other;
-  if (node.is("Add")) return Scaled{x, 1, *number};
-  if (node.is("Sub")) return operand->index == 1 ? Scaled{x, 1, -*number} : Scaled{x, -1, *number};
-  if (*number == 0) return std::nullopt;
-  if (node.is("Mul")) return Scaled{x, *number};
-  if (node.is("Div") && operand->index == 1) return Scaled{x, 1 / *number};
-  return std::nullopt;
-}
-
 void collect_factors(Value* value, int depth, Product& product) {
   const Node* node = depth < kMaxDepth && (depth == 0 || value->only_user()) ? value->producer() : nullptr;
   if (const auto step = node ? scaling_by(*node) : std::nullopt; step && step->shift == 0) {
@@ -77,6 +61,21 @@ std::optional<Cubic> read_cubic(const Value* value, const Value* x, int depth) {
 bool is_about(double a, double b, DType dtype) {
   const double tolerance = dtype == DType::f64 ? 1e-12 : dtype == DType::f32 ? 1e-5 : dtype == DType::f16 ? 2e-3 : 1e-2;
   return std::abs(a - b) <= tolerance * std::abs(b);
+}
+
+std::optional<Scaled> scaling_by(const Node& node) {
+  if (node.is("Neg")) return Scaled{node.input(0), -1};
+  if (node.is("Linear")) return Scaled{node.input(0), as_unary(node)->alpha, as_unary(node)->beta};
+  const auto operand = as_binary(node) ? constant_operand(node) : std::nullopt;
+  const auto number = operand ? scalar_of(operand->value) : std::nullopt;
+  if (!number || !std::isfinite(*number)) return std::nullopt;
+  Value* x = operand->other;
+  if (node.is("Add")) return Scaled{x, 1, *number};
+  if (node.is("Sub")) return operand->index == 1 ? Scaled{x, 1, -*number} : Scaled{x, -1, *number};
+  if (*number == 0) return std::nullopt;
+  if (node.is("Mul")) return Scaled{x, *number};
+  if (node.is("Div") && operand->index == 1) return Scaled{x, 1 / *number};
+  return std::nullopt;
 }
 
 Scaled scaled_of(Value* value) {

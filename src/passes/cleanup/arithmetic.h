@@ -18,6 +18,8 @@ struct Scaled {
   double scale = 1, shift = 0;
 };
 Scaled scaled_of(Value* value);
+// The same, through just this node.
+std::optional<Scaled> scaling_by(const Node& node);
 
 // scale * factors[0] * factors[1] * ...
 struct Product {

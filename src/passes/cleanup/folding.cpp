@@ -30,7 +30,7 @@ bool reads_origins(const Site& at) {
     const Value* input = at.node.input(i);
     if (!input->type.has_rank()) continue;
     const Dim& size = input->type.dim(axes[i]);
-    const SymbolOrigins::Origin* origin = size.symbol_id() ? at.origins.find(size) : nullptr;
+    const SymbolOrigins::Origin* origin = size.symbol_id() ? at.walk.origins.find(size) : nullptr;
     if (!origin || origin->value != input) return false;
   }
   return true;

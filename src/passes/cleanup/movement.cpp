@@ -45,8 +45,10 @@ bool constant_reshape_target(Site& at) {
       !only_rearranges(at.node))
     return false;
   Value* view = at.view_as(at.node.input(0), at.node.output()->dims());
-  if (!view || (view->producer("Reshape") && !view->producer()->input(1)->constant())) return false;
-  return at.replace(view);
+  Node* reshaped = view && view != at.node.input(0) ? view->producer("Reshape") : nullptr;
+  if (!reshaped || reshaped->input(1)->constant()) return view && at.replace(view);
+  at.node.graph().erase(*reshaped);  // as a second reader it would hide patterns
+  return false;
 }
 
 bool concat_before_transpose(Site& at) {

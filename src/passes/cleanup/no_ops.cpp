@@ -82,17 +82,6 @@ bool remove_double_negation(Site& at) {
   return inner && at.replace(inner->input(0));
 }
 
-// What an Expand or a Tile repeats, if broadcasting would repeat it in the same way.
-Value* before_broadcast(const Value* value) {
-  const Node* node = value->producer();
-  if (!node || (!node->is("Expand") && !node->is("Tile"))) return nullptr;
-  Value* source = node->input(0);
-  if (!source->type.has_rank() || !value->type.has_rank()) return nullptr;
-  for (int axis = 0; node->is("Tile") && axis < source->rank(); ++axis)
-    if (source->dims()[axis] != 1 && source->dims()[axis] != value->dims()[axis]) return nullptr;
-  return source;
-}
-
 bool remove_broadcast(Site& at) {
   Node& node = at.node;
   if (!node.op().has(kElementwise)) return false;
@@ -142,10 +131,11 @@ Rewrites no_op_rewrites() {
           {"remove_neutral_operand", remove_neutral_operand},
           {"remove_known_select", remove_known_select},
           {"remove_double_negation", remove_double_negation},
-          {"remove_broadcast", remove_broadcast},
           {"remove_empty_parts", remove_empty_parts},
           {"merge_casts", merge_casts},
           {"square_by_product", square_by_product}};
 }
+
+Rewrites broadcast_rewrites() { return {{"remove_broadcast", remove_broadcast}}; }
 
 }  // namespace treadle::passes

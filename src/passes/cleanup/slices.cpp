@@ -67,6 +67,17 @@ bool slice_of_concat(Site& at) {
   return false;
 }
 
+// x[-1:] has no fixed size, but once it is squeezed it is x[-1].
+bool pick_last_by_gather(Site& at) {
+  const Node* inner = at.node.is("Squeeze") ? at.node.input(0)->producer("Slice") : nullptr;
+  const auto taken = inner ? single_slice_of(*inner) : std::nullopt;
+  const auto axes = taken ? constant_ints(at.node.input(1)) : std::nullopt;
+  if (!axes || taken->start != -1 || taken->end < kMaxDimension || taken->step != 1 || axes->size() != 1 ||
+      normalize_axis(axes->front(), inner->output()->rank()) != taken->axis)
+    return false;
+  return at.replace(element(at.b, inner->input(0), taken->axis, -1));
+}
+
 // Adjacent slices of one tensor, joined along the axis that they were cut on.
 bool rejoin_slices(Site& at) {
   if (!at.node.is("Concat") || !at.node.output()->type.has_rank()) return false;
@@ -126,6 +137,7 @@ bool restack(Site& at) {
 Rewrites slice_rewrites() {
   return {{"merge_slices", merge_slices},
           {"slice_of_concat", slice_of_concat},
+          {"pick_last_by_gather", pick_last_by_gather},
           {"rejoin_slices", rejoin_slices},
           {"restack", restack}};
 }

@@ -131,7 +131,7 @@ bool fold_into_weights(Site& at) {
   if (!bias || (scales && !weights)) return false;
 
   Value* output = rebuild(*layer, weights, scales && !layer->bias ? Tensor() : bias);
-  Site(*layer->output->producer(), at.origins, at.remarks).replace(output);
+  Site(*layer->output->producer(), at.walk).replace(output);
   return at.replace(node.input(1 - operand->index));
 }
 

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.h"
+
+namespace treadle::passes {
+
+// The elements of a list that was made by edits at constant places; null for one that was never written.
+std::optional<Values> elements_of(const Value* list);
+
+}  // namespace treadle::passes

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "ops/compose.h"
+#include "passes/optimize.h"
+#include "support/models.h"
+
+namespace treadle::test {
+
+using OpCounts = std::map<std::string, int>;
+
+// Free sizes that tests share.
+inline const Dim kSteps = Dim::symbol("T"), kBatch = Dim::symbol("N");
+
+Type f32(const Dims& dims);
+Value* weights(Builder& b, const Shape& shape, uint64_t seed = 1, double scale = 1);
+
+// Seeded inputs with this many steps, and this size for every other free one. Integers lie in [0, steps].
+std::vector<Tensor> inputs_for(const Model& model, int64_t steps, int64_t batch);
+
+// A model before and after the passes.
+struct Optimized {
+  explicit Optimized(Model model);
+
+  // Runs both on the reference device, at several sizes from `fewest_steps` up.
+  testing::AssertionResult agrees(int64_t fewest_steps = 0) const;
+  testing::AssertionResult agrees_on(const std::vector<Tensor>& inputs) const;
+  int count(const std::string& op) const { return ops.contains(op) ? ops.at(op) : 0; }
+  std::string remarks() const;
+  const Node& only(std::string_view op) const;
+
+  Model before, after;
+  RewriteCounts fired;
+  OpCounts ops;  // but for Const
+};
+
+}  // namespace treadle::test
