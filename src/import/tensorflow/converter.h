@@ -29,8 +29,11 @@ class Call {
   // even if the others are not.
   Values elements(int index) const;
 
- private:
   Edge edge(int index) const;
+  Value* value(Edge edge) const { return value_of_(edge); }
+  Call with(const SourceNode& other) const { return {b, other, value_of_}; }
+
+ private:
   const std::function<Value*(Edge)>& value_of_;
 };
 

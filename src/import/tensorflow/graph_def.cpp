@@ -4,6 +4,7 @@
 #include <climits>
 #include <unordered_set>
 
+#include "import/tensorflow/complex.h"
 #include "import/tensorflow/converter.h"
 #include "import/tensorflow/raise.h"
 #include "import/tensorflow/rewrites.h"
@@ -80,6 +81,7 @@ class GraphImporter {
     const SourceNodes order = raise_control_flow(graph_, nodes_of(outputs));
     rewrite_idioms(graph_, needed_nodes(outputs));
     const SourceNodes needed = needed_nodes(outputs);
+    mark_complex_nodes(needed);
     add_placeholders(needed, ports.inputs_if_needed);
 
     Builder builder(*model_.graph);

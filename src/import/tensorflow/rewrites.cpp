@@ -46,6 +46,8 @@ class Rewriter {
       replace_last_lstm_state(node);
     } else if (node.op == "TensorListSetItem") {
       replace_growing_write(node);
+    } else if (node.is_any({"FusedPadConv2D", "FusedResizeAndPadConv2D"})) {
+      split_fused_convolution(node);
     }
   }
 
@@ -117,9 +119,7 @@ class Rewriter {
     if (!lengths || through(past(block.input(0), "Cast"), "Max") != lengths) return nullptr;
     SourceNode*& ragged = ragged_[&block];
     if (!ragged) {
-      ragged = &graph_.add(block.name, kRaggedLstm, block.inputs);
-      ragged->context = block.context;
-      ragged->def = block.def;
+      ragged = &add_like(block, kRaggedLstm, block.inputs);
       ragged->inputs[0] = lengths;
       ragged->overrides.set({"version_2", block.op == "BlockLSTMV2"});
     }
@@ -161,6 +161,28 @@ class Rewriter {
     if (addend(size, 0) != write.input(1) || !addend(size, 1).is_constant({1})) return;
     write.inputs[0] = list;
     write.overrides.set({"resize_if_index_out_of_bounds", true});
+  }
+
+  // optimize_for_inference joins a ResizeBilinear and a MirrorPad to the convolution that follows them.
+  void split_fused_convolution(SourceNode& conv) {
+    const auto split_off = [&](std::string_view op) {
+      require(conv.inputs.size() > 2, "{} ({}) lacks an input", conv.name, conv.op);
+      SourceNode& first = add_like(conv, op, {conv.inputs[0], conv.inputs[1]});
+      first.overrides.set({"align_corners", conv.flag("resize_align_corners")});
+      conv.inputs.erase(conv.inputs.begin());
+      conv.inputs[0] = first.output();
+    };
+    if (conv.op == "FusedResizeAndPadConv2D") split_off("ResizeBilinear");
+    split_off("MirrorPad");
+    conv.op = "Conv2D";
+  }
+
+  // With the name, the attributes and the context of `origin`.
+  SourceNode& add_like(const SourceNode& origin, std::string_view op, const Edges& inputs) {
+    SourceNode& node = graph_.add(origin.name, op, inputs);
+    node.def = origin.def;
+    node.context = origin.context;
+    return node;
   }
 
   SourceGraph& graph_;

@@ -15,7 +15,7 @@ inline constexpr std::string_view kRaggedLstm = "(ragged_lstm)";
 // Where a BlockLSTM has every step's c and h among its outputs.
 inline constexpr int kBlockCellStates = 1, kBlockOutputs = 6;
 
-// Replaces several nodes that TensorFlow's Python layer writes for one operation by that operation. Takes what
+// Replaces the nodes that TensorFlow's Python layer writes for one operation by that operation. Takes what
 // needed_nodes gives, which must be called again afterwards.
 void rewrite_idioms(SourceGraph& graph, const SourceNodes& needed);
 

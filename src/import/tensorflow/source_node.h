@@ -36,7 +36,7 @@ struct Edge {
 using Edges = std::vector<Edge>;
 
 struct Use {
-  const SourceNode* user;  // null for an output of the model
+  SourceNode* user;  // null for an output of the model
   int output;
 };
 

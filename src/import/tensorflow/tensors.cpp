@@ -68,7 +68,7 @@ DType to_dtype(int number) {
     case 23: return DType::u64;
     case 7: fail("string tensors are not supported; cut the graph at numeric tensors with --input and --output");
     case 8:
-    case 18: fail("complex tensors are not supported");
+    case 18: fail("complex numbers are supported only between a transform and its magnitudes or parts");
     default: fail("TensorFlow's dtype number {} is not supported", number);
   }
 }

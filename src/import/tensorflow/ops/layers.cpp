@@ -8,6 +8,8 @@
 namespace treadle::tensorflow {
 namespace {
 
+constexpr double kDefaultEpsilon = 1e-4;
+
 Layout window_layout(const Call& c) { return {c, c.node.op.find("3D") == std::string::npos ? 4 : 5}; }
 
 Attrs window_attrs(const Call& c, const Layout& layout, const Ints& strides) {
@@ -92,14 +94,30 @@ Value* add_bias(Call& c) {
   return add(c.b, c.in(0), is_first ? along_axis(c.b, c.in(1), c.in(0), 1) : c.in(1));
 }
 
-// In training mode a batch is normalised by its own statistics, which is also how Keras writes layer norms. The
-// outputs after y are the statistics to keep.
+// Keras writes a layer norm as a batch of one whose channels are the rows.
+bool is_layer_norm(const Value* x, const Layout& layout) {
+  return layout.channel_axis() == 1 && x->type.has_rank() && x->type.dim(0) == Dim(1);
+}
+
+Value* layer_norm(Call& c, Value* x) {
+  Builder& b = c.b;
+  Value* y = b.op("LayerNorm", {x}, {{"axis", 2}, {"epsilon", c.node.real("epsilon", kDefaultEpsilon)}});
+  const auto is_filled_with = [&](int input, int64_t number) {
+    const SourceNode* filled = c.edge(input).from("Fill");
+    return filled && filled->input(1).is_constant({number});
+  };
+  if (!is_filled_with(1, 1)) y = mul(b, y, along_axis(b, c.in(1), x, 1));
+  if (!is_filled_with(2, 0)) y = add(b, y, along_axis(b, c.in(2), x, 1));
+  return cast(b, y, c.in(0)->dtype());
+}
+
+// In training mode a batch is normalised by its own statistics. The outputs after y are the statistics to keep.
 Values fused_batch_norm(Call& c) {
   Builder& b = c.b;
   const Layout layout(c, c.node.text("data_format", "NHWC").size() == 5 ? 5 : 4);
   Value* x = cast(b, c.in(0), c.in(1)->dtype());
   const auto normalized = [&](Value* input, Value* mean, Value* variance) {
-    const NormStatistics statistics{c.in(1), c.in(2), mean, variance, c.node.real("epsilon", 1e-4)};
+    const NormStatistics statistics{c.in(1), c.in(2), mean, variance, c.node.real("epsilon", kDefaultEpsilon)};
     return cast(b, batch_norm(b, input, layout.channel_axis() - layout.rank(), statistics), c.in(0)->dtype());
   };
   if (!c.node.flag("is_training", true)) return {normalized(x, c.in(3), c.in(4)), c.in(3), c.in(4)};
@@ -116,8 +134,8 @@ Values fused_batch_norm(Call& c) {
   const auto averaged = [&](int old, Value* current) {
     return rate == 1 ? current : add(b, mul(b, c.in(old), 1 - rate), mul(b, current, rate));
   };
-  return {normalized(centered, fill_like(b, variance, 0), variance), averaged(3, squeeze(b, mean, others)),
-          averaged(4, unbiased)};
+  Value* y = is_layer_norm(x, layout) ? layer_norm(c, x) : normalized(centered, fill_like(b, variance, 0), variance);
+  return {y, averaged(3, squeeze(b, mean, others)), averaged(4, unbiased)};
 }
 
 Value* global_batch_norm(Call& c) {

@@ -1,5 +1,6 @@
 // Resizing and cutting up pictures, which are [N, H, W, C].
 
+#include <cmath>
 #include <numbers>
 
 #include "import/tensorflow/ops/layout.h"
@@ -151,8 +152,10 @@ Value* crop_and_resize(Call& c) {
       {{"nearest", c.node.text("method") == "nearest"}, {"extrapolation", c.node.real("extrapolation_value", 0)}});
 }
 
-// Replaces `axis` by two: the windows along it, and the pixels of each.
-Value* windows_along(Builder& b, Value* x, int axis, int64_t size, int64_t stride, int64_t rate, bool is_same) {
+// Replaces `axis` by two: the windows along it, and the pixels of each. `padding` is what SAME pads with, or null
+// for VALID.
+Value* windows_along(Builder& b, Value* x, int axis, int64_t size, int64_t stride, int64_t rate, Value* padding) {
+  const bool is_same = padding != nullptr;
   for (const int64_t number : {size, stride, rate})
     require(number >= 1 && number <= kMaxDimension, "a window's size, stride or rate is {}", number);
   Value *step = b.integer(stride), *extent = b.integer((size - 1) * rate + 1), *length = axis_size(b, x, axis);
@@ -163,20 +166,31 @@ Value* windows_along(Builder& b, Value* x, int axis, int64_t size, int64_t strid
     Values pads(2 * static_cast<size_t>(x->rank()), b.integer(0));
     pads[axis] = before;
     pads[x->rank() + axis] = sub(b, total, before);
-    x = b.op("Pad", {x, int_vector(b, pads)});
+    x = b.op("Pad", {x, int_vector(b, pads), padding});
   }
   Value* starts = unsqueeze(b, mul(b, iota(b, count), step), {1});
   return gather(b, x, add(b, starts, mul(b, iota(b, b.integer(size)), b.integer(rate))), axis);
 }
 
-Value* extract_patches(Call& c) {
+// [N, rows of windows, columns of windows, rows, columns, C]
+Value* patches_of(Call& c, const Ints& sizes, double padding) {
   const Layout layout(c, 4);
-  const auto spatial = [&](std::string_view attr) { return layout.spatial(c.node.ints(attr), attr); };
-  const Ints sizes = spatial("ksizes"), strides = spatial("strides"), rates = spatial("rates");
-  Value* x = c.in(0);
-  for (const int i : {1, 0})
-    x = windows_along(c.b, x, 1 + i, sizes[i], strides[i], rates[i], c.node.text("padding") == "SAME");
-  return merge_axes(c.b, merge_axes(c.b, transpose(c.b, x, {0, 1, 3, 2, 4, 5}), 3), 3);
+  const Ints strides = layout.spatial(c.node.ints("strides"), "strides");
+  const Ints rates = layout.spatial(c.node.ints("rates"), "rates");
+  Value *x = c.in(0), *outside = c.node.text("padding") == "SAME" ? scalar_like(c.b, x, padding) : nullptr;
+  for (const int i : {1, 0}) x = windows_along(c.b, x, 1 + i, sizes[i], strides[i], rates[i], outside);
+  return transpose(c.b, x, {0, 1, 3, 2, 4, 5});
+}
+
+Value* extract_patches(Call& c) {
+  Value* patches = patches_of(c, Layout(c, 4).spatial(c.node.ints("ksizes"), "ksizes"), 0);
+  return merge_axes(c.b, merge_axes(c.b, patches, 3), 3);
+}
+
+Value* dilate(Call& c) {
+  require(is_float(c.in(0)->dtype()), "expected floats, found {}", c.in(0)->type);
+  Value* patches = patches_of(c, {fixed_size(c.in(1), 0), fixed_size(c.in(1), 1)}, -HUGE_VAL);
+  return reduce(c.b, "ReduceMax", add(c.b, patches, c.in(1)), {3, 4}, false);
 }
 
 Value* adjust_contrast(Call& c) {
@@ -191,6 +205,7 @@ const ConverterRegistration kConverters{
     {"ScaleAndTranslate", scale_and_translate},
     {"CropAndResize", crop_and_resize},
     {"ExtractImagePatches", extract_patches},
+    {"Dilation2D", dilate},
     {"AdjustContrastv2", adjust_contrast},
 };
 

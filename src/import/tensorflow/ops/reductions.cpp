@@ -70,6 +70,27 @@ Value* search_sorted(Call& c) {
   return count_along_last(c.b, before, c.node.dtype("out_type", DType::i32));
 }
 
+Value* nth_element(Call& c) {
+  const Attrs attrs{{"axis", -1}, {"largest", c.node.flag("reverse")}};
+  return gather(c.b, c.b.op("TopK", {c.in(0), add(c.b, c.in(1), 1.0)}, attrs), c.in(1), -1);
+}
+
+// The losses, and their gradient with respect to the logits.
+Values cross_entropy(Call& c) {
+  Builder& b = c.b;
+  Value *logits = c.in(0), *labels = c.in(1), *logs = b.op("LogSoftmax", {logits}, {{"axis", -1}});
+  if (is_integer(labels->dtype()))
+    labels = one_hot(b, labels, axis_size(b, logits, -1), scalar_like(b, logits, 1), scalar_like(b, logits, 0), -1);
+  return {b.op("Neg", {reduce(b, "ReduceSum", mul(b, labels, logs), {-1}, false)}),
+          sub(b, b.op("Exp", {logs}), labels)};
+}
+
+Value* cross_product(Call& c) {
+  const auto turned = [&](int input, const Ints& order) { return gather(c.b, c.in(input), c.b.ints(order), -1); };
+  const Ints next{1, 2, 0}, previous{2, 0, 1};
+  return sub(c.b, mul(c.b, turned(0, next), turned(1, previous)), mul(c.b, turned(0, previous), turned(1, next)));
+}
+
 Values unique(Call& c) {
   const Node& found = c.b.node("Unique", {c.in(0)}, {{"sorted", false}});
   const DType dtype = c.node.dtype("out_idx", DType::i32);
@@ -151,6 +172,9 @@ const ConverterRegistration kConverters{
     {"BatchMatMul BatchMatMulV2 BatchMatMulV3", batched_product},
     {"Einsum", [](Call& c) { return einsum(c.b, c.node.text("equation"), c.inputs()); }},
     {"TopK TopKV2", top_k, "values indices"},
+    {"Cross", cross_product},
+    {"SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", cross_entropy, "loss backprop"},
+    {"NthElement", nth_element},
     {"InTopK InTopKV2", in_top_k},
     {"LowerBound UpperBound", search_sorted},
     {"Unique", unique, "y idx"},
