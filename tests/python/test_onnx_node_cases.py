@@ -8,11 +8,10 @@ from onnx import numpy_helper
 from onnx_runner import assert_close
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
-# Random ops, training, classical machine learning, decoding, and the state-space ops of language models.
+# Random ops, optimisers, classical machine learning, text, decoding, and a preview op.
 OUT_OF_SCOPE = (
-    "test_bernoulli", "test_training_dropout", "test_sce_", "test_nllloss", "test_adagrad", "test_adam",
-    "test_momentum", "test_nesterov", "test_tfidf", "test_image_decoder", "test_ai_onnx_ml", "test_flexattention",
-    "test_linear_attention", "test_causal_conv_with_state",
+    "test_bernoulli", "test_training_dropout", "test_adagrad", "test_adam", "test_momentum", "test_nesterov",
+    "test_tfidf", "test_image_decoder", "test_ai_onnx_ml", "test_flexattention",
 )  # fmt: skip
 NPY_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
 

@@ -3,7 +3,7 @@ operands with free input sizes, and ONNX Runtime's own domain."""
 
 import numpy as np
 import pytest
-from onnx_runner import assert_matches_onnxruntime, ints, random, single_node
+from onnx_runner import assert_close, assert_matches_onnxruntime, ints, onnxruntime_outputs, random, run, single_node
 
 X = random(2, 4, 5, 6)
 STEPS = random(5, 3, 4)
@@ -35,6 +35,13 @@ def case(op, *inputs, **settings):
 
 
 OLD_OPSETS = [
+    case("Affine", X, alpha=2.0, beta=0.5, opset=7),
+    case("Crop", X, border=[1, 2, 0, 1], opset=7),
+    case("Crop", X, border=[1, 2, 0, 0], scale=[2, 3], opset=7),
+    case("DynamicSlice", X, ints(1), ints(-1), ints(2), opset=9),
+    case("ImageScaler", X, scale=0.5, bias=[1.0, 2.0, 3.0, 4.0], opset=7),
+    case("ParametricSoftplus", X, alpha=2.0, beta=0.5, opset=7),
+    case("ScaledTanh", X, alpha=2.0, beta=0.5, opset=7),
     case("BatchNormalization", X, *[positive(4, 5, 6)] * 4, spatial=0, opset=7),
     case("Clip", X, max=0.25, opset=7),
     case("Hardmax", X, axis=2, opset=11),
@@ -233,3 +240,22 @@ QUANTISED = [
 @pytest.mark.parametrize(("op", "inputs", "settings"), OLD_OPSETS + FREE_SIZES + RECURRENT + FUSED + QUANTISED)
 def test_op_matches_onnxruntime(op, inputs, settings, treadle):
     assert_matches_onnxruntime(treadle, *single_node(op, inputs, **settings))
+
+
+def test_constant_fill_takes_its_input_as_a_shape(treadle):
+    model, feed = single_node("ConstantFill", [ints(2, 3)], input_as_shape=1, extra_shape=[4], value=0.5, opset=8)
+    assert_close(run(treadle, model, feed), [np.full((2, 3, 4), 0.5, np.float32)])
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 24)], ids=["per direction", "per unit"])
+def test_quantised_lstm_is_the_lstm_of_its_dequantised_weights(shape, treadle):
+    settings = {"direction": "bidirectional", "hidden_size": 6, "outputs": 3}
+    w, r, bias = signed_bytes(2, 4, 24), signed_bytes(2, 6, 24), random(2, 48)
+    w_scale, r_scale, zeros = positive(*shape) / 99, positive(*shape) / 77, np.zeros(shape, np.int8)
+    plain = [STEPS, w.swapaxes(1, 2) * w_scale.reshape(2, -1, 1), r.swapaxes(1, 2) * r_scale.reshape(2, -1, 1), bias]
+    inputs = [STEPS, w, r, bias, *[None] * 4, w_scale, zeros, r_scale, zeros]
+    quantised = single_node("com.microsoft.DynamicQuantizeLSTM", inputs, **settings)
+    got = run(treadle, *quantised)
+    assert_close(got, onnxruntime_outputs(*single_node("LSTM", plain, **settings)))
+    # ONNX Runtime also rounds the activations to 8 bits.
+    assert_close(got, onnxruntime_outputs(*quantised), 2e-2)

@@ -1,11 +1,12 @@
 #include "ops/recurrent.h"
 
-#include "import/onnx/ops/shared.h"
+#include "import/onnx/ops/quantize.h"
+#include "ops/control_flow.h"
 
 namespace treadle::onnx {
 namespace {
 
-enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kH0, kC0, kPeephole };
+enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kH0, kC0, kPeephole, kWScale, kWZeroPoint, kRScale, kRZeroPoint };
 
 // One cell for each direction: ONNX lets them have different activations.
 std::vector<Cell> read_cells(const SourceNode& n, Cell::Kind kind) {
@@ -50,12 +51,20 @@ void read_bias(Builder& b, Value* both, const Cell& cell, Values& inputs) {
   inputs[kRecurrentBias] = add(b, halves[0], halves[1]);
 }
 
+// ONNX Runtime's quantiser stores weights transposed, with a scale for each direction or for each of its units.
+Value* read_weights(Builder& b, const SourceNode& n, Input weights, Input scale) {
+  if (n.op_type() != "DynamicQuantizeLSTM") return n.in(weights);
+  Value* shape = int_vector(b, {axis_size(b, n.in(weights), 0), b.ints({1, -1})});
+  return transpose(b, dequantize(b, n.in(weights), reshape(b, n.in(scale), shape), reshape(b, n.in(scale + 1), shape)),
+                   {0, 2, 1});
+}
+
 Values read_inputs(Builder& b, const SourceNode& n, const Cell& cell) {
   const auto time_first = [&](Value* x) { return x && n.flag("layout") ? transpose(b, x, {1, 0, 2}) : x; };
   Values inputs(kRecurrentInputCount);
   inputs[kRecurrentX] = time_first(n.in(kX));
-  inputs[kRecurrentW] = n.in(kW);
-  inputs[kRecurrentR] = n.in(kR);
+  inputs[kRecurrentW] = read_weights(b, n, kW, kWScale);
+  inputs[kRecurrentR] = read_weights(b, n, kR, kRScale);
   inputs[kRecurrentH0] = time_first(n.optional(kH0));
   if (n.optional(kBias)) read_bias(b, n.in(kBias), cell, inputs);
   if (n.optional(kLengths)) inputs[kRecurrentLengths] = cast(b, n.in(kLengths), DType::i32);
@@ -95,11 +104,60 @@ Values recurrent(Builder& b, SourceNode& n) {
   return outputs;
 }
 
-const OpFamily kFamily("Recurrence", {
-                                         {"GRU", recurrent<Cell::Kind::GRU>},
-                                         {"LSTM", recurrent<Cell::Kind::LSTM>},
-                                         {"RNN", recurrent<Cell::Kind::RNN>},
-                                     });
+// A depthwise convolution over time that carries the steps which the next call will need.
+Values causal_conv(Builder& b, SourceNode& n) {
+  Value *x = n.in(0), *history = sub(b, axis_size(b, n.in(1), 2), 1.0);
+  Value* past = n.optional(3) ? n.in(3) : fill(b, int_vector(b, {axis_sizes(b, x, 0, 2), history}), x->dtype(), 0);
+  Value* steps = concat(b, {past, x}, 2);
+  Value* y = b.op("Conv", {steps, n.in(1), n.optional(2)}, {{"groups", n.in(1)->type.dim(0).value()}});
+  if (n.choice("activation", {"none", "silu", "swish"}) != 0) y = b.op("Swish", {y});
+  return {y, slice_between(b, steps, 2, axis_size(b, x, 2), b.integer(kOpenEnd))};
+}
+
+// Each head's state is a matrix from keys to values, which decays and gains an outer product at every step.
+Values linear_attention(Builder& b, SourceNode& n) {
+  enum Rule : uint8_t { kGatedDelta, kGated, kDelta, kLinear };
+  const int rule = n.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+  const bool decays = rule == kGatedDelta || rule == kGated, corrects = rule == kGatedDelta || rule == kDelta;
+  const int64_t heads = n.integer("kv_num_heads");
+  // [steps, batch, heads, rows, columns]
+  const auto matrices = [&](int input, const Ints& sizes) {
+    return transpose(b, split_axis(b, widened(b, n.in(input)), 2, {b.ints(sizes)}), {1, 0, 2, 3, 4});
+  };
+  require(heads > 0, "kv_num_heads must be positive");
+  Value* queries = matrices(0, {heads, n.integer("q_num_heads") / heads, -1});
+  Value *keys = matrices(1, {heads, -1, 1}), *values = matrices(2, {heads, 1, -1});
+  Value* zeros = fill(b, int_vector(b, {axis_sizes(b, keys, 1, 4), axis_size(b, values, 4)}), keys->dtype(), 0);
+  LoopPorts ports{.carried = {n.optional(3) ? widened(b, n.in(3)) : zeros}, .sliced = {{queries}, {keys}, {values}}};
+  if (decays) ports.sliced.push_back({b.op("Exp", {matrices(4, {heads, -1, 1})})});
+  if (corrects) ports.sliced.push_back({matrices(5, {-1, 1, 1})});
+
+  const Node& loop = build_loop(b, ports, [&](Builder& inner, const LoopArguments& step) {
+    Value *state = step.carried[0], *key = step.sliced[1], *value = step.sliced[2];
+    if (decays) state = mul(inner, state, step.sliced[3]);
+    if (corrects)
+      value =
+          mul(inner, step.sliced.back(), sub(inner, value, inner.op("MatMul", {swap_axes(inner, key, 2, 3), state})));
+    state = add(inner, state, mul(inner, key, value));
+    return LoopResults{.carried = {state}, .stacked = {inner.op("MatMul", {step.sliced[0], state})}};
+  });
+  const double scale = n.real("scale", 0);
+  Value* y = swap_axes(b, merge_axes(b, merge_axes(b, loop.output(1), 2), 2), 0, 1);
+  y = scale != 0 ? mul(b, y, scale) : mul(b, y, b.op("Rsqrt", {cast(b, axis_size(b, keys, 3), y->dtype())}));
+  return {cast(b, y, n.in(0)->dtype()), cast(b, loop.output(0), n.in(n.optional(3) ? 3 : 0)->dtype())};
+}
+
+const OpFamily kFamily(
+    "Recurrence",
+    {
+        {"CausalConvWithState", causal_conv},
+        {"GRU", recurrent<Cell::Kind::GRU>},
+        {"LSTM", recurrent<Cell::Kind::LSTM>},
+        {"LinearAttention", linear_attention},
+        {"RNN", recurrent<Cell::Kind::RNN>},
+        {"com.microsoft.DynamicQuantizeLSTM", recurrent<Cell::Kind::LSTM>,
+         "Only the weights are quantised, so results are nearer the float model's than ONNX Runtime's are"},
+    });
 
 }  // namespace
 }  // namespace treadle::onnx
