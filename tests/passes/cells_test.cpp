@@ -34,8 +34,8 @@ TEST_P(Cells, EverySpellingOfUnrolledStepsFuses) {
     const Network network(GetParam(), seed, true);
     const Optimized model(network.spell());
     ASSERT_EQ(model.count(op()), network.layers) << to_string(*model.after.graph);
-    // Folding can leave too little of a first step from zeros to tell that it is one.
-    if (!network.has_fixed_batch && !network.cell.coupled) {
+    // Without products or an activation, too little may be left of a first step to tell that it is one.
+    if (!network.has_fixed_batch && !network.cell.coupled && network.cell.candidate.function != Unary::Linear) {
       ASSERT_EQ(model.count("MatMul"), 0) << to_string(*model.after.graph);
     }
     ASSERT_TRUE(model.agrees());
@@ -172,6 +172,37 @@ TEST(Recurrences, AProjectionBeforeTheLoopBecomesTheInputWeights) {
       simple_loop([](Builder& b, Value* x) { return add(b, b.op("MatMul", {x, weights(b, {6, 4})}), weights(b, {4})); },
                   [](Builder& b, Value*, Value* x) { return mul(b, x, 0.5); });
   EXPECT_EQ(model.only("RNN").input(kRecurrentX), model.after.graph->param(0));
+  EXPECT_TRUE(model.agrees());
+}
+
+TEST(Recurrences, StatesPackedIntoOneTensorComeApart) {
+  const Optimized model(make_model({kSequence, kLengths, f32({kBatch, 8})}, [](Builder& outer, const Values& in) {
+    return build_loop(outer, {.carried = {in[2]}, .sliced = {{in[0]}}},
+                      [&](Builder& b, const LoopArguments& given) {
+                        Values states = split_evenly(b, given.carried[0], 1, 2);
+                        Value* x = given.sliced[0];
+                        for (Value*& h : states) {
+                          Value* joint = concat(b, {x, h}, 1);
+                          x = h = b.op("Tanh", {b.op("MatMul", {joint, weights(b, {joint->dims()[1].value(), 4})})});
+                        }
+                        Value* is_taken = b.op("Less", {cast(b, given.index, DType::i32), unsqueeze(b, in[1], {1})});
+                        return LoopResults{nullptr, {where(b, is_taken, concat(b, states, 1), given.carried[0])}};
+                      })
+        .outputs();
+  }));
+  EXPECT_EQ(model.count("RNN"), 2);
+  EXPECT_EQ(model.count("Loop"), 0);
+  EXPECT_TRUE(model.agrees());
+}
+
+TEST(Recurrences, StepsCutFromRowsOfPixelsAreRolledUp) {
+  const Optimized model(make_model({f32({kBatch, 15})}, [](Builder& b, const Values& in) {
+    Value* h = fill_like(b, slice(b, in[0], 1, 0, 4), 0);
+    for (Value* x : split_evenly(b, in[0], 1, 5))
+      h = b.op("Relu", {b.op("MatMul", {concat(b, {x, h}, 1), weights(b, {7, 4})})});
+    return Values{h};
+  }));
+  EXPECT_EQ(model.ops, (OpCounts{{"Reshape", 1}, {"Transpose", 1}, {"RNN", 1}, {"Squeeze", 1}}));
   EXPECT_TRUE(model.agrees());
 }
 

@@ -97,8 +97,12 @@ const Case kCases[] = {
   {"rejoin_slices", kRows, [](Builder& b, Value* x) { return concat(b, {slice(b, x, 1, 1, 3), slice(b, x, 1, 3, 6)}, 1); }, {{"Slice", 1}}},
   {"rejoin_slices", kRows, [](Builder& b, Value* x) { return concat(b, {slice(b, x, 1, 3, 6), slice(b, x, 1, 1, 3)}, 1); }, {{"Slice", 2}, {"Concat", 1}}, true},
   {"restack", kNhwc, [](Builder& b, Value* x) { return stack(b, {element(b, x, 3, 0), element(b, x, 3, 1), element(b, x, 3, -1)}, 1); }, {{"Transpose", 1}}},
-  {"restack", kNhwc, [](Builder& b, Value* x) { return concat(b, {element(b, x, 3, 2), element(b, x, 3, 1)}, 2); },
-   {{"Slice", 2}, {"Transpose", 2}, {"Reshape", 1}}},
+  {"restack", kNhwc, [](Builder& b, Value* x) { return stack(b, {element(b, x, 3, 2), element(b, x, 3, 1), element(b, x, 3, 0)}, 0); },
+   {{"Slice", 1}, {"Transpose", 1}}},
+  {"restack", kRows, [](Builder& b, Value* x) { return stack(b, split_evenly(b, x, 1, 3), 0); }, {{"Reshape", 1}, {"Transpose", 1}}},
+  {"restack", kRows, [](Builder& b, Value* x) { return stack(b, {element(b, x, 1, 0), element(b, x, 1, 2)}, 1); },
+   {{"Gather", 2}, {"Unsqueeze", 2}, {"Concat", 1}}, true},
+  {"pick_only_position", kRows, [](Builder& b, Value* x) { return element(b, mean(b, x), 1, -1); }, {{"ReduceMean", 1}, {"Squeeze", 1}}},
 
   {"read_known_elements", kRows, [](Builder& b, Value* x) {
      Value* list = b.op("ListInsert", {b.op("ListInsert", {empty_list(b, b.integer(0)), x}), unary(b, "Exp", x), b.integer(0)});

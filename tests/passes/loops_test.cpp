@@ -228,6 +228,19 @@ TEST(Hoisting, TheInputsPartOfAJointProductLeavesTheLoop) {
   EXPECT_TRUE(model.agrees());
 }
 
+TEST(Hoisting, AMaskMadeFromLengthsLeavesTheLoop) {
+  const Optimized model(make_model({kSequence, Type(DType::i64, {kBatch})}, [](Builder& outer, const Values& in) {
+    return build_loop(outer, {.carried = {first_state(outer, in[0])}, .sliced = {{in[0]}}},
+                      [&](Builder& b, const LoopArguments& given) {
+                        Value *h = given.carried[0], *is_taken = unsqueeze(b, b.op("Less", {given.index, in[1]}), {1});
+                        return LoopResults{nullptr, {where(b, is_taken, mix(b, h, given.sliced[0]), h)}};
+                      })
+        .outputs();
+  }));
+  EXPECT_EQ(body_ops(model), (OpCounts{{"Add", 1}, {"Mul", 1}, {"Sin", 1}, {"Where", 1}}));
+  EXPECT_TRUE(model.agrees());
+}
+
 TEST(Hoisting, ALoopWithoutStateVanishes) {
   const Optimized model(make_model({kSequence}, [](Builder& outer, const Values& in) {
     LoopPorts ports{.carried = {first_state(outer, in[0])},

@@ -116,9 +116,11 @@ class CellFinder {
     steps_ = inputs_.lengths ? steps_without_early_stop(loop_, h_.mask, inputs_.lengths) : nullptr;
     if (!steps_) steps_ = loop_.count;
     Sequences sequences(loop_, steps_);
-    for (const Span& input : step_.inputs) inputs_.sequences.push_back(sequences.sequence(input.value));
-    if (!std::ranges::all_of(inputs_.sequences, std::identity()))
-      return missed("its cell's input cannot be computed before the loop, as when an output is fed back");
+    for (const Span& input : step_.inputs) {
+      Value* whole = sequences.sequence(input.value);
+      if (!whole) return missed("its cell's input cannot be computed before the loop, as when an output is fed back");
+      inputs_.sequences.push_back(columns_of(loop_.at.b, whole, input));
+    }
     if (!h_.mask.flags || inputs_.lengths) return true;
     inputs_.mask = mask_sequence(loop_, sequences, h_.mask);
     return inputs_.mask || missed("its cell's mask cannot be computed before the loop");

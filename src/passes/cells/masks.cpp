@@ -34,15 +34,15 @@ std::optional<Mask> mask_of(LoopEdit& loop, Value* value) {
   double scale = 1, shift = 0;
   bool is_by_row = is_column(value);
   for (const Node* node; (node = value->producer()) != nullptr && node->input(0) && !node->is_dynamic;) {
-    std::optional<Scaled> step = is_float(value->dtype()) ? scaling_by(*node) : std::nullopt;
+    Scaled step = is_float(value->dtype()) ? scaling_by(*node).value_or(Scaled{}) : Scaled{};
     if (node->is("Not") && value->dtype() == DType::boolean) step = {node->input(0), -1, 1};
     if (node->is("Cast") && is_binary(loop, node->input(0))) step = {node->input(0)};
     if (node->op().has(kView) && is_by_row) step = {node->input(0)};
     if (Value* repeated = before_broadcast(value)) step = {repeated};
-    if (!step) break;
-    shift += scale * step->shift;
-    scale *= step->scale;
-    value = step->x;
+    if (!step.x) break;
+    shift += scale * step.shift;
+    scale *= step.scale;
+    value = step.x;
     is_by_row |= is_column(value);
   }
   const bool is_negated = scale == -1 && shift == 1;

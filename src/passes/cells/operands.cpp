@@ -30,6 +30,15 @@ std::optional<Ints> selected_columns(const Tensor& weights) {
   return std::ranges::count(columns, -1) == 0 ? std::optional(columns) : std::nullopt;
 }
 
+// The constant that is added to each row, if there is one, and what it is added to.
+Operand bias_of(Value* x) {
+  const Operand none{nullptr, x};
+  const Operand bias = x->producer("Add") ? constant_operand(*x->producer()).value_or(none) : none;
+  const bool is_row = bias.value && bias.value->rank() > 0 && bias.value->dims().back() == x->dims().back() &&
+                      product(bias.value->dims()) == x->dims().back();
+  return is_row ? bias : none;
+}
+
 // A loop that was handed its input already projected gives input weights that merely pick columns.
 bool absorb_input_projection(Site& at) {
   const Node& node = at.node;
@@ -37,13 +46,9 @@ bool absorb_input_projection(Site& at) {
   Value *x = node.input(kRecurrentX), *w = node.input(kRecurrentW);
   const Node* transposed = x->producer("Transpose");
   if (transposed && axis_before(*transposed, 2) == 2) x = transposed->input(0);
-  const auto added = x->producer("Add") ? constant_operand(*x->producer()) : std::nullopt;
-  const Node* product = (added ? added->other : x)->producer("MatMul");
-  if (!product || !product->input(1)->constant() || product->input(1)->rank() != 2 ||
-      !same_shape(product->output(), x) ||
-      (added &&
-       (added->value->rank() == 0 || added->value->constant()->count() != added->value->constant()->shape.back() ||
-        added->value->dims().back() != x->dims().back())))
+  const Operand bias = bias_of(x);
+  const Node* product = bias.other->producer("MatMul");
+  if (!product || !product->input(1)->constant() || product->input(1)->rank() != 2 || !same_shape(product->output(), x))
     return false;
   const auto columns = selected_columns(*w->constant());
   if (!columns) return false;
@@ -58,9 +63,9 @@ bool absorb_input_projection(Site& at) {
       x == node.input(kRecurrentX) ? product->input(0) : b.copy(*transposed, {product->input(0)}).output();
   inputs[kRecurrentW] =
       mul(b, gather(b, transpose(b, product->input(1), {1, 0}), picked, 0), unsqueeze(b, scales, {2}));
-  if (added) {
-    Value* bias = mul(b, gather(b, reshape(b, added->value, Ints{-1}), picked, 0), scales);
-    inputs[kRecurrentBias] = inputs[kRecurrentBias] ? add(b, inputs[kRecurrentBias], bias) : bias;
+  if (bias.value) {
+    Value* added = mul(b, gather(b, reshape(b, bias.value, Ints{-1}), picked, 0), scales);
+    inputs[kRecurrentBias] = inputs[kRecurrentBias] ? add(b, inputs[kRecurrentBias], added) : added;
   }
   return inputs[kRecurrentW]->constant() && at.replace(b.copy(node, inputs).outputs());
 }
@@ -82,13 +87,13 @@ std::optional<Output> output_behind(const Value* value, int time_axis) {
       const bool is_y = value->index() == 0 && time_axis == 0 && unit_axis == 3;
       return is_y && is_one_direction ? std::optional(output) : std::nullopt;
     }
-    const auto pick =
-        output.node->is("Slice") || output.node->is("Gather") ? pick_of(output.node->output()) : std::nullopt;
+    const bool may_pick = output.node->is("Slice") || output.node->is("Gather");
+    const Pick pick = may_pick ? pick_of(output.node->output()).value_or(Pick{}) : Pick{};
     if (reversed_axis_of(*output.node) == time_axis) {
       output.is_reversed = !output.is_reversed;
-    } else if (pick && pick->axis == 2 && value->rank() == 4 && pick->source->producer() &&
-               is_recurrent(*pick->source->producer())) {
-      output.direction = static_cast<int>(pick->index);
+    } else if (pick.axis == 2 && value->rank() == 4 && pick.source->producer() &&
+               is_recurrent(*pick.source->producer())) {
+      output.direction = static_cast<int>(pick.index);
       is_one_direction = true;
     } else {
       const auto time = axis_before(*output.node, time_axis), units = axis_before(*output.node, unit_axis);

@@ -88,11 +88,7 @@ Value* as_int32_lengths(Builder& b, Value* lengths) {
 Node& build_recurrence(Builder& b, const Step& step, const RecurrenceInputs& inputs) {
   Values operands(kRecurrentInputCount), parts;
   add_weights(b, step, operands);
-  for (size_t i = 0; i < step.inputs.size(); ++i) {
-    const Span& span = step.inputs[i];
-    Value* whole = as_matrix(b, inputs.sequences[i], 1);
-    parts.push_back(span.is_whole() ? whole : slice(b, whole, 2, span.offset, span.offset + span.width));
-  }
+  for (Value* sequence : inputs.sequences) parts.push_back(as_matrix(b, sequence, 1));
   for (const auto& [input, state] : {std::pair(kRecurrentH0, inputs.h), std::pair(kRecurrentC0, inputs.c)})
     if (state) operands[input] = unsqueeze(b, as_matrix(b, state, 0), {0});
   if (inputs.lengths) operands[kRecurrentLengths] = as_int32_lengths(b, inputs.lengths);
@@ -107,6 +103,10 @@ Node& build_recurrence(Builder& b, const Step& step, const RecurrenceInputs& inp
   broadcast_rows(b, rows);
   operands[kRecurrentX] = concat(b, parts, 2);
   return b.node(step.cell.op_name(), operands, step.cell.attrs());
+}
+
+Value* columns_of(Builder& b, Value* whole, const Span& span) {
+  return span.is_whole() ? whole : slice(b, whole, -1, span.offset, span.offset + span.width);
 }
 
 Value* shaped_like(Builder& b, Value* x, const Value* like) {

@@ -7,7 +7,7 @@ namespace treadle::passes {
 
 // What a recurrence reads besides its weights. A value with a single row is repeated for every row.
 struct RecurrenceInputs {
-  Values sequences;                  // for each of the step's inputs, the whole value that it is a span of, by steps
+  Values sequences;                  // each of the step's inputs, by steps
   Value *h = nullptr, *c = nullptr;  // null for zeros
   Value* lengths = nullptr;          // integer [N]
   Value* mask = nullptr;             // bool [T, N]
@@ -16,6 +16,8 @@ struct RecurrenceInputs {
 // The op that takes `step` for each step of the sequences.
 Node& build_recurrence(Builder& b, const Step& step, const RecurrenceInputs& inputs);
 
+// The span's columns of `whole`, which stands for the span's value.
+Value* columns_of(Builder& b, Value* whole, const Span& span);
 // Gives [steps?, N, P] the unit axes of `like`.
 Value* shaped_like(Builder& b, Value* x, const Value* like);
 // Output 1 or 2 of a recurrence of one direction, likewise.

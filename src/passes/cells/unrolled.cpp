@@ -67,13 +67,18 @@ std::vector<Span> earlier_cell_states(Value* h) {
   return {found.begin() + roots, found.end()};
 }
 
-// The first reading of `h` as a step that `accepts` takes.
-std::optional<Step> find_step(Value* h, const std::function<bool(const Step&)>& accepts) {
-  Neighbourhood near = neighbourhood_of(h);
-  std::vector<Span> cell_states = earlier_cell_states(h);
-  cell_states.emplace_back();
-  near.multiplied.emplace_back();
-  for (const Span& before_h : near.multiplied) {
+// The first reading of `h` as a step that `accepts` takes. If there is a `later` step, only of its kind.
+std::optional<Step> find_step(Value* h, const Step* later, const std::function<bool(const Step&)>& accepts) {
+  const bool may_be_lstm = !later || later->cell.kind == Cell::Kind::LSTM;
+  std::vector<Span> outputs = neighbourhood_of(h).multiplied;
+  std::vector<Span> cell_states = may_be_lstm ? earlier_cell_states(h) : std::vector<Span>();
+  if (!later || !may_be_lstm) cell_states.emplace_back();
+  outputs.emplace_back();
+  for (const Span& before_h : outputs) {
+    // The likeliest c is the one that this h was computed from.
+    const std::vector<Span> behind =
+        before_h.value && before_h.is_whole() ? cell_states_behind(before_h.value) : std::vector<Span>();
+    std::ranges::stable_partition(cell_states, [&](const Span& c) { return std::ranges::count(behind, c) > 0; });
     for (const Span& before_c : cell_states) {
       Miss ignored = Miss::update;
       auto step = read_step(h, {before_h, before_c}, nullptr, ignored);
@@ -89,8 +94,7 @@ bool is_zero(const Span& state) { return !state.value || splat_of(state.value) =
 bool has_weights_of(const Step& step, const Step& later) {
   if (step.cell != later.cell || step.projection != later.projection || step.reset_bias != later.reset_bias ||
       !std::ranges::equal(step.inputs, later.inputs, [](const Span& a, const Span& b) {
-        return a.offset == b.offset && a.width == b.width && a.value->dims().back() == b.value->dims().back() &&
-               (row_count(a.value) == 1) == (row_count(b.value) == 1);
+        return a.width == b.width && (row_count(a.value) == 1) == (row_count(b.value) == 1);
       }))
     return false;
   for (size_t i = 0; i < step.gates.size(); ++i) {
@@ -106,7 +110,7 @@ bool has_weights_of(const Step& step, const Step& later) {
 std::optional<Step> step_before(const Step& later, const Step& last) {
   const States& joint = later.before;
   if (!joint.h.value || !joint.h.is_whole() || (joint.c.value && !joint.c.is_whole())) return std::nullopt;
-  return find_step(joint.h.value,
+  return find_step(joint.h.value, &later,
                    [&](const Step& step) { return step.after.c == joint.c && has_weights_of(step, last); });
 }
 
@@ -120,29 +124,24 @@ bool may_be_last_step(const Site& at, Value* h) {
   return !shared.empty() && std::ranges::none_of(shared, is_used_later);
 }
 
-Value* initial_state(Builder& b, const Span& state) {
-  if (is_zero(state)) return nullptr;
-  return state.is_whole() ? state.value : slice(b, state.value, -1, state.offset, state.offset + state.width);
-}
-
 std::optional<RecurrenceInputs> inputs_of(Builder& b, const std::vector<Step>& steps) {
   const Step& first = steps.front();
-  std::vector<Values> columns(first.inputs.size());
   Values all;
-  for (const Step& step : steps) {
-    for (size_t i = 0; i < columns.size(); ++i) {
-      all.push_back(step.inputs[i].value);
-      columns[i].push_back(step.inputs[i].value);
-    }
-  }
+  for (const Step& step : steps)
+    for (const Span& input : step.inputs) all.push_back(input.value);
   // A decoder computes its inputs from its earlier steps.
-  if (depends_on(all,
-                 {first.after.h.value->producer(), first.after.c.value ? first.after.c.value->producer() : nullptr}))
-    return std::nullopt;
-  RecurrenceInputs inputs{.h = initial_state(b, first.before.h), .c = initial_state(b, first.before.c)};
-  for (Values& column : columns) {
-    for (Value*& value : column) value = reshape(b, value, Ints{-1, Span::all_of(value).width});
-    inputs.sequences.push_back(stack(b, column, 0));
+  const Value* c = first.after.c.value;
+  if (depends_on(all, {first.after.h.value->producer(), c ? c->producer() : nullptr})) return std::nullopt;
+
+  const auto initial = [&](const Span& state) { return is_zero(state) ? nullptr : columns_of(b, state.value, state); };
+  RecurrenceInputs inputs{.h = initial(first.before.h), .c = initial(first.before.c)};
+  for (size_t i = 0; i < first.inputs.size(); ++i) {
+    Values parts;
+    for (const Step& step : steps) {
+      const Span& input = step.inputs[i];
+      parts.push_back(reshape(b, columns_of(b, input.value, input), Ints{1, -1, input.width}));
+    }
+    inputs.sequences.push_back(concat(b, parts, 0));
   }
   return inputs;
 }
@@ -152,7 +151,7 @@ bool roll_up_steps(Site& at) {
   if ((!at.node.op().has(kElementwise) && !at.node.is("MatMul")) || !is_rows(h) || !may_be_last_step(at, h))
     return false;
   std::optional<Step> previous;
-  const auto last = find_step(h, [&](const Step& step) {
+  const auto last = find_step(h, nullptr, [&](const Step& step) {
     if (!step.is_recurrent() || (step.after.c.value && !step.after.c.is_whole())) return false;
     previous = step_before(step, step);
     return previous.has_value();

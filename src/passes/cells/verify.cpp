@@ -18,8 +18,8 @@ class Trial {
   Trial(const Step& step, const OuterValue& outer) : step_(step), outer_(outer) {}
 
   bool agrees() {
-    RecurrenceInputs inputs{.h = state(step_.before.h), .c = state(step_.before.c)};
-    for (const Span& input : step_.inputs) inputs.sequences.push_back(unsqueeze(b_, seeded(input.value), {0}));
+    RecurrenceInputs inputs{.h = columns(step_.before.h), .c = columns(step_.before.c)};
+    for (const Span& input : step_.inputs) inputs.sequences.push_back(unsqueeze(b_, columns(input), {0}));
     for (const Node* node : nodes_of(step_, outer_)) run(*node);
     const auto results = fold(build_recurrence(b_, step_, inputs));
     return results && is_close((*results)[1], step_.after.h) &&
@@ -46,9 +46,7 @@ class Trial {
     return known;
   }
 
-  Value* state(const Span& span) {
-    return span.value ? slice(b_, seeded(span.value), -1, span.offset, span.offset + span.width) : nullptr;
-  }
+  Value* columns(const Span& span) { return span.value ? columns_of(b_, seeded(span.value), span) : nullptr; }
 
   Value* operand(const Node& node, Value* input) {
     if (!input) return nullptr;
@@ -78,7 +76,7 @@ class Trial {
   }
 
   bool is_close(const Tensor& got, const Span& span) {
-    const Tensor* wanted = state(span)->constant();
+    const Tensor* wanted = columns(span)->constant();
     if (!wanted || wanted->count() != got.count()) return false;
     double error = 0, norm = 0;
     for (int64_t i = 0; i < got.count(); ++i) {

@@ -78,6 +78,13 @@ bool pick_last_by_gather(Site& at) {
   return at.replace(element(at.b, inner->input(0), taken->axis, -1));
 }
 
+bool pick_only_position(Site& at) {
+  const auto pick = at.node.is("Gather") ? pick_of(at.node.output()) : std::nullopt;
+  if (!pick || pick->source->dims()[pick->axis] != 1) return false;
+  Value* view = at.view_as(pick->source, at.node.output()->dims());
+  return view && at.replace(view);
+}
+
 // Adjacent slices of one tensor, joined along the axis that they were cut on.
 bool rejoin_slices(Site& at) {
   if (!at.node.is("Concat") || !at.node.output()->type.has_rank()) return false;
@@ -98,29 +105,50 @@ bool rejoin_slices(Site& at) {
   return at.replace(slice(at.b, source, axis, start, end));
 }
 
-// The positions that the parts pick, in order along axis 0, if they are a run of one tensor's.
-Value* picked_run(Builder& b, const Values& parts) {
-  const auto first = pick_of(parts[0]), second = first ? pick_of(parts[1]) : std::nullopt;
-  if (!second || first->index < 0 || second->index < 0) return nullptr;
-  const int64_t step = second->index - first->index, count = std::ssize(parts);
-  if (step != 1 && step != -1) return nullptr;
-  for (int64_t i = 1; i < count; ++i) {
-    const auto pick = pick_of(parts[i]);
-    if (!pick || pick->source != first->source || pick->axis != first->axis || pick->index < 0 ||
-        pick->index != first->index + i * step || !same_shape(parts[i], parts[0]))
+// Some positions along one axis of a tensor, under any view.
+struct Piece {
+  Value* source;
+  int axis;
+  int64_t start, width;
+
+  bool operator==(const Piece&) const = default;
+};
+
+std::optional<Piece> piece_of(Value* value) {
+  if (const auto pick = pick_of(value))
+    return pick->index >= 0 ? std::optional(Piece{pick->source, pick->axis, pick->index, 1}) : std::nullopt;
+  // Slices that are joined as they are need no rearranging.
+  const Node* node = skip_views(value) == value ? nullptr : skip_views(value)->producer();
+  const auto taken = node ? single_slice_of(*node) : std::nullopt;
+  if (!taken || taken->step != 1 || !node->input(0)->dims()[taken->axis].is_constant()) return std::nullopt;
+  const AxisSlice range = taken->within(node->input(0)->dims()[taken->axis].value());
+  return Piece{node->input(0), range.axis, range.start, range.end - range.start};
+}
+
+// The parts along a new axis 0, if they are a run of pieces of one tensor.
+Value* run_of_pieces(Builder& b, const Values& parts) {
+  const auto first = piece_of(parts[0]), second = first ? piece_of(parts[1]) : std::nullopt;
+  if (!second || first->width == 0 || first->source->rank() == kMaxRank) return nullptr;
+  const auto [source, axis, start, width] = *first;
+  const int64_t step = second->start - start, count = std::ssize(parts);
+  // A swapped pair is cheaper as it is.
+  if (step != width && (step != -width || count == 2)) return nullptr;
+  for (int64_t i = 1; i < count; ++i)
+    if (piece_of(parts[i]) != Piece{source, axis, start + i * step, width} || !same_shape(parts[i], parts[0]))
       return nullptr;
-  }
-  const int64_t lowest = std::min(first->index, first->index + (count - 1) * step);
-  if (at_least(first->source->dims()[first->axis], lowest + count) != Truth::yes) return nullptr;
-  Value* run = move_axis(b, slice(b, first->source, first->axis, lowest, lowest + count), first->axis, 0);
-  return step == 1 ? run : reverse(b, run, 0);
+  const int64_t lowest = std::min(start, start + (count - 1) * step), end = lowest + count * width;
+  if (at_least(source->dims()[axis], end) != Truth::yes) return nullptr;
+  Value* run = slice(b, source, axis, lowest, end);
+  if (width > 1) run = split_axis(b, run, axis, {b.ints({count, width})});
+  run = move_axis(b, run, axis, 0);
+  return step > 0 ? run : reverse(b, run, 0);
 }
 
 // A tensor taken apart along one axis and put together along another.
 bool restack(Site& at) {
   const Values& parts = at.node.inputs();
   if (!at.node.is("Concat") || parts.size() < 2 || !at.node.output()->type.has_rank()) return false;
-  Value* run = picked_run(at.b, parts);
+  Value* run = run_of_pieces(at.b, parts);
   if (!run || parts[0]->rank() >= kMaxRank) return false;
   const int axis = normalize_axis(at.node.attrs.integer("axis"), parts[0]->rank());
   Dims dims = parts[0]->dims();
@@ -138,6 +166,7 @@ Rewrites slice_rewrites() {
   return {{"merge_slices", merge_slices},
           {"slice_of_concat", slice_of_concat},
           {"pick_last_by_gather", pick_last_by_gather},
+          {"pick_only_position", pick_only_position},
           {"rejoin_slices", rejoin_slices},
           {"restack", restack}};
 }

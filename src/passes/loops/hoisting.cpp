@@ -80,16 +80,22 @@ int64_t free_sizes(const Value* value) {
   return std::ranges::count_if(value->dims(), [](const Dim& dim) { return !dim.is_constant(); });
 }
 
-// A step that spans a free size which its slices lack, as attention's scores do, would take quadratic memory.
 bool is_worth_hoisting(LoopEdit& loop, const Node& node, const std::unordered_set<const Value*>& hoisted) {
-  if (node.output_count() != 1 || !reads_slices_only(loop, node.output()) || node.is_dynamic) return false;
+  if (node.output_count() != 1 || node.is_dynamic || node.region_count() > 0) return false;
+  const Value* output = node.output();
+  // Counters are cheap where they are, but a mask that compares them with lengths would reach the device each trip.
+  if (loop.dependence(output) == LoopEdit::kIndex)
+    return output->dtype() == DType::boolean && !has_one_element(output) && free_sizes(output) <= 1 &&
+           !loop.sliced.empty();
+  if (!reads_slices_only(loop, output)) return false;
   int64_t most = 0;
   for (const Value* input : node.inputs()) {
     if (!input || !reads_slices_only(loop, input)) continue;
     if (input->producer() && !hoisted.contains(input)) return false;
     most = std::max(most, free_sizes(input));
   }
-  return free_sizes(node.output()) <= most;
+  // A step that spans a free size which its slices lack, as attention's scores do, would take quadratic memory.
+  return free_sizes(output) <= most;
 }
 
 bool hoist_sequences(LoopEdit& loop) {

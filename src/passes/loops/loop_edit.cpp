@@ -1,6 +1,7 @@
 #include "passes/loops/loop_edit.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/compose.h"
 #include "ops/control_flow.h"
@@ -167,7 +168,13 @@ void LoopEdit::build() {
                        {results.begin(), first_stacked},
                        {first_stacked, first_stacked + std::ssize(stacked)}};
   });
-  for (size_t i = 0; i < carried.size(); ++i) resolve(carried[i].output, loop.output(i));
+  Values parts;
+  for (size_t i = 0; i < carried.size(); ++i) {
+    if (!carried[i].output) continue;
+    parts.push_back(loop.output(i));
+    if (i + 1 == carried.size() || carried[i + 1].output != carried[i].output)
+      resolve(carried[i].output, concat(at.b, std::exchange(parts, {}), -1));
+  }
   for (size_t i = 0; i < stacked.size(); ++i) {
     Value* output = loop.output(ports.stacked_output(i));
     resolve(stacked[i].output, stacked[i].finish ? stacked[i].finish(at.b, output) : output);

@@ -13,7 +13,7 @@ namespace treadle::passes {
 // "Outer" values are those of the graph around the loop, and "inner" ones are the body's.
 class LoopEdit {
  public:
-  // An output is null once the loop need not produce it.
+  // An output is null once the loop need not produce it. Neighbours that share one are its parts along the last axis.
   struct Carried {
     Value *initial, *param, *next, *output;
   };

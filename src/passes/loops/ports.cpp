@@ -1,6 +1,7 @@
 // Ports that carry nothing: idle, repeated, constant or unchanging ones.
 #include <algorithm>
 
+#include "ops/compose.h"
 #include "ops/control_flow.h"
 #include "passes/loops/loop_edit.h"
 #include "passes/values.h"
@@ -79,11 +80,64 @@ bool unwrap_lists(LoopEdit& loop) {
   return changed && loop.commit();
 }
 
+// The Concat along the last axis that gives a carried value's next one, perhaps only in the rows that a mask selects.
+const Node* packing_of(const LoopEdit::Carried& port) {
+  const Value* packed = port.next;
+  if (const Node* select = packed->producer("Where")) {
+    const Value* mask = select->input(0);
+    if (!mask->type.has_rank() || (mask->rank() > 0 && mask->dims().back() != 1)) return nullptr;
+    packed = select->input(select->input(1) == port.param ? 2 : 1);
+    if (std::ranges::count(select->inputs(), port.param) != 1) return nullptr;
+  }
+  const Node* joined = packed->producer("Concat");
+  if (!joined || joined->is_dynamic || !is_tensor_with_rank(port.param) || port.param->rank() != packed->rank() ||
+      normalize_axis(joined->attrs.integer("axis"), packed->rank()) != packed->rank() - 1 ||
+      port.param->dims().back() != packed->dims().back())
+    return nullptr;
+  // A part that is cut from the old value belongs to a sliding window, which is better left whole.
+  const auto is_own_state = [&](const Value* part) {
+    return part->dims().back().is_constant() && !(part->producer("Slice") && part->producer()->input(0) == port.param);
+  };
+  const auto unpacks = [&](const Node* user) { return user->is("Slice") || user == port.next->producer(); };
+  return std::ranges::all_of(joined->inputs(), is_own_state) && std::ranges::all_of(port.param->users(), unpacks)
+             ? joined
+             : nullptr;
+}
+
+// Old TensorFlow cells carry c and h, or a whole stack's states, side by side in one tensor.
+bool unpack_state(LoopEdit& loop) {
+  const auto found = std::ranges::find_if(loop.carried, packing_of);
+  if (found == loop.carried.end() || found->param->users().empty()) return false;
+  const LoopEdit::Carried packed = *found;
+  const Node* select = packed.next->producer("Where");
+  const Values parts = packing_of(packed)->inputs();
+  loop.carried.erase(found);
+
+  Builder front(*loop.body.nodes().front()), back(loop.body);
+  Values params;
+  int64_t start = 0;
+  for (Value* next : parts) {
+    const int64_t end = start + next->dims().back().value();
+    Type type = packed.param->type;
+    type.shape->back() = end - start;
+    Value* param = params.emplace_back(loop.body.add_param(type));
+    if (select) {
+      const bool holds_first = select->input(1) == packed.param;
+      next = back.copy(*select, {select->input(0), holds_first ? param : next, holds_first ? next : param}).output();
+    }
+    loop.carried.push_back({slice(loop.at.b, packed.initial, -1, start, end), param, next, packed.output});
+    start = end;
+  }
+  loop.replace(packed.param, concat(front, params, -1));
+  return loop.commit();
+}
+
 }  // namespace
 
 Rewrites loop_port_rewrites() {
   return {{"make_invariant", on_loop<make_invariant>},
           {"unwrap_lists", on_loop<unwrap_lists>},
+          {"unpack_state", on_loop<unpack_state>},
           {"merge_repeated_ports", on_loop<merge_repeated_ports>},
           {"drop_idle_ports", on_loop<drop_idle_ports>}};
 }
