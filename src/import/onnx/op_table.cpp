@@ -17,9 +17,9 @@ Table& table() {
 
 }  // namespace
 
-OpFamily::OpFamily(std::string_view title, std::initializer_list<OpEntry> entries) : title(title), entries(entries) {
+OpFamily::OpFamily(std::string_view title, std::span<const OpEntry> entries) : title(title), entries(entries) {
   table().families[title] = this;
-  for (const OpEntry& entry : this->entries) table().entries[entry.name] = &entry;
+  for (const OpEntry& entry : entries) table().entries[entry.name] = &entry;
 }
 
 const OpEntry* find_entry(std::string_view name) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -23,10 +23,10 @@ struct OpEntry {
 
 // Each file of ops/ holds one static instance.
 struct OpFamily {
-  OpFamily(std::string_view title, std::initializer_list<OpEntry> entries);
+  OpFamily(std::string_view title, std::span<const OpEntry> entries);
 
   std::string_view title;
-  std::vector<OpEntry> entries;
+  std::span<const OpEntry> entries;
 };
 
 const OpEntry* find_entry(std::string_view name);  // null if the op is not supported

@@ -151,14 +151,15 @@ Values rotary_embedding(Builder& b, SourceNode& n) {
   return {is_merged ? merge_heads(b, y) : y};
 }
 
-const OpFamily kFamily("Attention", {
-                                        {"Attention", attention},
-                                        {"RotaryEmbedding", rotary_embedding},
-                                        {"com.microsoft.Attention", projected_attention,
-                                         "Masks as lengths, or of rank 2 or 3; no rotation or shared past buffer"},
-                                        {"com.microsoft.MultiHeadAttention", multi_head_attention,
-                                         "The same masks; no packed inputs or shared past buffer"},
-                                    });
+constexpr OpEntry kEntries[] = {
+    {"Attention", attention},
+    {"RotaryEmbedding", rotary_embedding},
+    {"com.microsoft.Attention", projected_attention,
+     "Masks as lengths, or of rank 2 or 3; no rotation or shared past buffer"},
+    {"com.microsoft.MultiHeadAttention", multi_head_attention,
+     "The same masks; no packed inputs or shared past buffer"},
+};
+const OpFamily kFamily("Attention", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

@@ -107,14 +107,13 @@ Values sequence_map(Builder& b, SourceNode& n) {
   return build_loop(b, ports, step).outputs();
 }
 
-const OpFamily kFamily("Control flow",
-                       {
-                           {"If", branch},
-                           {"Loop", loop,
-                            "The body's condition counts even if the node has no condition input, as in ONNX Runtime"},
-                           {"Scan", scan},
-                           {"SequenceMap", sequence_map},
-                       });
+constexpr OpEntry kEntries[] = {
+    {"If", branch},
+    {"Loop", loop, "The body's condition counts even if the node has no condition input, as in ONNX Runtime"},
+    {"Scan", scan},
+    {"SequenceMap", sequence_map},
+};
+const OpFamily kFamily("Control flow", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

@@ -60,20 +60,19 @@ Values embed_layer_norm(Builder& b, SourceNode& n) {
   return {layer_norm(b, sum, n.in(5), n.in(6), {{"epsilon", n.real("epsilon", 1e-12F)}}), lengths, sum};
 }
 
-const OpFamily kFamily("ONNX Runtime's fused ops", {
-                                                       {"com.microsoft.BiasGelu", biased_gelu},
-                                                       {"com.microsoft.EmbedLayerNormalization", embed_layer_norm},
-                                                       {"com.microsoft.FastGelu", biased_gelu},
-                                                       {"com.microsoft.FusedConv", fused_conv},
-                                                       {"com.microsoft.FusedGemm", fused_gemm},
-                                                       {"com.microsoft.FusedMatMul", fused_matmul},
-                                                       {"com.microsoft.Gelu", biased_gelu},
-                                                       {"com.microsoft.QuickGelu", quick_gelu},
-                                                       {"com.microsoft.SkipLayerNormalization", skip_layer_norm<false>,
-                                                        "Not the mean and variance outputs"},
-                                                       {"com.microsoft.SkipSimplifiedLayerNormalization",
-                                                        skip_layer_norm<true>, "Not the mean and variance outputs"},
-                                                   });
+constexpr OpEntry kEntries[] = {
+    {"com.microsoft.BiasGelu", biased_gelu},
+    {"com.microsoft.EmbedLayerNormalization", embed_layer_norm},
+    {"com.microsoft.FastGelu", biased_gelu},
+    {"com.microsoft.FusedConv", fused_conv},
+    {"com.microsoft.FusedGemm", fused_gemm},
+    {"com.microsoft.FusedMatMul", fused_matmul},
+    {"com.microsoft.Gelu", biased_gelu},
+    {"com.microsoft.QuickGelu", quick_gelu},
+    {"com.microsoft.SkipLayerNormalization", skip_layer_norm<false>, "Not the mean and variance outputs"},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", skip_layer_norm<true>, "Not the mean and variance outputs"},
+};
+const OpFamily kFamily("ONNX Runtime's fused ops", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

@@ -92,24 +92,23 @@ Values matmul_n_bits(Builder& b, SourceNode& n) {
   return product_with_bias(b, n.in(0), transpose(b, weights, {1, 0}), n.optional(5));
 }
 
-const OpFamily kFamily("ONNX Runtime's quantised ops",
-                       {
-                           {"com.microsoft.DequantizeLinear", dequantize_linear},
-                           {"com.microsoft.DynamicQuantizeMatMul", dynamic_matmul},
-                           {"com.microsoft.MatMulIntegerToFloat", matmul_to_float},
-                           {"com.microsoft.MatMulNBits", matmul_n_bits,
-                            "No group indices; the weights are widened when the model is built"},
-                           {"com.microsoft.QGemm", gemm_op},
-                           {"com.microsoft.QLinearAdd", binary<Binary::Add>},
-                           {"com.microsoft.QLinearAveragePool", pool},
-                           {"com.microsoft.QLinearConcat", concat_op},
-                           {"com.microsoft.QLinearGlobalAveragePool", pool},
-                           {"com.microsoft.QLinearLeakyRelu", unary<Unary::LeakyRelu>},
-                           {"com.microsoft.QLinearMul", binary<Binary::Mul>},
-                           {"com.microsoft.QLinearSigmoid", unary<Unary::Sigmoid>},
-                           {"com.microsoft.QLinearSoftmax", softmax_op},
-                           {"com.microsoft.QuantizeLinear", quantize_linear},
-                       });
+constexpr OpEntry kEntries[] = {
+    {"com.microsoft.DequantizeLinear", dequantize_linear},
+    {"com.microsoft.DynamicQuantizeMatMul", dynamic_matmul},
+    {"com.microsoft.MatMulIntegerToFloat", matmul_to_float},
+    {"com.microsoft.MatMulNBits", matmul_n_bits, "No group indices; the weights are widened when the model is built"},
+    {"com.microsoft.QGemm", gemm_op},
+    {"com.microsoft.QLinearAdd", binary<Binary::Add>},
+    {"com.microsoft.QLinearAveragePool", pool},
+    {"com.microsoft.QLinearConcat", concat_op},
+    {"com.microsoft.QLinearGlobalAveragePool", pool},
+    {"com.microsoft.QLinearLeakyRelu", unary<Unary::LeakyRelu>},
+    {"com.microsoft.QLinearMul", binary<Binary::Mul>},
+    {"com.microsoft.QLinearSigmoid", unary<Unary::Sigmoid>},
+    {"com.microsoft.QLinearSoftmax", softmax_op},
+    {"com.microsoft.QuantizeLinear", quantize_linear},
+};
+const OpFamily kFamily("ONNX Runtime's quantised ops", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

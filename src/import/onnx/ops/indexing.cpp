@@ -66,22 +66,23 @@ Values non_max_suppression(Builder& b, SourceNode& n) {
                {{"center_boxes", n.flag("center_point_box")}})};
 }
 
-const OpFamily kFamily("Indexing and searching", {
-                                                     {"Compress", compress},
-                                                     {"Gather", gather_along},
-                                                     {"GatherElements", gather_along},
-                                                     {"GatherND", gather_nd},
-                                                     {"NonMaxSuppression", non_max_suppression},
-                                                     {"NonZero", same_op},
-                                                     {"OneHot", one_hot_op},
-                                                     {"Scatter", scatter_elements},
-                                                     {"ScatterElements", scatter_elements},
-                                                     {"ScatterND", scatter_nd},
-                                                     {"TensorScatter", tensor_scatter},
-                                                     {"TopK", top_k, "Always sorted"},
-                                                     {"Trilu", trilu},
-                                                     {"Unique", unique},
-                                                 });
+constexpr OpEntry kEntries[] = {
+    {"Compress", compress},
+    {"Gather", gather_along},
+    {"GatherElements", gather_along},
+    {"GatherND", gather_nd},
+    {"NonMaxSuppression", non_max_suppression},
+    {"NonZero", same_op},
+    {"OneHot", one_hot_op},
+    {"Scatter", scatter_elements},
+    {"ScatterElements", scatter_elements},
+    {"ScatterND", scatter_nd},
+    {"TensorScatter", tensor_scatter},
+    {"TopK", top_k, "Always sorted"},
+    {"Trilu", trilu},
+    {"Unique", unique},
+};
+const OpFamily kFamily("Indexing and searching", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

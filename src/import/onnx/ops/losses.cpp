@@ -23,12 +23,12 @@ Values cross_entropy(Builder& b, SourceNode& n) {
   return {negative_log_likelihood(b, n, scores), scores};
 }
 
-const OpFamily kFamily("Losses",
-                       {
-                           {"NegativeLogLikelihoodLoss",
-                            [](Builder& b, SourceNode& n) { return Values{negative_log_likelihood(b, n, n.in(0))}; }},
-                           {"SoftmaxCrossEntropyLoss", cross_entropy},
-                       });
+constexpr OpEntry kEntries[] = {
+    {"NegativeLogLikelihoodLoss",
+     [](Builder& b, SourceNode& n) { return Values{negative_log_likelihood(b, n, n.in(0))}; }},
+    {"SoftmaxCrossEntropyLoss", cross_entropy},
+};
+const OpFamily kFamily("Losses", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

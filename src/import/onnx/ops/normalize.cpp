@@ -103,22 +103,22 @@ Values like_softmax(Builder& b, SourceNode& n) {
   return {along_softmax_axis(b, n, n.in(0), n.opset(), kFunction)};
 }
 
-const OpFamily kFamily("Normalisation",
-                       {
-                           {"BatchNormalization", batch_normalization, "The training outputs only from opset 14"},
-                           {"GroupNormalization", group_normalization},
-                           {"Hardmax", like_softmax<hardmax>},
-                           {"InstanceNormalization", instance_normalization},
-                           {"LRN", local_response},
-                           {"LayerNormalization", layer_normalization},
-                           {"LogSoftmax", like_softmax<log_softmax>},
-                           {"LpNormalization", lp_normalization},
-                           {"MeanVarianceNormalization", mean_variance_normalization},
-                           {"RMSNormalization", rms_normalization},
-                           {"SimplifiedLayerNormalization", rms_normalization,
-                            "ONNX Runtime's name for RMSNormalization; only its first output"},
-                           {"Softmax", like_softmax<softmax>},
-                       });
+constexpr OpEntry kEntries[] = {
+    {"BatchNormalization", batch_normalization, "The training outputs only from opset 14"},
+    {"GroupNormalization", group_normalization},
+    {"Hardmax", like_softmax<hardmax>},
+    {"InstanceNormalization", instance_normalization},
+    {"LRN", local_response},
+    {"LayerNormalization", layer_normalization},
+    {"LogSoftmax", like_softmax<log_softmax>},
+    {"LpNormalization", lp_normalization},
+    {"MeanVarianceNormalization", mean_variance_normalization},
+    {"RMSNormalization", rms_normalization},
+    {"SimplifiedLayerNormalization", rms_normalization,
+     "ONNX Runtime's name for RMSNormalization; only its first output"},
+    {"Softmax", like_softmax<softmax>},
+};
+const OpFamily kFamily("Normalisation", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

@@ -17,10 +17,6 @@ Values conv_transpose(Builder& b, SourceNode& n) {
   return {b.op("ConvTranspose", {n.in(0), n.in(1), n.optional(2), output_size}, attrs)};
 }
 
-Attrs pool_attrs(const SourceNode& n) {
-  return window_attrs(n).set({"size", n.ints("kernel_shape")}).set({"ceil_mode", n.flag("ceil_mode")});
-}
-
 // Renumbers offsets into x as if its spatial axes were reversed.
 Value* column_major(Builder& b, Value* offsets, Value* x) {
   Value *within = b.integer(0), *plane = b.integer(1);
@@ -76,23 +72,22 @@ Values lp_pool(Builder& b, SourceNode& n) {
   return {cast(b, b.op("Pow", {sums, scalar_like(b, x, 1 / p)}), n.in(0)->dtype())};
 }
 
-const OpFamily kFamily(
-    "Products, convolutions and pools",
-    {
-        {"AveragePool", [](Builder& b, SourceNode& n) { return Values{average_pool(b, n, n.in(0))}; }},
-        {"Conv", [](Builder& b, SourceNode& n) { return Values{convolve(b, n, n.in(0), n.in(1), n.optional(2))}; }},
-        {"ConvTranspose", conv_transpose},
-        {"Det", same_op},
-        {"Einsum", [](Builder& b, SourceNode& n) { return Values{einsum(b, n.text("equation"), n.inputs())}; }},
-        {"Gemm", [](Builder& b, SourceNode& n) { return Values{gemm(b, n, n.in(0), n.in(1), n.optional(2))}; }},
-        {"GlobalAveragePool", [](Builder& b, SourceNode& n) { return Values{global_pool(b, "ReduceMean", n.in(0))}; }},
-        {"GlobalLpPool", lp_pool},
-        {"GlobalMaxPool", [](Builder& b, SourceNode& n) { return Values{global_pool(b, "ReduceMax", n.in(0))}; }},
-        {"LpPool", lp_pool},
-        {"MatMul", same_op},
-        {"MaxPool", max_pool},
-        {"MaxUnpool", max_unpool},
-    });
+constexpr OpEntry kEntries[] = {
+    {"AveragePool", [](Builder& b, SourceNode& n) { return Values{average_pool(b, n, n.in(0))}; }},
+    {"Conv", [](Builder& b, SourceNode& n) { return Values{convolve(b, n, n.in(0), n.in(1), n.optional(2))}; }},
+    {"ConvTranspose", conv_transpose},
+    {"Det", same_op},
+    {"Einsum", [](Builder& b, SourceNode& n) { return Values{einsum(b, n.text("equation"), n.inputs())}; }},
+    {"Gemm", [](Builder& b, SourceNode& n) { return Values{gemm(b, n, n.in(0), n.in(1), n.optional(2))}; }},
+    {"GlobalAveragePool", [](Builder& b, SourceNode& n) { return Values{global_pool(b, "ReduceMean", n.in(0))}; }},
+    {"GlobalLpPool", lp_pool},
+    {"GlobalMaxPool", [](Builder& b, SourceNode& n) { return Values{global_pool(b, "ReduceMax", n.in(0))}; }},
+    {"LpPool", lp_pool},
+    {"MatMul", same_op},
+    {"MaxPool", max_pool},
+    {"MaxUnpool", max_unpool},
+};
+const OpFamily kFamily("Products, convolutions and pools", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

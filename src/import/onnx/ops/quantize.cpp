@@ -85,17 +85,16 @@ Values qlinear_matmul(Builder& b, SourceNode& n) {
   return {requantize(b, n, sums, per_row(b, n.in(1), n.in(0)), n.in(4))};
 }
 
-const OpFamily kFamily(
-    "Quantisation",
-    {
-        {"ConvInteger", conv_integer},
-        {"DequantizeLinear", dequantize_linear},
-        {"DynamicQuantizeLinear", [](Builder& b, SourceNode& n) { return quantize_dynamically(b, n.in(0)); }},
-        {"MatMulInteger", matmul_integer},
-        {"QLinearConv", qlinear_conv, "Sums in float32, so a result next to a rounding boundary can be off by one"},
-        {"QLinearMatMul", qlinear_matmul, "As QLinearConv"},
-        {"QuantizeLinear", quantize_linear},
-    });
+constexpr OpEntry kEntries[] = {
+    {"ConvInteger", conv_integer},
+    {"DequantizeLinear", dequantize_linear},
+    {"DynamicQuantizeLinear", [](Builder& b, SourceNode& n) { return quantize_dynamically(b, n.in(0)); }},
+    {"MatMulInteger", matmul_integer},
+    {"QLinearConv", qlinear_conv, "Sums in float32, so a result next to a rounding boundary can be off by one"},
+    {"QLinearMatMul", qlinear_matmul, "As QLinearConv"},
+    {"QuantizeLinear", quantize_linear},
+};
+const OpFamily kFamily("Quantisation", kEntries);
 
 }  // namespace
 

@@ -147,17 +147,16 @@ Values linear_attention(Builder& b, SourceNode& n) {
   return {cast(b, y, n.in(0)->dtype()), cast(b, loop.output(0), n.in(n.optional(3) ? 3 : 0)->dtype())};
 }
 
-const OpFamily kFamily(
-    "Recurrence",
-    {
-        {"CausalConvWithState", causal_conv},
-        {"GRU", recurrent<Cell::Kind::GRU>},
-        {"LSTM", recurrent<Cell::Kind::LSTM>},
-        {"LinearAttention", linear_attention},
-        {"RNN", recurrent<Cell::Kind::RNN>},
-        {"com.microsoft.DynamicQuantizeLSTM", recurrent<Cell::Kind::LSTM>,
-         "Only the weights are quantised, so results are nearer the float model's than ONNX Runtime's are"},
-    });
+constexpr OpEntry kEntries[] = {
+    {"CausalConvWithState", causal_conv},
+    {"GRU", recurrent<Cell::Kind::GRU>},
+    {"LSTM", recurrent<Cell::Kind::LSTM>},
+    {"LinearAttention", linear_attention},
+    {"RNN", recurrent<Cell::Kind::RNN>},
+    {"com.microsoft.DynamicQuantizeLSTM", recurrent<Cell::Kind::LSTM>,
+     "Only the weights are quantised, so results are nearer the float model's than ONNX Runtime's are"},
+};
+const OpFamily kFamily("Recurrence", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

@@ -53,22 +53,16 @@ Values cumulative(Builder& b, SourceNode& n) {
                {{"exclusive", n.flag("exclusive")}, {"reverse", n.flag("reverse")}})};
 }
 
-const OpFamily kFamily("Reductions", {
-                                         {"ArgMax", arg_extreme},
-                                         {"ArgMin", arg_extreme},
-                                         {"CumProd", cumulative},
-                                         {"CumSum", cumulative},
-                                         {"ReduceL1", l1},
-                                         {"ReduceL2", l2},
-                                         {"ReduceLogSum", log_sum},
-                                         {"ReduceLogSumExp", log_sum_exp},
-                                         {"ReduceMax", plain},
-                                         {"ReduceMean", plain},
-                                         {"ReduceMin", plain},
-                                         {"ReduceProd", plain},
-                                         {"ReduceSum", plain},
-                                         {"ReduceSumSquare", sum_square},
-                                     });
+constexpr OpEntry kEntries[] = {
+    {"ArgMax", arg_extreme},   {"ArgMin", arg_extreme},
+    {"CumProd", cumulative},   {"CumSum", cumulative},
+    {"ReduceL1", l1},          {"ReduceL2", l2},
+    {"ReduceLogSum", log_sum}, {"ReduceLogSumExp", log_sum_exp},
+    {"ReduceMax", plain},      {"ReduceMean", plain},
+    {"ReduceMin", plain},      {"ReduceProd", plain},
+    {"ReduceSum", plain},      {"ReduceSumSquare", sum_square},
+};
+const OpFamily kFamily("Reductions", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

@@ -171,16 +171,13 @@ Values deform_conv(Builder& b, SourceNode& n) {
   return {b.op("Conv", {columns, pointwise, n.optional(3)}, {{"groups", n.integer("group", 1)}})};
 }
 
-const OpFamily kFamily("Resampling", {
-                                         {"AffineGrid", affine_grid},
-                                         {"Col2Im", col2im},
-                                         {"DeformConv", deform_conv},
-                                         {"GridSample", grid_sample},
-                                         {"Resize", resize},
-                                         {"RoiAlign", roi_align},
-                                         {"Upsample", legacy_resize},
-                                         {"com.microsoft.GridSample", grid_sample},
-                                     });
+constexpr OpEntry kEntries[] = {
+    {"AffineGrid", affine_grid}, {"Col2Im", col2im},
+    {"DeformConv", deform_conv}, {"GridSample", grid_sample},
+    {"Resize", resize},          {"RoiAlign", roi_align},
+    {"Upsample", legacy_resize}, {"com.microsoft.GridSample", grid_sample},
+};
+const OpFamily kFamily("Resampling", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

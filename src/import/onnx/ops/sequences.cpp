@@ -45,25 +45,24 @@ Values get_element(Builder& b, SourceNode& n) {
   return {holds_optional(n) ? b.op("ListGet", {n.in(0), b.integer(0)}) : n.in(0)};
 }
 
-const OpFamily kFamily(
-    "Sequences and optionals",
-    {
-        {"ConcatFromSequence", concat_from_sequence},
-        {"Optional", optional, "Only of a tensor"},
-        {"OptionalGetElement", get_element},
-        {"OptionalHasElement", has_element},
-        {"SequenceAt", [](Builder& b, SourceNode& n) { return Values{b.op("ListGet", {n.in(0), n.in(1)})}; }},
-        {"SequenceConstruct",
-         [](Builder& b, SourceNode& n) { return Values{list_of(b, n.in(0)->dtype(), n.inputs())}; }},
-        {"SequenceEmpty",
-         [](Builder& b, SourceNode& n) { return Values{list_of(b, element_type(n.integer("dtype", 1)).dtype, {})}; }},
-        {"SequenceErase",
-         [](Builder& b, SourceNode& n) { return Values{b.op("ListErase", {n.in(0), n.optional(1)})}; }},
-        {"SequenceInsert",
-         [](Builder& b, SourceNode& n) { return Values{b.op("ListInsert", {n.in(0), n.in(1), n.optional(2)})}; }},
-        {"SequenceLength", [](Builder& b, SourceNode& n) { return Values{b.op("ListLength", {n.in(0)})}; }},
-        {"SplitToSequence", split_to_sequence},
-    });
+constexpr OpEntry kEntries[] = {
+    {"ConcatFromSequence", concat_from_sequence},
+    {"Optional", optional, "Only of a tensor"},
+    {"OptionalGetElement", get_element},
+    {"OptionalHasElement", has_element,
+     "In a model that makes optionals, a plain sequence is read as an optional of its first element, here and in "
+     "OptionalGetElement"},
+    {"SequenceAt", [](Builder& b, SourceNode& n) { return Values{b.op("ListGet", {n.in(0), n.in(1)})}; }},
+    {"SequenceConstruct", [](Builder& b, SourceNode& n) { return Values{list_of(b, n.in(0)->dtype(), n.inputs())}; }},
+    {"SequenceEmpty",
+     [](Builder& b, SourceNode& n) { return Values{list_of(b, element_type(n.integer("dtype", 1)).dtype, {})}; }},
+    {"SequenceErase", [](Builder& b, SourceNode& n) { return Values{b.op("ListErase", {n.in(0), n.optional(1)})}; }},
+    {"SequenceInsert",
+     [](Builder& b, SourceNode& n) { return Values{b.op("ListInsert", {n.in(0), n.in(1), n.optional(2)})}; }},
+    {"SequenceLength", [](Builder& b, SourceNode& n) { return Values{b.op("ListLength", {n.in(0)})}; }},
+    {"SplitToSequence", split_to_sequence},
+};
+const OpFamily kFamily("Sequences and optionals", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

@@ -55,30 +55,28 @@ Values reverse_sequence(Builder& b, SourceNode& n) {
                {{"batch_axis", n.integer("batch_axis", 1)}, {"time_axis", n.integer("time_axis", 0)}})};
 }
 
-const OpFamily kFamily(
-    "Shapes and layout",
-    {
-        {"CenterCropPad", center_crop_pad},
-        {"Concat", [](Builder& b, SourceNode& n) { return Values{concat(b, n.inputs(), n.integer("axis"))}; }},
-        {"DepthToSpace", depth_to_space_op},
-        {"Expand", same_op},
-        {"Flatten", [](Builder& b, SourceNode& n) { return Values{flatten(b, n.in(0), n.integer("axis", 1))}; }},
-        {"Pad", pad},
-        {"Reshape", reshape_op,
-         "A target size that is computed from other sizes is never read as \"copy\" or \"infer\""},
-        {"ReverseSequence", reverse_sequence},
-        {"Shape", shape},
-        {"Size", [](Builder& b, SourceNode& n) { return Values{element_count(b, n.in(0))}; }},
-        {"Slice", slice_op},
-        {"SpaceToDepth",
-         [](Builder& b, SourceNode& n) { return Values{space_to_depth(b, n.in(0), n.integer("blocksize"))}; }},
-        {"Split", split_op},
-        {"Squeeze", squeeze_op},
-        {"Tile", same_op},
-        {"Transpose", [](Builder& b, SourceNode& n) { return Values{transpose(b, n.in(0), n.ints("perm"))}; }},
-        {"Unsqueeze",
-         [](Builder& b, SourceNode& n) { return Values{b.op("Unsqueeze", {n.in(0), n.ints_or_input("axes", 1)})}; }},
-    });
+constexpr OpEntry kEntries[] = {
+    {"CenterCropPad", center_crop_pad},
+    {"Concat", [](Builder& b, SourceNode& n) { return Values{concat(b, n.inputs(), n.integer("axis"))}; }},
+    {"DepthToSpace", depth_to_space_op},
+    {"Expand", same_op},
+    {"Flatten", [](Builder& b, SourceNode& n) { return Values{flatten(b, n.in(0), n.integer("axis", 1))}; }},
+    {"Pad", pad},
+    {"Reshape", reshape_op, "A target size that is computed from other sizes is never read as \"copy\" or \"infer\""},
+    {"ReverseSequence", reverse_sequence},
+    {"Shape", shape},
+    {"Size", [](Builder& b, SourceNode& n) { return Values{element_count(b, n.in(0))}; }},
+    {"Slice", slice_op},
+    {"SpaceToDepth",
+     [](Builder& b, SourceNode& n) { return Values{space_to_depth(b, n.in(0), n.integer("blocksize"))}; }},
+    {"Split", split_op},
+    {"Squeeze", squeeze_op},
+    {"Tile", same_op},
+    {"Transpose", [](Builder& b, SourceNode& n) { return Values{transpose(b, n.in(0), n.ints("perm"))}; }},
+    {"Unsqueeze",
+     [](Builder& b, SourceNode& n) { return Values{b.op("Unsqueeze", {n.in(0), n.ints_or_input("axes", 1)})}; }},
+};
+const OpFamily kFamily("Shapes and layout", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

@@ -45,6 +45,10 @@ Attrs window_attrs(const SourceNode& n) {
           {"padding", kPaddings[automatic]}};
 }
 
+Attrs pool_attrs(const SourceNode& n) {
+  return window_attrs(n).set({"size", n.ints("kernel_shape")}).set({"ceil_mode", n.flag("ceil_mode")});
+}
+
 Value* convolve(Builder& b, const SourceNode& n, Value* x, Value* weights, Value* bias) {
   return b.op("Conv", {x, weights, bias}, window_attrs(n).set({"groups", n.integer("group", 1)}));
 }
@@ -65,11 +69,7 @@ Value* global_pool(Builder& b, std::string_view reduction, Value* x) {
 }
 
 Value* average_pool(Builder& b, const SourceNode& n, Value* x) {
-  return b.op("AveragePool", {x},
-              window_attrs(n)
-                  .set({"size", n.ints("kernel_shape")})
-                  .set({"ceil_mode", n.flag("ceil_mode")})
-                  .set({"count_pads", n.flag("count_include_pad")}));
+  return b.op("AveragePool", {x}, pool_attrs(n).set({"count_pads", n.flag("count_include_pad")}));
 }
 
 Value* along_softmax_axis(Builder& b, const SourceNode& n, Value* x, int64_t opset,

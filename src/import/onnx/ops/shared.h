@@ -24,6 +24,7 @@ Value* pad_axes(Builder& b, Value* x, Value* before, Value* after, Value* axes, 
 
 // From strides, dilations, pads and auto_pad, the attributes of a sliding window in the IR.
 Attrs window_attrs(const SourceNode& n);
+Attrs pool_attrs(const SourceNode& n);  // with kernel_shape and ceil_mode too
 Value* convolve(Builder& b, const SourceNode& n, Value* x, Value* weights, Value* bias);
 // With the attributes transA, transB, alpha and beta.
 Value* gemm(Builder& b, const SourceNode& n, Value* x, Value* y, Value* addend);

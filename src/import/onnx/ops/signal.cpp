@@ -58,16 +58,15 @@ Values mel_weight_matrix(Builder& b, SourceNode& n) {
   return as_output(b, n, b.op("Relu", {sub(b, one, drop)}));
 }
 
-const OpFamily kFamily(
-    "Signals",
-    {
-        {"BlackmanWindow", [](Builder& b, SourceNode& n) { return cosine_window(b, n, {0.42, -0.5, 0.08}); }},
-        {"DFT", dft},
-        {"HammingWindow", [](Builder& b, SourceNode& n) { return cosine_window(b, n, {25.0 / 46, -21.0 / 46}); }},
-        {"HannWindow", [](Builder& b, SourceNode& n) { return cosine_window(b, n, {0.5, -0.5}); }},
-        {"MelWeightMatrix", mel_weight_matrix},
-        {"STFT", stft},
-    });
+constexpr OpEntry kEntries[] = {
+    {"BlackmanWindow", [](Builder& b, SourceNode& n) { return cosine_window(b, n, {0.42, -0.5, 0.08}); }},
+    {"DFT", dft},
+    {"HammingWindow", [](Builder& b, SourceNode& n) { return cosine_window(b, n, {25.0 / 46, -21.0 / 46}); }},
+    {"HannWindow", [](Builder& b, SourceNode& n) { return cosine_window(b, n, {0.5, -0.5}); }},
+    {"MelWeightMatrix", mel_weight_matrix},
+    {"STFT", stft},
+};
+const OpFamily kFamily("Signals", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

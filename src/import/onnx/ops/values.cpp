@@ -53,19 +53,18 @@ Values dropout(Builder& b, SourceNode& n) {
           n.wants(1) ? fill(b, shape_of(b, n.in(0)), n.opset() < 10 ? n.in(0)->dtype() : DType::boolean, 1) : nullptr};
 }
 
-const OpFamily kFamily("Constants and types",
-                       {
-                           {"BitCast", bit_cast, "Not to or from a narrow type"},
-                           {"Cast",
-                            [](Builder& b, SourceNode& n) { return cast_to(b, n, element_type(n.integer("to"))); }},
-                           {"CastLike", [](Builder& b, SourceNode& n) { return cast_to(b, n, n.input_type(1)); }},
-                           {"Constant", constant},
-                           {"ConstantOfShape", constant_of_shape},
-                           {"Dropout", dropout, "Not in training mode"},
-                           {"EyeLike", eye_like},
-                           {"Identity", [](Builder&, SourceNode& n) { return Values{n.in(0)}; }},
-                           {"Range", same_op},
-                       });
+constexpr OpEntry kEntries[] = {
+    {"BitCast", bit_cast, "Not to or from a narrow type"},
+    {"Cast", [](Builder& b, SourceNode& n) { return cast_to(b, n, element_type(n.integer("to"))); }},
+    {"CastLike", [](Builder& b, SourceNode& n) { return cast_to(b, n, n.input_type(1)); }},
+    {"Constant", constant},
+    {"ConstantOfShape", constant_of_shape},
+    {"Dropout", dropout, "Not in training mode"},
+    {"EyeLike", eye_like},
+    {"Identity", [](Builder&, SourceNode& n) { return Values{n.in(0)}; }},
+    {"Range", same_op},
+};
+const OpFamily kFamily("Constants and types", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx

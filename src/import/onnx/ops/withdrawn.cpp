@@ -34,22 +34,18 @@ Values scaled_tanh(Builder& b, SourceNode& n) {
   return {b.op("ScaledTanh", {n.in(0)}, {{"alpha", n.real("alpha")}, {"beta", n.real("beta")}})};
 }
 
-const OpFamily kFamily("Withdrawn from the standard",
-                       {
-                           {"Affine",
-                            [](Builder& b, SourceNode& n) {
-                              return Values{add(b, mul(b, n.in(0), n.real("alpha", 1)), n.real("beta", 0))};
-                            }},
-                           {"ConstantFill", constant_fill},
-                           {"Crop", crop},
-                           {"DynamicSlice",
-                            [](Builder& b, SourceNode& n) {
-                              return Values{b.op("Slice", {n.in(0), n.in(1), n.in(2), n.optional(3)})};
-                            }},
-                           {"ImageScaler", image_scaler},
-                           {"ParametricSoftplus", parametric_softplus},
-                           {"ScaledTanh", scaled_tanh},
-                       });
+constexpr OpEntry kEntries[] = {
+    {"Affine",
+     [](Builder& b, SourceNode& n) { return Values{add(b, mul(b, n.in(0), n.real("alpha", 1)), n.real("beta", 0))}; }},
+    {"ConstantFill", constant_fill},
+    {"Crop", crop},
+    {"DynamicSlice",
+     [](Builder& b, SourceNode& n) { return Values{b.op("Slice", {n.in(0), n.in(1), n.in(2), n.optional(3)})}; }},
+    {"ImageScaler", image_scaler},
+    {"ParametricSoftplus", parametric_softplus},
+    {"ScaledTanh", scaled_tanh},
+};
+const OpFamily kFamily("Withdrawn from the standard", kEntries);
 
 }  // namespace
 }  // namespace treadle::onnx
