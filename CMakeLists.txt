@@ -4,6 +4,7 @@ project(treadle VERSION 0.1.0 LANGUAGES C CXX)
 option(TREADLE_CUDA "Build the CUDA module if a toolkit is found" ON)
 option(TREADLE_MODULES "Build the picture and HDF5 modules" ON)
 option(TREADLE_TESTS "Build the tests" ON)
+option(TREADLE_TSAN "Build the code that threads share under ThreadSanitizer" OFF)
 set(TREADLE_SANITIZE "" CACHE STRING "A -fsanitize list for everything, such as address,undefined")
 
 include(cmake/settings.cmake)
@@ -27,6 +28,15 @@ foreach(part ${parts})
   cmake_path(GET part PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+# Importers and passes run on one thread, so they keep their ordinary objects.
+if(TREADLE_TSAN)
+  get_property(cpu_parts DIRECTORY src/cpu PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(part treadle_runtime ${cpu_parts})
+    target_compile_options(${part} PRIVATE -fsanitize=thread -g1)
+  endforeach()
+  target_link_options(treadle_core PUBLIC -fsanitize=thread)
+endif()
 
 # The command and its modules, without the tests.
 get_property(modules GLOBAL PROPERTY TREADLE_MODULE_TARGETS)

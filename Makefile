@@ -32,11 +32,14 @@ lint: $(BUILD)/build.ninja .venv/lint.stamp
 	$(PYTHON) -m mypy
 	BUILD=$(BUILD) tools/tidy
 
+# The same compiler and flags as the fuzzers, so that the two share ccache's objects.
 sanitize:
-	$(MAKE) test BUILD=build-sanitize CMAKE_FLAGS="-DTREADLE_SANITIZE=address,undefined -DTREADLE_CUDA=OFF"
+	tools/install-packages clang-19 libclang-rt-19-dev
+	CC=clang-19 CXX=clang++-19 $(MAKE) test BUILD=build-sanitize \
+	  CMAKE_FLAGS="-DTREADLE_SANITIZE=address,undefined,fuzzer-no-link -DTREADLE_CUDA=OFF"
 
 tsan:
-	$(MAKE) build-tsan/build.ninja BUILD=build-tsan CMAKE_FLAGS="-DTREADLE_SANITIZE=thread -DTREADLE_CUDA=OFF"
+	$(MAKE) build-tsan/build.ninja BUILD=build-tsan CMAKE_FLAGS="-DTREADLE_TSAN=ON -DTREADLE_CUDA=OFF"
 	cmake --build build-tsan --target cpu_tests runtime_tests
 	ctest --test-dir build-tsan --output-on-failure --tests-regex 'cpu|runtime'
 
