@@ -45,6 +45,7 @@ namespace treadle::cuda {
   X(cuStreamCreate)                              \
   X(cuStreamDestroy)                             \
   X(cuStreamSynchronize)                         \
+  X(cuStreamWriteValue32)                        \
   X(cuTensorMapEncodeIm2col)                     \
   X(cuTensorMapEncodeTiled)
 

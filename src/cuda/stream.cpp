@@ -3,6 +3,8 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <limits>
@@ -20,10 +22,12 @@ namespace {
 constexpr uint64_t kSightingsToRecord = 3;
 // Fewer start sooner as plain launches.
 constexpr size_t kFewestRecordedTasks = 3;
+constexpr std::chrono::microseconds kLongestSpin{1000};
 
 // Page-locked host memory, which the GPU reads and writes directly.
 struct Pinned {
   FaultRecord fault;
+  uint32_t ticket;  // of the last wait that the stream has reached
   alignas(64) std::byte staging[1 << 20];
 };
 
@@ -94,6 +98,19 @@ struct CudaStream::State {
     staged_bytes = 0;
   }
 
+  // Watching a word that the stream writes ends a microsecond sooner than the driver's wait, and more evenly. Long work
+  // is left to the driver, and so is work that has failed, after which the word never comes.
+  void spin_then_synchronize() {
+    const std::atomic_ref reached(pinned->ticket);
+    check(driver().cuStreamWriteValue32(stream, address(&pinned->ticket), ++tickets, 0), "finish its work");
+    last_overlaps = false;
+    const auto deadline = std::chrono::steady_clock::now() + kLongestSpin;
+    while (reached.load(std::memory_order_acquire) != tickets) {
+      if (std::chrono::steady_clock::now() > deadline) return synchronize();
+    }
+    staged_bytes = 0;
+  }
+
   double microseconds(const std::function<void()>& work) {
     constexpr const char* kAction = "time a kernel";
     check(driver().cuEventRecord(start, stream), kAction);
@@ -114,6 +131,7 @@ struct CudaStream::State {
   CUevent start = nullptr, stop = nullptr;
   Pinned* pinned = nullptr;
   size_t staged_bytes = 0;  // of uploads that may be under way
+  uint32_t tickets = 0;
   bool last_overlaps = false;
   Recorder* recorder = nullptr;
   RecordingCache recordings;
@@ -129,6 +147,7 @@ CudaStream::CudaStream(const Gpu& gpu) : state_(std::make_unique<State>()) {
   check(driver().cuEventCreate(&state_->stop, CU_EVENT_DEFAULT), kAction);
   check(driver().cuMemAllocHost(reinterpret_cast<void**>(&state_->pinned), sizeof(Pinned)), kAction);
   state_->pinned->fault = {};
+  state_->pinned->ticket = 0;
 }
 
 CudaStream::~CudaStream() = default;
@@ -225,7 +244,7 @@ double CudaStream::time(const Task& task) {
 }
 
 void CudaStream::wait() {
-  state_->synchronize();
+  state_->spin_then_synchronize();
   if (!state_->pinned->fault.node) return;
   const FaultRecord fault = std::exchange(state_->pinned->fault, {});
   fail("{}: the index {} is out of range for an axis of size {}", static_cast<const Node*>(fault.node)->label(),
