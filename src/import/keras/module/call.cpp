@@ -18,6 +18,13 @@ std::string policy_of(const Layer& layer) {
   return policy["config"]["mode"] ? policy["config"]["mode"].text() + "_from_float" : policy["config"]["name"].text("");
 }
 
+Flows with_remaining_masks(const Conversion& conversion, Flows flows) {
+  for (Flow& flow : flows) {
+    if (conversion.unmasked.contains(flow.value)) flow.mask = nullptr;
+  }
+  return flows;
+}
+
 // A `mask` argument takes the place of the masks that the inputs carry.
 void use_given_masks(Call& call) {
   const Config given = call.arguments.keywords["mask"];
@@ -32,21 +39,24 @@ Flows convert(Call& call) {
   const Layer& layer = call.layer;
   const LayerKind* kind = find_kind(layer);
   require(kind != nullptr, "this kind of layer is not supported here");
-  require(--call.budget >= 0, "the model applies too many layers");
+  require(--call.conversion.calls_left >= 0, "the model applies too many layers");
   const Config training = call.arguments.keywords["training"];
   require((kind->traits & kRandom) == 0 || !training.is_flag() || !training.flag(),
           "it is called with training=True, and only inference is supported");
   check_weights(layer);
+  call.inputs = with_remaining_masks(call.conversion, call.inputs);
   use_given_masks(call);
   // Layers compute in their own float type, whichever they are given.
   for (Flow& input : call.inputs) {
-    if (is_float(input.value->dtype()) && !layer.is_operation() && !layer.is_model()) {
+    if (is_float(input.value->dtype()) && !layer.is_operation && !layer.is_model()) {
       input.value = cast(call.b, input.value, call.dtype());
     }
   }
   Flows outputs = kind->convert(call);
   require(!outputs.empty(), "it has no output");
   if ((kind->traits & kKeepsMask) != 0) outputs[0].mask = call.mask();
+  // A layer that changes nothing, as Masking may, gives its input's value a mask again.
+  if (outputs[0].mask != nullptr) call.conversion.unmasked.erase(outputs[0].value);
   return outputs;
 }
 
@@ -55,6 +65,10 @@ Flows convert(Call& call) {
 Config Call::argument(size_t position, const std::string& name) const {
   if (position < arguments.positional.size()) return arguments.positional[position];
   return arguments.keywords[name] || !layer.config[name] ? arguments.keywords[name] : layer.config[name];
+}
+
+Flows Call::tensors(const Config& argument) const {
+  return scope == nullptr ? Flows() : with_remaining_masks(conversion, scope->tensors(argument));
 }
 
 Value* Call::keyword(const std::string& name) const {
@@ -94,7 +108,7 @@ LayerRegistration::LayerRegistration(std::initializer_list<LayerKind> family) {
 }
 
 std::string kind_label(const Layer& layer) {
-  return layer.is_operation() && layer.config["function"].is_text() ? layer.config["function"].text() : layer.kind;
+  return layer.is_operation && layer.config["function"].is_text() ? layer.config["function"].text() : layer.kind;
 }
 
 std::string operation_name(const Layer& layer) {
@@ -108,8 +122,8 @@ std::string operation_name(const Layer& layer) {
 
 const LayerKind* find_kind(const Layer& layer) {
   // Operations are registered in lower case, and a layer's class cannot pass for one.
-  if (!layer.is_operation() && std::islower(static_cast<unsigned char>(layer.kind[0])) != 0) return nullptr;
-  const auto found = kinds().find(layer.is_operation() ? operation_name(layer) : layer.kind);
+  if (!layer.is_operation && std::islower(static_cast<unsigned char>(layer.kind[0])) != 0) return nullptr;
+  const auto found = kinds().find(layer.is_operation ? operation_name(layer) : layer.kind);
   if (layer.is_custom || found == kinds().end()) return nullptr;
   const LayerKind& kind = found->second;
   if (layer.version.major == 1 && (kind.traits & kInKeras1) == 0) return nullptr;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,14 +33,21 @@ class Scope {
   ~Scope() = default;
 };
 
+// What all the calls of one conversion share.
+struct Conversion {
+  // Nested models that share each other can multiply without bound, so there is a limit.
+  int64_t calls_left = 100'000;
+  // Tensors from which a layer has taken the mask, so that later layers see none.
+  std::set<const Value*> unmasked;
+};
+
 // One application of a layer.
 struct Call {
   Builder& b;
   const Layer& layer;
   // The tensors of the first argument.
   Flows inputs;
-  // Calls left before the import is given up: nested models that share each other can multiply without bound.
-  int64_t& budget;
+  Conversion& conversion;
   Arguments arguments;
   const Scope* scope = nullptr;
 
@@ -47,7 +55,7 @@ struct Call {
   const Version& version() const { return layer.version; }
   // Given in that position, or by that keyword, or else kept under that name in the configuration.
   Config argument(size_t position, const std::string& name) const;
-  Flows tensors(const Config& argument) const { return scope == nullptr ? Flows() : scope->tensors(argument); }
+  Flows tensors(const Config& argument) const;
   // The tensor given by that keyword; null if there is none.
   Value* keyword(const std::string& name) const;
 
@@ -64,7 +72,7 @@ struct Call {
   Value* optional_weight(size_t index) const { return index < layer.weights.size() ? weight(index) : nullptr; }
 
   // A call of one of the layer's parts.
-  Call of_part(const Layer& part, Flows part_inputs) const { return {b, part, std::move(part_inputs), budget}; }
+  Call of_part(const Layer& part, Flows part_inputs) const { return {b, part, std::move(part_inputs), conversion}; }
   bool is_channels_first() const { return (*this)["data_format"].text("") == "channels_first"; }
 };
 

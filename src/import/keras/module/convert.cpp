@@ -8,7 +8,6 @@
 namespace treadle::keras {
 namespace {
 
-constexpr int64_t kMaxCalls = 100'000;
 constexpr std::string_view kRemedy =
     "export the model as a SavedModel (model.export(\"folder\"), or tf.saved_model.save) and load that";
 
@@ -44,9 +43,9 @@ void require_supported(const Network& network, const std::vector<size_t>& steps,
     }
   }
   if (found.empty()) return;
-  fail("unsupported layers: {}\n  {}; {}{}", joined(found),
-       version.major == 1 ? "only the dense and recurrent layers of Keras 1 are read, so save it again with Keras 2 or"
-                          : "Lambda and custom layers are Python code, which is never run",
+  fail("unsupported layers: {}\n  {}\n  {}{}", joined(found),
+       version.major == 1 ? "of Keras 1, only the dense and recurrent layers are read"
+                          : "Python code, such as a Lambda's or a custom layer's, is never run",
        kRemedy, before.empty() ? "" : fmt::format("\n  or stop before the first, with {}", joined(before, " ")));
 }
 
@@ -96,7 +95,7 @@ class Converter {
 
     Builder b(*model.graph);
     Values results;
-    for (const Flow& flow : network_.build(b, given, wanted, budget_)) {
+    for (const Flow& flow : network_.build(b, given, wanted, conversion_)) {
       model.output_names.push_back(output_name(wanted, results.size()));
       results.push_back(flow.value);
     }
@@ -147,7 +146,7 @@ class Converter {
     try {
       Network::Bindings given;
       for (const Port& input : network_.inputs()) given[input] = {scratch.add_param(own_input_type(input))};
-      return network_.build(b, given, {port}, budget_)[0].value->type.without_value();
+      return network_.build(b, given, {port}, conversion_)[0].value->type.without_value();
     } catch (const Error&) {
       return Type(DType::f32);
     }
@@ -157,7 +156,7 @@ class Converter {
   const ImportOptions& options_;
   const Network network_;
   const Dim batch_ = Dim::symbol("N");
-  int64_t budget_ = kMaxCalls;
+  Conversion conversion_;
 };
 
 }  // namespace

@@ -14,6 +14,14 @@ bool is_custom_entry(const Config& entry) {
   return package != "keras" && package != "tf_keras" && package != "tensorflow";
 }
 
+bool is_operation_entry(const Config& entry, const Layer& layer) {
+  if (layer.kind == "TFOpLambda" || layer.kind == "SlicingOpLambda") return true;
+  if (layer.version.major < 3 || layer.is_model()) return false;
+  if (entry["module"]) return entry["module"].text().find(".ops") != std::string::npos;
+  // Add and others are both layers and operations. All but these few layers say whether they are trainable.
+  return !layer.config["trainable"] && layer.kind != "InputLayer" && !layer.kind.starts_with("SpatialDropout");
+}
+
 std::vector<Config> part_entries(const Layer& layer) {
   const Config& config = layer.config;
   // Before Keras 2.2.3, a Sequential's configuration was the bare list of its layers.
@@ -51,6 +59,7 @@ Layer Layer::parse(const Config& entry, const Version& version) {
               .version = version,
               .is_custom = is_custom_entry(entry)};
   layer.name = entry["name"].text(layer.config["name"].text(layer.kind));
+  layer.is_operation = is_operation_entry(entry, layer);
   for (const Config& part : part_entries(layer)) {
     require(static_cast<bool>(part), "{} ({}) lacks a layer that it should hold", layer.name, layer.kind);
     layer.parts.push_back(parse(part, version));
@@ -59,12 +68,6 @@ Layer Layer::parse(const Config& entry, const Version& version) {
             "{} (Bidirectional) must wrap a recurrent layer", layer.name);
   }
   return layer;
-}
-
-bool Layer::is_operation() const {
-  if (kind == "TFOpLambda" || kind == "SlicingOpLambda") return true;
-  // Add and others are both layers and operations, and only a layer can be trained.
-  return version.major >= 3 && !is_model() && kind != "InputLayer" && !config["trainable"];
 }
 
 std::optional<DType> find_dtype(const std::string& name) {

@@ -24,7 +24,8 @@ struct Layer {
   Config config;
   Config calls;  // within a functional model, what it is applied to
   Version version;
-  bool is_custom = false;  // its class is not Keras's own, whatever it is called
+  bool is_custom = false;     // its class is not Keras's own, whatever it is called
+  bool is_operation = false;  // a function applied to symbolic tensors, as in `x + 1`
   // A model's layers; a wrapper's layer; Bidirectional's two; an RNN's cell; the cells of a stack.
   std::vector<Layer> parts;
   std::vector<Tensor> weights;  // its own, in the order in which Keras makes them
@@ -33,8 +34,6 @@ struct Layer {
   static Layer parse(const Config& entry, const Version& version);
 
   bool is_model() const { return kind == "Sequential" || kind == "Functional" || kind == "Model"; }
-  // A function applied to symbolic tensors, as in `x + 1`.
-  bool is_operation() const;
 };
 
 // For a name such as "float32"; nothing for one that Treadle has no type for.

@@ -85,7 +85,7 @@ Flows nested_model(const Call& call) {
           call.inputs.size());
   Network::Bindings given;
   for (size_t i = 0; i < call.inputs.size(); ++i) given[network.inputs()[i]] = call.inputs[i];
-  return network.build(call.b, given, {}, call.budget);
+  return network.build(call.b, given, {}, call.conversion);
 }
 
 const LayerRegistration kLayers{{{"Sequential", "Functional", "Model"}, nested_model, kInKeras1 | kRandom}};
@@ -201,12 +201,19 @@ std::vector<size_t> Network::steps_for(const std::vector<Port>& wanted, const st
     }
     return steps;
   };
-  return dependency_order(
+  std::vector<size_t> order = dependency_order(
       steps_.size(), makers(wanted), [&](size_t step) { return makers(reads(step)); },
       [&](size_t step) { return steps_[step].name; });
+  // The farthest from an output go first. It matters because a layer may take the mask off a tensor that others read.
+  std::vector<size_t> depths(steps_.size());
+  for (auto step = order.rbegin(); step != order.rend(); ++step) {
+    for (const size_t maker : makers(reads(*step))) depths[maker] = std::max(depths[maker], depths[*step] + 1);
+  }
+  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return depths[a] > depths[b]; });
+  return order;
 }
 
-Flows Network::build(Builder& b, const Bindings& given, const std::vector<Port>& wanted, int64_t& budget) const {
+Flows Network::build(Builder& b, const Bindings& given, const std::vector<Port>& wanted, Conversion& conversion) const {
   std::vector<Port> given_ports, ends = wanted.empty() ? outputs_ : wanted;
   for (const auto& [port, flow] : given) given_ports.push_back(port);
   const bool wants_last_step = ends.empty();
@@ -218,7 +225,7 @@ Flows Network::build(Builder& b, const Bindings& given, const std::vector<Port>&
     require(!step.is_input(), "'{}' is needed, but is not among the model's inputs", step.name);
     Flows inputs =
         step.previous ? results.all_of_step(*step.previous) : results.tensors(first_argument(step.arguments));
-    results.set(index, apply({b, *step.layer, std::move(inputs), budget, step.arguments, &results}));
+    results.set(index, apply({b, *step.layer, std::move(inputs), conversion, step.arguments, &results}));
   }
   return wants_last_step ? results.all_of_step(last_step()) : results.at(ends);
 }

@@ -40,11 +40,11 @@ class Network {
   std::string name_of(const Port& port) const;
   Port find(const std::string& name) const;
 
-  // The steps that `wanted` needs when the `given` tensors are supplied, in an order in which they can run.
+  // The steps that `wanted` needs when the `given` tensors are supplied, in the order in which Keras runs them.
   std::vector<size_t> steps_for(const std::vector<Port>& wanted, const std::vector<Port>& given) const;
   // Applies those steps. With nothing wanted, gives the model's own outputs.
-  Flows build(Builder& b, const Bindings& given, const std::vector<Port>& wanted, int64_t& budget) const;
-  // The steps whose outputs `step` reads.
+  Flows build(Builder& b, const Bindings& given, const std::vector<Port>& wanted, Conversion& conversion) const;
+  // The tensors that `step` reads.
   std::vector<Port> reads(size_t step) const;
 
   // The tensors that an argument refers to.

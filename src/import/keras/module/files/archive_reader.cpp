@@ -84,7 +84,7 @@ class WeightLoader {
   void load_members(std::vector<Layer>& layers, const std::string& list) {
     std::map<std::string, int> seen;
     for (Layer& layer : layers) {
-      if (layer.is_operation()) continue;
+      if (layer.is_operation) continue;
       const std::string name = snake_case(layer.kind);
       const int number = seen[name]++;
       load(layer, child(list, number == 0 ? name : fmt::format("{}_{}", name, number)));

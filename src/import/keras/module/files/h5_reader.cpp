@@ -61,8 +61,10 @@ bool fits(const Slot& slot, const std::string& name) {
 
 // A layer whose weights do not match is left with the wrong number, which is an error if the outputs need it.
 void load_weights(const Hdf5File& file, Layer& layer) {
-  if (find_kind(layer) == nullptr) return;
   const std::string group = "model_weights/" + layer.name;
+  // Keras 3 makes a group for every layer and for no operation, so this is a user's layer with a terse configuration.
+  if (layer.is_operation && layer.version.major >= 3 && file.has(group)) layer.is_custom = true;
+  if (find_kind(layer) == nullptr) return;
   const std::vector<std::string> names = weight_names(file, group);
   if (layer.parts.empty()) {
     for (const std::string& name : names) layer.weights.push_back(file.tensor(group + "/" + name));

@@ -95,6 +95,9 @@ Value* heads_of(const Call& call, const Flow& input, Projection projection) {
   return merge_axes(b, expand(b, unsqueeze(b, y, {2}), b.ints({repeats.value(), 1, 1})), 1);
 }
 
+// Since Keras 3.8 it takes the masks off its inputs, and heeds only the query's own.
+bool takes_masks(const Call& call) { return call.layer.kind == "MultiHeadAttention" && call.version().at_least(3, 8); }
+
 Value* multi_head_mask(const Call& call, const Flow& query, const Flow& value, const Flows& keys) {
   Builder& b = call.b;
   Visibility visible{b};
@@ -102,7 +105,7 @@ Value* multi_head_mask(const Call& call, const Flow& query, const Flow& value, c
     const auto given_or = [&](const char* name, Value* mask) {
       return call.keyword(name) != nullptr ? call.keyword(name) : mask;
     };
-    visible.limit_steps(given_or("query_mask", query.mask), -1);
+    visible.limit_steps(takes_masks(call) ? query.mask : given_or("query_mask", query.mask), -1);
     visible.limit_steps(given_or("value_mask", value.mask), -2);
     visible.limit_steps(given_or("key_mask", keys.empty() ? nullptr : keys[0].mask), -2);
   }
@@ -121,17 +124,18 @@ Flows multi_head_attention(const Call& call) {
   require(call.arguments.positional.size() <= 3, "its masks and options must be passed by keyword");
   const Flows values = call.tensors(call.argument(1, "value")), keys = call.tensors(call.argument(2, "key"));
   require(call.inputs.size() == 1 && values.size() == 1, "it takes one query and one value");
-  const Flow &query = call.inputs[0], &value = values[0];
+  const Flow &query = call.inputs[0], &value = values[0], &key = keys.empty() ? value : keys[0];
 
   Value* queries = heads_of(call, query, kQuery);
   queries = mul(b, queries, 1 / std::sqrt(static_cast<double>(queries->type.dim(-1).value())));
-  Value* products = b.op("MatMul", {queries, swap_axes(b, heads_of(call, keys.empty() ? value : keys[0], kKey), 2, 3)});
+  Value* products = b.op("MatMul", {queries, swap_axes(b, heads_of(call, key, kKey), 2, 3)});
   Value* mask = multi_head_mask(call, query, value, keys);
   Value* scores = masked_softmax(b, products, mask, -1);
   // Keras has two ways to compute this, which differ for a query that sees no key.
   const bool uses_softmax_layer =
       call["dropout"].real(0) > 0 || call.arguments.keywords["return_attention_scores"].flag();
   if (uses_softmax_layer && call.version().at_least(3, 10)) scores = zero_where_masked(b, scores, mask);
+  if (takes_masks(call)) call.conversion.unmasked.insert({query.value, value.value, key.value});
   Value* mixed = swap_axes(b, b.op("MatMul", {scores, heads_of(call, value, kValue)}), 1, 2);
   return with_scores(call, {project(call, merge_axes(b, mixed, 2), kOutput, 2), query.mask}, scores);
 }

@@ -40,6 +40,14 @@ Flows masking(const Call& call) {
 
 Flows identity(const Call& call) { return call.inputs; }
 
+// These two are private to keras.applications: ConvNeXt's, and InceptionResNetV2's.
+Flows layer_scale(const Call& call) { return {{mul(call.b, call.x(), call.weight(0))}}; }
+
+Flows scaled_residual(const Call& call) {
+  require(call.inputs.size() == 2, "it takes two inputs, not {}", call.inputs.size());
+  return {{add(call.b, call.inputs[0].value, mul(call.b, call.inputs[1].value, call["scale"].real()))}};
+}
+
 // Every step of every row becomes a row of its own.
 Flows time_distributed(const Call& call) {
   Builder& b = call.b;
@@ -74,6 +82,9 @@ const LayerRegistration kLayers{
       "GaussianNoise"},
      identity,
      kInKeras1 | kRandom},
+    {{"StochasticDepth"}, identity, kRandom, nullptr, "drop_path_rate"},
+    {{"LayerScale"}, layer_scale, 0, one_weight, "projection_dim"},
+    {{"CustomScaleLayer"}, scaled_residual, 0, nullptr, "scale"},
     {{"TimeDistributed"}, time_distributed, kInKeras1 | kRandom},
 };
 

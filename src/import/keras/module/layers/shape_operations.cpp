@@ -65,8 +65,9 @@ Flows split_input(const Call& call) {
   const int64_t axis = call.argument(2, "axis").integer(0);
   Values parts;
   if (!pieces.is_list()) {
-    require(pieces.integer() >= 1 && pieces.integer() <= call.budget, "it cannot make {} pieces", pieces.integer());
-    call.budget -= pieces.integer();
+    require(pieces.integer() >= 1 && pieces.integer() <= call.conversion.calls_left, "it cannot make {} pieces",
+            pieces.integer());
+    call.conversion.calls_left -= pieces.integer();
     parts = split_evenly(b, call.input(), axis, pieces.integer());
   } else if (!is_keras3) {
     parts = split(b, call.input(), axis, b.ints(pieces.ints()), std::ssize(pieces.ints()));
