@@ -1,5 +1,6 @@
 #include <zip.h>
 
+#include <algorithm>
 #include <cctype>
 
 #include "import/keras/module/call.h"
@@ -41,6 +42,10 @@ std::string snake_case(const std::string& name) {
   return result;
 }
 
+bool has_weights(const Layer& layer) {
+  return !layer.weights.empty() || std::any_of(layer.parts.begin(), layer.parts.end(), has_weights);
+}
+
 // Weights lie under the path of attributes that leads to their layer. The members of a list go by their class.
 class WeightLoader {
  public:
@@ -55,8 +60,8 @@ class WeightLoader {
     const auto [first, is_new] = paths_.emplace(layer.kind + " " + layer.name, path);
     if (!is_new && !file_.has(path) && weight_count(layer).trained > 0) path = first->second;
 
-    if (layer.is_model()) return load_list(layer.parts, path);
-    if (layer.kind == "StackedRNNCells") return load_members(layer.parts, child(path, "cells"));
+    if (layer.is_model()) return load_model(layer, path);
+    if (layer.kind == "StackedRNNCells") return load_members(layer.parts, child(path, "cells"), false);
     if (layer.kind == "Bidirectional") {
       load(layer.parts[0], child(path, "forward_layer"));
       return load(layer.parts[1], child(path, "backward_layer"));
@@ -70,24 +75,27 @@ class WeightLoader {
   }
 
  private:
-  // What Keras 2.13 called "layers".
+  // What Keras 2.13 and 2.14 called "layers".
   static constexpr const char* kOldLayers = "_layer_checkpoint_dependencies";
 
   std::string child(const std::string& path, const std::string& name) const {
     return path.empty() ? name : path + separator_ + name;
   }
 
-  void load_list(std::vector<Layer>& layers, const std::string& model) {
-    load_members(layers, child(model, file_.has(child(model, kOldLayers)) ? kOldLayers : "layers"));
+  void load_model(Layer& model, const std::string& path) {
+    const std::string list = child(path, file_.has(child(path, kOldLayers)) ? kOldLayers : "layers");
+    // Keras 2.13 listed each layer with weights twice, which uses up two numbers.
+    load_members(model.parts, list, !model.version.at_least(2, 14));
   }
 
-  void load_members(std::vector<Layer>& layers, const std::string& list) {
+  void load_members(std::vector<Layer>& layers, const std::string& list, bool repeats) {
     std::map<std::string, int> seen;
     for (Layer& layer : layers) {
       if (layer.is_operation) continue;
       const std::string name = snake_case(layer.kind);
       const int number = seen[name]++;
       load(layer, child(list, number == 0 ? name : fmt::format("{}_{}", name, number)));
+      if (repeats && has_weights(layer)) ++seen[name];
     }
   }
 
