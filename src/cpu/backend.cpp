@@ -29,9 +29,13 @@ class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(int threads) : resources_{chosen_routines(), ThreadPool(threads)} {}
 
-  void lower(Graph& graph) override { lower_graph(graph); }
+  void lower(Graph& graph) override {
+    lower_graph(graph);
+    pack_early(graph);
+  }
 
   std::unique_ptr<Kernel> kernel(const Node& node) override {
+    if (auto early = packed_early_.extract(&node)) return std::move(early.mapped());
     const auto found = kernel_makers().find(has_instruction(node) ? lower::Elementwise::kName : node.op().name);
     return found == kernel_makers().end() ? nullptr : found->second(node, resources_);
   }
@@ -39,7 +43,24 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Stream> stream() override { return std::make_unique<CpuStream>(resources_.pool); }
 
  private:
+  // Lowering reorders a copy of a convolution's weights. To let go of each as soon as it is packed, its kernel is made
+  // here, and the graph keeps only a stand-in whose pages are never touched.
+  void pack_early(Graph& graph) {
+    for (Node* node : graph.nodes()) {
+      if (!node->is(lower::FusedConv::kName)) continue;
+      packed_early_.emplace(node, kernel(*node));
+      Value* weights = node->input(lower::kProductWeights);
+      const Shape shape = weights->constant()->shape;
+      const Tensor stand_in({DType::f32, shape, untouched_->allocate(shape.count())}, untouched_);
+      node->set_input(lower::kProductWeights, Builder(*node).constant(stand_in));
+      if (!weights->is_used() && weights->producer("Const")) graph.erase(*weights->producer());
+      graph.sweep();
+    }
+  }
+
   Resources resources_;
+  std::map<const Node*, std::unique_ptr<Kernel>> packed_early_;
+  std::shared_ptr<WeightStore> untouched_ = std::make_shared<WeightStore>();
 };
 
 }  // namespace

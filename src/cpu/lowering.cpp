@@ -25,6 +25,22 @@ void declare_rank(Node& node) {
   node.set_input(0, Builder(node).op("Transpose", {node.input(0)}, {{"perm", axes}}));
 }
 
+// Several filters for each channel become a depthwise convolution of repeated channels.
+void repeat_channels(Node& node) {
+  if (!node.is(lower::FusedConv::kName)) return;
+  lower::FusedConv conv = lower::FusedConv::of(node);
+  const Filters filters(node);
+  const int64_t repeats = filters.count / conv.groups;
+  if (filters.channels != 1 || conv.groups == 1 || repeats == 1 || repeats >= kLine) return;
+  Builder b(node);
+  Values inputs = node.inputs();
+  Value* x = inputs[lower::kProductX];
+  Value* repeated = expand(b, unsqueeze(b, x, {4}), b.ints({repeats}));
+  inputs[lower::kProductX] = merge_axes(b, repeated, 3);
+  conv.groups = filters.count;
+  lower::replace_node(node, conv.add(b, inputs).output());
+}
+
 // LRN's sums of squares are an average pool whose rows are the channels.
 void expand_lrn(Node& node) {
   if (!node.is("LRN") || node.input(0)->dtype() != DType::f32 || !node.input(0)->type.has_rank()) return;
@@ -84,7 +100,7 @@ void lower_graph(Graph& graph) {
   lower::fuse_products(graph);
   lower::fuse_pools(graph);
   lower::rewrite_nodes(graph, [](Node& node) {
-    for (const auto rule : {split_pool, split_layer_norm, expand_lrn}) {
+    for (const auto rule : {split_pool, repeat_channels, split_layer_norm, expand_lrn}) {
       if (!node.is_erased()) rule(node);
     }
   });

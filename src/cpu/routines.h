@@ -65,6 +65,7 @@ struct Product {
   int64_t runs = 1;
   // Takes the panels from last to first. Alternating finds what the last pass left in the cache.
   bool backwards = false;
+  
 };
 
 // Part of one output row of a depthwise convolution or a pool, channels last. Taps in the padding are left out.
@@ -131,7 +132,9 @@ struct Routines {
 
   void (*multiply)(const Product& product);
   void (*slide)(const WindowRow& row);
-  // For output tiles of `size` 2 or 4. `patch` lists the (size + 2)^2 input pixels; `to` has a row for each.
+  // For output tiles of `size` 2 or 4; `to` has a row for each of the (size + 2)^2 positions of the transform.
+  // `taps` is [channels, 9, width], and `patch` lists a pixel for each position.
+  void (*winograd_filters)(int size, const float* taps, int64_t channels, int64_t width, Out to);
   void (*winograd_input)(int size, const float* const* patch, int64_t channels, Out to);
   void (*winograd_output)(int size, const WinogradTile& tile);
   void (*update_cell)(const CellUpdate& update);
@@ -162,10 +165,6 @@ constexpr bool has_vector_form(Binary function) {
   using enum Binary;
   return function <= Div || function == Min || function == Max || function == PRelu;
 }
-
-// The Winograd transforms interpolate at 0, infinity and these points and their negatives. For 4x4 tiles they lose
-// less precision than the usual 1 and 2.
-inline constexpr float kWinogradNear = 0.625F, kWinogradFar = 1.5F;
 
 // Every instruction set that this processor runs, the fastest first.
 const std::vector<Routines>& supported_routines();

@@ -150,6 +150,16 @@ TEST(CpuConv, DepthwiseAnyWindow) {
   }
 }
 
+TEST(CpuConv, AChannelMultiplierIsDepthwiseToo) {
+  Dice dice(15);
+  const Model model = make_model({images(6)}, [&](Builder& b, const Values& x) {
+    return Values{conv(b, dice, x[0], {18, 1, 3, 2}, random_window(dice).set({"groups", 6}))};
+  });
+  const InputSets sets = random_images(dice, 6);
+  EXPECT_TRUE(runs_right(model, sets));
+  EXPECT_THAT(kernels_of(model, sets[0], 1), HasSubstr("DepthwiseConv"));
+}
+
 TEST(CpuPool, AnyWindow) {
   Dice dice(7);
   for (int i = 0; i < 30; ++i) {

@@ -12,28 +12,6 @@ constexpr int kTaps = 9, kMaxPositions = 36;
 // With fewer channels or filters the transforms cost more than they save.
 constexpr int64_t kLeastChannels = 16;
 
-// The matrix [positions, taps] that transforms a filter: it evaluates the filter as a polynomial at each pair of
-// points, and divides by what the interpolation multiplies by.
-std::vector<float> filter_transform(int size) {
-  const std::vector<double> points =
-      size == 2 ? std::vector<double>{0, 1, -1}
-                : std::vector<double>{0, kWinogradNear, -kWinogradNear, kWinogradFar, -kWinogradFar};
-  std::vector<std::array<double, 3>> axis;
-  for (const double point : points) {
-    double scale = 1;
-    for (const double other : points) scale /= other == point ? 1 : point - other;
-    axis.push_back({scale, scale * point, scale * point * point});
-  }
-  axis.push_back({0, 0, 1});
-  std::vector<float> transform;
-  for (const auto& down : axis) {
-    for (const auto& across : axis) {
-      for (int tap = 0; tap < kTaps; ++tap) transform.push_back(static_cast<float>(down[tap / 3] * across[tap % 3]));
-    }
-  }
-  return transform;
-}
-
 class WinogradConv final : public CpuKernel {
  public:
   WinogradConv(const Node& node, Resources& resources)
@@ -47,7 +25,7 @@ class WinogradConv final : public CpuKernel {
     bias_ = pack_bias(resources, node.input(kProductBias), 0, filters_);
     const int64_t floats = packed_floats(routines_, positions_ * channels_, filters_);
     // Weights that come from beyond the core's cache need more tiles to repay their journey.
-    block_ = (floats <= cache_floats() * 3 / 4 ? 3 : 8) * kTileRows;
+    block_ = (floats <= cache_floats() * 3 / 4 ? 4 : 10) * kTileRows;
     weights_ = resources.weights.allocate(floats);
     transform_filters(filters);
   }
@@ -107,7 +85,7 @@ class WinogradConv final : public CpuKernel {
 
   // The weights lie by panel, then position, then channel.
   void transform_filters(const Filters& filters) {
-    const std::vector<float> transform = filter_transform(size_);
+    
     MatrixSource source =
         MatrixSource::strided(filters.weights.as<float>(), channels_ * kTaps, 1, filters_, channels_ * kTaps);
     for (int64_t& k : source.row_offsets) k = k % kTaps * filters.tap_stride + k / kTaps * filters.channel_stride;
@@ -117,14 +95,8 @@ class WinogradConv final : public CpuKernel {
       const int64_t column = panel * routines_.panel, width = panel_width(column);
       float* taps = packed.data() + worker * panel_floats;
       pack_panel(routines_, source, column, taps);
-      for (int64_t channel = 0; channel < channels_; ++channel) {
-        routines_.multiply({.a = {transform.data(), kTaps},
-                            .rows = positions_,
-                            .b = {taps + channel * kTaps * width, kTaps, width},
-                            .columns = {0, width},
-                            .c = {weights_ + column * positions_ * channels_ + channel * width, channels_ * width}});
-      }
-    });
+      routines_.winograd_filters(size_, taps, channels_, width, {weights_ + column * positions_ * channels_, channels_ * width});
+});
   }
 
   int64_t panel_width(int64_t column) const {

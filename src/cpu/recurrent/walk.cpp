@@ -99,7 +99,7 @@ void Walk::advance(int64_t step, int phase, Range rows, int part, int parts, flo
   // Going back and forth over the weights starts each step on those that the last left in the cache.
   Place place{step,         is_backward_ ? steps_ - 1 - step : step, phase, rows, h_[step % 2], h_[1 - step % 2],
               step % 2 == 1};
-  if (parts > 1 && rows.size() <= kTileRows) fetch_shared(place, slices);
+  if (rows.size() <= kTileRows) fetch_shared(place, slices);
   for (int64_t i = 0; i < slices.size(); ++i) {
     const int64_t slice = place.backwards ? slices.end - 1 - i : slices.begin + i;
     for_blocks(rows, kChunkRows, [&](Range chunk) {

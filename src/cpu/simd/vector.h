@@ -61,7 +61,7 @@ class Part {
     return Whole::load(lanes);
   }
   HWY_INLINE void store(Vec value, float* to) const {
-    if (HWY_TARGET != HWY_AVX3 && is_whole()) return Whole::store(value, to);
+    if (is_whole()) return Whole::store(value, to);  // a later load cannot be forwarded from a masked store
     if constexpr (kHasMaskedAccess) return hn::BlendedStore(value, mask_, kFloats, to);
     float lanes[kLanes];
     Whole::store(value, lanes);

@@ -6,7 +6,8 @@ HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::TREADLE_ISA {
 namespace {
 
-constexpr float kNear = kWinogradNear, kFar = kWinogradFar;
+// These lose less precision than the usual 1 and 2.
+constexpr float kNear = 0.625F, kFar = 1.5F, kNear2 = kNear * kNear, kFar2 = kFar * kFar;
 
 // Each position weighs the inputs by the coefficients of the polynomial whose roots are the other finite points.
 HWY_INLINE void transform_input(Vec (&d)[4]) {
@@ -18,7 +19,7 @@ HWY_INLINE void transform_input(Vec (&d)[4]) {
 }
 
 HWY_INLINE void transform_input(Vec (&d)[6]) {
-  const Vec near2 = splat(kNear * kNear), far2 = splat(kFar * kFar);
+  const Vec near2 = splat(kNear2), far2 = splat(kFar2);
   const Vec near_even = hn::NegMulAdd(far2, d[2], d[4]), near_odd = hn::NegMulAdd(far2, d[1], d[3]);
   const Vec far_even = hn::NegMulAdd(near2, d[2], d[4]), far_odd = hn::NegMulAdd(near2, d[1], d[3]);
   d[0] = hn::NegMulAdd(near2, hn::NegMulAdd(far2, d[0], d[2]), near_even);
@@ -29,20 +30,60 @@ HWY_INLINE void transform_input(Vec (&d)[6]) {
   d[4] = hn::NegMulAdd(splat(kFar), far_odd, far_even);
 }
 
-// Output i weighs each position by its point to the power i. The results replace the first elements.
+// Each position evaluates the filter, as a polynomial, at its point.
+HWY_INLINE void transform_filter(Vec g0, Vec g1, Vec g2, Vec (&u)[4]) {
+  u[0] = g0;
+  u[1] = g0 + g2 + g1;
+  u[2] = g0 + g2 - g1;
+  u[3] = g2;
+}
+
+HWY_INLINE void transform_filter(Vec g0, Vec g1, Vec g2, Vec (&u)[6]) {
+  const Vec near_even = hn::MulAdd(splat(kNear2), g2, g0), far_even = hn::MulAdd(splat(kFar2), g2, g0);
+  u[0] = g0;
+  u[1] = hn::MulAdd(splat(kNear), g1, near_even);
+  u[2] = hn::NegMulAdd(splat(kNear), g1, near_even);
+  u[3] = hn::MulAdd(splat(kFar), g1, far_even);
+  u[4] = hn::NegMulAdd(splat(kFar), g1, far_even);
+  u[5] = g2;
+}
+
+// Output i weighs each position by its point to the power i, over the product of that point's distances to the
+// others. The results replace the first elements.
 HWY_INLINE void transform_output(Vec (&m)[4]) {
-  m[0] = m[0] + m[1] + m[2];
-  m[1] = m[1] - m[2] + m[3];
+  m[0] = hn::MulSub(splat(0.5F), m[1] + m[2], m[0]);
+  m[1] = hn::MulAdd(splat(0.5F), m[1] - m[2], m[3]);
 }
 
 HWY_INLINE void transform_output(Vec (&m)[6]) {
-  const Vec near_sum = m[1] + m[2], near_difference = m[1] - m[2];
-  const Vec far_sum = m[3] + m[4], far_difference = m[3] - m[4];
-  m[0] = m[0] + near_sum + far_sum;
-  m[1] = hn::MulAdd(splat(kNear), near_difference, splat(kFar) * far_difference);
-  m[2] = hn::MulAdd(splat(kNear * kNear), near_sum, splat(kFar * kFar) * far_sum);
-  m[3] = hn::MulAdd(splat(kNear * kNear * kNear), near_difference,
-                    hn::MulAdd(splat(kFar * kFar * kFar), far_difference, m[5]));
+  constexpr float kAtNear = 1 / (2 * kNear2 * (kNear2 - kFar2)), kAtFar = 1 / (2 * kFar2 * (kFar2 - kNear2));
+  const Vec near_sum = (m[1] + m[2]) * splat(kAtNear), near_difference = (m[1] - m[2]) * splat(kAtNear * kNear);
+  const Vec far_sum = (m[3] + m[4]) * splat(kAtFar), far_difference = (m[3] - m[4]) * splat(kAtFar * kFar);
+  m[0] = hn::MulAdd(m[0], splat(1 / (kNear2 * kFar2)), near_sum + far_sum);
+  m[1] = near_difference + far_difference;
+  m[2] = hn::MulAdd(splat(kNear2), near_sum, splat(kFar2) * far_sum);
+  m[3] = hn::MulAdd(splat(kNear2), near_difference, hn::MulAdd(splat(kFar2), far_difference, m[5]));
+}
+
+template <int kSize>
+void transform_filters(const float* taps, int64_t channels, int64_t width, Out to) {
+  constexpr int kSpan = kSize + 2;
+  for (int64_t channel = 0; channel < channels; ++channel, taps += 9 * width) {
+    for (int64_t column = 0; column < width; column += kLanes) {
+      const In g{taps + column, width};
+      Vec half[3][kSpan];
+      TREADLE_UNROLL
+      for (int j = 0; j < 3; ++j) transform_filter(load(g[j]), load(g[3 + j]), load(g[6 + j]), half[j]);
+      float* next = to.data + channel * width + column;
+      TREADLE_UNROLL
+      for (int i = 0; i < kSpan; ++i) {
+        Vec row[kSpan];
+        transform_filter(half[0][i], half[1][i], half[2][i], row);
+        TREADLE_UNROLL
+        for (int j = 0; j < kSpan; ++j, next += to.stride) store(row[j], next);
+      }
+    }
+  }
 }
 
 template <int kSize>
@@ -116,6 +157,10 @@ void transform_products(const WinogradTile& tile) {
   }
 }
 
+void winograd_filters(int size, const float* taps, int64_t channels, int64_t width, Out to) {
+  size == 4 ? transform_filters<4>(taps, channels, width, to) : transform_filters<2>(taps, channels, width, to);
+}
+
 void winograd_input(int size, const float* const* patch, int64_t channels, Out to) {
   size == 4 ? transform_patch<4>(patch, channels, to) : transform_patch<2>(patch, channels, to);
 }
@@ -127,6 +172,7 @@ void winograd_output(int size, const WinogradTile& tile) {
 }  // namespace
 
 void add_winograd(Routines& routines) {
+  routines.winograd_filters = winograd_filters;
   routines.winograd_input = winograd_input;
   routines.winograd_output = winograd_output;
 }
