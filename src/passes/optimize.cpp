@@ -120,10 +120,9 @@ RewriteCounts optimize(Model& model, int64_t max_rewrites) {
   driver.run_stage({folding_rewrites(), no_op_rewrites(), movement_rewrites(), slice_rewrites(), list_rewrites(),
                     activation_rewrites(), norm_rewrites(), loop_port_rewrites(), loop_count_rewrites(),
                     loop_raising_rewrites()});
-  driver.run_stage({cell_rewrites(), unrolled_rewrites()});
+  driver.run_stage({cell_rewrites(), unrolled_rewrites(), recurrence_rewrites()});
   // These wait, since they would take fills, constants and products out of the patterns above.
-  driver.run_stage(
-      {hoisting_rewrites(), broadcast_rewrites(), weight_rewrites(), recurrence_rewrites(), direction_rewrites()});
+  driver.run_stage({hoisting_rewrites(), broadcast_rewrites(), weight_rewrites(), direction_rewrites()});
   explain_loops(*model.graph, model.remarks);
   model.graph->sweep();
   infer(*model.graph);

@@ -141,6 +141,21 @@ TEST(Recurrences, ChainedOpsAreJoined) {
   EXPECT_TRUE(model.agrees());
 }
 
+TEST(Recurrences, AnOpOfOneStepInALoopTakesAllTheSteps) {
+  const Optimized model(make_model({kSequence, f32({1, kBatch, 4})}, [](Builder& outer, const Values& in) {
+    return build_loop(
+               outer, {.carried = {in[1], in[1]}, .sliced = {{in[0]}}},
+               [](Builder& b, const LoopArguments& given) {
+                 const Node& step =
+                     lstm(b, unsqueeze(b, given.sliced[0], {0}), 1, {.h = given.carried[0], .c = given.carried[1]});
+                 return LoopResults{nullptr, {step.output(1), step.output(2)}, {squeeze(b, step.output(), {0, 2})}};
+               })
+        .outputs();
+  }));
+  EXPECT_EQ(model.ops, (OpCounts{{"LSTM", 1}, {"Squeeze", 1}}));
+  EXPECT_TRUE(model.agrees());
+}
+
 TEST(Recurrences, TheLastStepIsTheFinalStateUnlessRowsEndEarly) {
   for (const bool has_lengths : {false, true}) {
     const Optimized model(make_model({kSequence, kLengths}, [&](Builder& b, const Values& in) {

@@ -85,6 +85,7 @@ const Case kCases[] = {
   {"transpose_by_view", f32({kBatch, 1}), [](Builder& b, Value* x) { return transpose(b, x, {1, 0}); }, {{"Reshape", 1}}},
   {"merge_views", kCube, [](Builder& b, Value* x) { return squeeze(b, unsqueeze(b, x, {0, 2}), {0}); }, {{"Unsqueeze", 1}}},
   {"constant_reshape_target", kRows, [](Builder& b, Value* x) { return reshape(b, x, int_vector(b, {axis_size(b, x, 0), b.ints({2, 3})})); }, {{"Reshape", 1}}},
+  {"transpose_between_views", kCube, [](Builder& b, Value* x) { return squeeze(b, transpose(b, unsqueeze(b, x, {1}), {3, 0, 1, 2}), {2}); }, {{"Transpose", 1}}},
   {"concat_before_transpose", kCube, [](Builder& b, Value* x) { return concat(b, {swap_axes(b, x, 0, 2), swap_axes(b, unary(b, "Exp", x), 0, 2)}, 0); },
    {{"Exp", 1}, {"Concat", 1}, {"Transpose", 1}}},
   {"unflatten_product", kCube, [](Builder& b, Value* x) {
@@ -141,6 +142,10 @@ const Case kCases[] = {
   {"recognise_expanded_layer_norm", kRows, [](Builder& b, Value* x) {
      Value* k = mul(b, unary(b, "Rsqrt", variance(b, sub(b, x, mean(b, x)))), weights(b, {6}));
      return add(b, mul(b, x, k), sub(b, weights(b, {6}, 2), mul(b, mean(b, x), k))); }, {{"LayerNorm", 1}}},
+  {"recognise_expanded_layer_norm", kRows, [](Builder& b, Value* x) {
+     Value* spread = unary(b, "Relu", sub(b, mean(b, mul(b, x, x)), with_number(b, "Pow", mean(b, x), 2)));
+     Value* k = unary(b, "Rsqrt", add(b, spread, 1e-3));
+     return add(b, mul(b, x, k), mul(b, unary(b, "Neg", mean(b, x)), k)); }, {{"LayerNorm", 1}}},
   {"recognise_softmax", kRows, [](Builder& b, Value* x) {
      Value* e = unary(b, "Exp", sub(b, x, reduce(b, "ReduceMax", x, {1}, true)));
      return div(b, e, reduce(b, "ReduceSum", e, {-1}, true)); }, {{"Softmax", 1}}},

@@ -257,6 +257,20 @@ TEST(Hoisting, ALoopWithoutStateVanishes) {
   EXPECT_TRUE(model.agrees());
 }
 
+TEST(Hoisting, ALoopThatResizesEachPictureVanishes) {
+  const Optimized model(make_model({f32({kSteps, kBatch, 5, 3})}, [](Builder& outer, const Values& in) {
+    return build_loop(outer, {.sliced = {{in[0]}}},
+                      [](Builder& b, const LoopArguments& given) {
+                        Value* picture = transpose(b, unsqueeze(b, given.sliced[0], {0}), {0, 3, 1, 2});
+                        picture = b.op("Resize", {picture, nullptr, b.ints({1, 3, 4, 7})}, {{"mode", "linear"}});
+                        return LoopResults{.stacked = {squeeze(b, transpose(b, picture, {0, 2, 3, 1}), {0})}};
+                      })
+        .outputs();
+  }));
+  EXPECT_EQ(model.ops, (OpCounts{{"Transpose", 2}, {"Sizes", 1}, {"Resize", 1}}));
+  EXPECT_TRUE(model.agrees());
+}
+
 TEST(Hoisting, TheGraphDoesNotGrowWithTheLength) {
   const auto optimized = [](int64_t steps) {
     return Optimized(folding_loop(f32({steps, 64, 4}),

@@ -18,6 +18,18 @@ bool drop_zero_states(Site& at) {
   return inputs != at.node.inputs() && at.replace(at.b.copy(at.node, inputs).outputs());
 }
 
+// After a single step y is h, and readers of either should be seen to read the same value.
+bool read_one_step_as_state(Site& at) {
+  const Node& node = at.node;
+  if (!is_recurrent(node) || node.output()->dims()[0] != 1 || Cell::of(node).directions() == 2 ||
+      !node.output(0)->is_used() || !node.output(1)->is_used() || node.input(kRecurrentLengths) ||
+      node.input(kRecurrentMask))
+    return false;
+  Values outputs = at.b.copy(node, node.inputs()).outputs();
+  outputs[0] = unsqueeze(at.b, outputs[1], {2});
+  return at.replace(outputs);
+}
+
 // For each row of the weights, the one column that is not zero.
 std::optional<Ints> selected_columns(const Tensor& weights) {
   const int64_t width = weights.shape.back();
@@ -132,6 +144,7 @@ bool last_step_by_state(Site& at) {
 
 Rewrites recurrence_rewrites() {
   return {{"drop_zero_states", drop_zero_states},
+          {"read_one_step_as_state", read_one_step_as_state},
           {"absorb_input_projection", absorb_input_projection},
           {"last_step_by_state", last_step_by_state}};
 }

@@ -279,6 +279,7 @@ bool Step::is_recurrent() const {
 std::optional<Step> read_step(Value* h, const States& before, const OuterValue& outer, Miss& miss) {
   const Step step{.before = before, .after = {FormReader::origin(Span::all_of(h))}};
   if (before.h.value && before.h.width != step.after.h.width) return std::nullopt;
+  if (auto whole_op = read_op_step(step.after.h, before)) return whole_op;
   FormReader forms(outer);
   for (const Span& state : {before.h, before.c})
     if (state.value) forms.add_state(state);

@@ -38,6 +38,9 @@ enum class Miss : uint8_t { update, gate, mixed_gates, reset, argument, no_produ
 // A state that is null must not appear. On failure, raises `miss` if this reading got further.
 std::optional<Step> read_step(Value* h, const States& before, const OuterValue& outer, Miss& miss);
 
+// The same, for the h of a recurrent op that takes a single step with constant weights.
+std::optional<Step> read_op_step(const Span& h, const States& before);
+
 // The c that an LSTM's `h` may have been computed from.
 std::vector<Span> cell_states_behind(Value* h);
 

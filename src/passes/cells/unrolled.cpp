@@ -229,9 +229,10 @@ bool join_recurrences(Site& at) {
     const int64_t start = std::exchange(end, end + node->output()->dims()[0].value());
     joined.add_sources(*node);
     graph.replace(node->output(), slice(at.b, joined.output(), 0, start, end));
-    graph.replace(node->output(1), node == &at.node
-                                       ? joined.output(1)
-                                       : swap_axes(at.b, element(at.b, joined.output(), 0, end - 1), 0, 1));
+    graph.replace(node->output(1),
+                  node == &at.node
+                      ? joined.output(1)
+                      : unsqueeze(at.b, squeeze(at.b, element(at.b, joined.output(), 0, end - 1), {1}), {0}));
   }
   if (at.node.is("LSTM")) graph.replace(at.node.output(2), joined.output(2));
   at.walk.remarks.push_back(fmt::format("{}: {} chained ops joined into one", joined.label(), chain.size()));

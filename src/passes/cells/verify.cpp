@@ -51,7 +51,8 @@ class Trial {
   Value* operand(const Node& node, Value* input) {
     if (!input) return nullptr;
     if (const auto known = values_.find(input); known != values_.end()) return known->second;
-    const auto row = node.is("MatMul") || !is_rows(input) ? std::nullopt : constant_row(input, outer_);
+    const auto row =
+        node.is("MatMul") || is_recurrent(node) || !is_rows(input) ? std::nullopt : constant_row(input, outer_);
     if (row) return filled(input, [&](int64_t i) { return (*row)[i % row->size()]; });
     if (input->constant()) return b_.constant(*input->constant());
     const auto number = constant_row(input, outer_);
@@ -66,7 +67,9 @@ class Trial {
     for (Value*& input : inputs) input = operand(node, input);
     const Value* output = node.output();
     if (!node.op().has(kView)) {
-      values_[output] = b_.op(node.op().name, inputs, node.attrs);
+      const auto results = fold(b_.copy(node, inputs));
+      require(results.has_value(), "a step is too large to fold");
+      for (const Value* each : node.outputs()) values_[each] = b_.constant((*results)[each->index()]);
       return;
     }
     Ints target;

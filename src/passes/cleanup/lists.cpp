@@ -20,6 +20,11 @@ std::optional<int64_t> position_in(const Value* index, int64_t length, int64_t p
 }
 
 bool apply_edit(const Node& edit, Values& elements) {
+  if (edit.is("ListSet") && edit.attrs.flag("grow")) {
+    const double place = scalar_of(edit.input(1)).value_or(0);
+    if (place >= static_cast<double>(elements.size()) && place < kMaxElements)
+      elements.resize(static_cast<size_t>(place) + 1);
+  }
   const int64_t length = std::ssize(elements);
   const Value* index = edit.input(edit.is("ListInsert") ? 2 : 1);
   const int64_t places = edit.is("ListInsert") ? length + 1 : length;

@@ -51,6 +51,31 @@ bool constant_reshape_target(Site& at) {
   return false;
 }
 
+// Unit axes that come before a Transpose and go after it, as hoisting leaves them.
+bool transpose_between_views(Site& at) {
+  const Node* middle = at.node.op().has(kView) ? private_producer(at.node.input(0), "Transpose") : nullptr;
+  const Node* first = middle ? middle->input(0)->producer() : nullptr;
+  if (!first || !first->op().has(kView) || first->is_dynamic || at.node.is_dynamic) return false;
+  Value* x = first->input(0);
+  const Dims& dims = at.node.output()->dims();
+  if (x->dims().size() != dims.size()) return false;
+  Ints perm;
+  auto unit = x->dims().begin();
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    if (dims[axis] == 1) {
+      unit = std::find(unit, x->dims().end(), 1);
+      if (unit == x->dims().end()) return false;
+      perm.push_back(unit++ - x->dims().begin());
+      continue;
+    }
+    int source = axis;
+    for (const Node* node : {static_cast<const Node*>(&at.node), middle, first})
+      if ((source = axis_before(*node, source).value_or(-1)) < 0) return false;
+    perm.push_back(source);
+  }
+  return at.replace(transpose(at.b, x, perm));
+}
+
 bool concat_before_transpose(Site& at) {
   if (!at.node.is("Concat")) return false;
   std::optional<Ints> perm;
@@ -86,6 +111,7 @@ Rewrites movement_rewrites() {
           {"transpose_by_view", transpose_by_view},
           {"merge_views", merge_views},
           {"constant_reshape_target", constant_reshape_target},
+          {"transpose_between_views", transpose_between_views},
           {"concat_before_transpose", concat_before_transpose},
           {"unflatten_product", unflatten_product}};
 }

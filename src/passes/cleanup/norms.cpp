@@ -37,20 +37,37 @@ Value* before_subtracting(const Reduction& over, std::string_view op) {
   return difference->input(0);
 }
 
-// sqrt(mean(x * x) + epsilon), over the last axes.
+Value* root_of_square(const Value* value) {
+  const Node* square = value->producer("Mul");
+  return square && square->input(0) == square->input(1) ? square->input(0) : nullptr;
+}
+
+// The root of x's variance over its last axes, or of its mean square, plus epsilon.
 struct Spread {
   Reduction over;
+  bool is_centred;
   double epsilon;
+
+  // Whether the value is x, less its mean if this is a variance.
+  bool is_spread_of(Value* value) const {
+    return (is_centred ? before_subtracting({value, over.first, over.last}, "ReduceMean") : value) == over.x;
+  }
 };
 
 std::optional<Spread> spread_under_root(const Node* root) {
-  if (!root) return std::nullopt;
-  const Scaled sum = scaled_of(root->input(0));
-  auto mean = sum.scale == 1 && sum.shift >= 0 ? reduction_of(sum.x, "ReduceMean") : std::nullopt;
-  const Node* square = mean ? mean->x->producer("Mul") : nullptr;
-  if (!square || square->input(0) != square->input(1) || mean->last != mean->x->rank() - 1) return std::nullopt;
-  mean->x = square->input(0);
-  return Spread{*mean, sum.shift};
+  const Scaled sum = root ? scaled_of(root->input(0)) : Scaled{};
+  if (!root || sum.scale != 1 || sum.shift < 0) return std::nullopt;
+  // Keras writes max(mean(y * y) - mean(y) * mean(y), 0).
+  const Value* variance = sum.x->producer("Relu") ? sum.x->producer()->input(0) : sum.x;
+  const Node* correction = variance->producer("Sub");
+  auto mean = reduction_of(correction ? correction->input(0) : variance, "ReduceMean");
+  if (!mean || mean->last != mean->x->rank() - 1 || !(mean->x = root_of_square(mean->x))) return std::nullopt;
+  if (const Value* plain_mean = correction ? root_of_square(correction->input(1)) : nullptr;
+      correction && (!plain_mean || reduction_of(plain_mean, "ReduceMean") != mean))
+    return std::nullopt;
+  Value* uncentred = before_subtracting(*mean, "ReduceMean");
+  if (uncentred) mean->x = uncentred;
+  return Spread{*mean, uncentred || correction, sum.shift};
 }
 
 std::optional<Spread> inverse_spread_of(const Value* value) {
@@ -61,21 +78,34 @@ std::optional<Spread> inverse_spread_of(const Value* value) {
   return inverts ? spread_under_root(node->inputs().back()->producer("Sqrt")) : std::nullopt;
 }
 
-Value* layer_norm(Builder& b, const Spread& spread) {
-  Value* uncentred = before_subtracting(spread.over, "ReduceMean");
-  return b.op("LayerNorm", {uncentred ? uncentred : spread.over.x},
-              {{"axis", spread.over.first}, {"epsilon", spread.epsilon}, {"rms", uncentred == nullptr}});
+// A factor that normalises: an inverse spread, perhaps times a constant scale.
+struct Normaliser {
+  Spread spread;
+  Value* scale = nullptr;
+
+  Value* build(Builder& b) const {
+    Value* normal = b.op("LayerNorm", {spread.over.x},
+                         {{"axis", spread.over.first}, {"epsilon", spread.epsilon}, {"rms", !spread.is_centred}});
+    return scale ? mul(b, normal, scale) : normal;
+  }
+};
+
+std::optional<Normaliser> normaliser_of(Value* factor) {
+  const Operand unscaled{nullptr, factor};
+  const Operand scale = factor->producer("Mul") ? constant_operand(*factor->producer()).value_or(unscaled) : unscaled;
+  const auto spread = inverse_spread_of(scale.other);
+  return spread ? std::optional(Normaliser{*spread, scale.value}) : std::nullopt;
 }
 
 bool recognise_layer_norm(Site& at) {
   const Node& node = at.node;
-  if (!node.is("Div") && !node.is("Mul")) return false;
-  for (int i = 0; i < (node.is("Mul") ? 2 : 1); ++i) {
-    const Value* factor = node.input(1 - i);
-    const auto spread = node.is("Mul") ? inverse_spread_of(factor) : spread_under_root(factor->producer("Sqrt"));
-    if (spread && spread->over.x == node.input(i) && same_shape(node.input(i), node.output()))
-      return at.replace(layer_norm(at.b, *spread));
+  if (node.is("Div")) {
+    const auto spread = spread_under_root(node.input(1)->producer("Sqrt"));
+    return spread && spread->is_spread_of(node.input(0)) && at.replace(Normaliser{*spread}.build(at.b));
   }
+  for (int i = 0; i < 2 && node.is("Mul"); ++i)
+    if (const auto factor = normaliser_of(node.input(1 - i)); factor && factor->spread.is_spread_of(node.input(i)))
+      return at.replace(factor->build(at.b));
   return false;
 }
 
@@ -85,19 +115,22 @@ Value* other_factor(const Value* value, const Value* factor) {
   return product->input(0) == factor ? product->input(1) : product->input(1) == factor ? product->input(0) : nullptr;
 }
 
-// TensorFlow's x * k + (bias - mean * k), where k is the inverse spread, perhaps times a scale.
+// TensorFlow's x * k + (bias - mean * k), and Keras's x * k + (-mean * k + bias).
 bool recognise_expanded_layer_norm(Site& at) {
   const Node* scaled = at.node.is("Add") ? at.node.input(0)->producer("Mul") : nullptr;
-  const Node* offset = scaled ? at.node.input(1)->producer("Sub") : nullptr;
-  if (!offset) return false;
-  Value *x = scaled->input(0), *k = scaled->input(1);
-  const auto scale = k->producer("Mul") ? constant_operand(*k->producer()) : std::nullopt;
-  const auto spread = inverse_spread_of(scale ? scale->other : k);
-  if (!spread || before_subtracting(spread->over, "ReduceMean") != x ||
-      other_factor(offset->input(1), k) != spread->over.x->producer()->input(1) || !same_shape(x, at.node.output()))
-    return false;
-  Value* normal = layer_norm(at.b, *spread);
-  return at.replace(add(at.b, scale ? mul(at.b, normal, scale->value) : normal, offset->input(0)));
+  const auto factor = scaled ? normaliser_of(scaled->input(1)) : std::nullopt;
+  if (!factor || !factor->spread.is_centred || factor->spread.over.x != scaled->input(0)) return false;
+  Value *shift = at.node.input(1), *bias = nullptr;
+  const Node *difference = shift->producer("Sub"), *sum = shift->producer("Add");
+  if (const Node* offset = difference ? difference : sum) {
+    bias = offset->input(difference ? 0 : 1);
+    shift = offset->input(difference ? 1 : 0);
+  }
+  const Value* mean = other_factor(shift, scaled->input(1));
+  if (mean && !difference) mean = mean->producer("Neg") ? mean->producer()->input(0) : nullptr;
+  if (!mean || reduction_of(mean, "ReduceMean") != factor->spread.over) return false;
+  Value* normal = factor->build(at.b);
+  return at.replace(bias ? add(at.b, normal, bias) : normal);
 }
 
 bool fold_into_layer_norm(Site& at) {

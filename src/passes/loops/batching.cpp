@@ -68,11 +68,21 @@ Value* batch_concat(Builder& b, const Node& node, Inputs inputs) {
   return with_shifted_axis(b, node, inputs);
 }
 
+// Whether a Resize leaves axis 0 alone, however long it is.
+bool resizes_each_image(const Node& node) {
+  const std::string& coordinates = node.attrs.text("coordinates");
+  const Value* scales = node.input(1);
+  return node.input(0)->rank() > 0 && node.input(0)->dims()[0] == node.output()->dims()[0] &&
+         !coordinates.starts_with("tf_") && (!scales || (scales->constant() && scales->constant()->get(0) == 1));
+}
+
 // The steps join the batch.
 Value* batch_images(Builder& b, const Node& node, const Inputs& inputs) {
   Values values = values_of(inputs);
   Value* leading = axis_sizes(b, values[0], 0, 2);
   values[0] = merge_axes(b, values[0], 0);
+  if (node.is("Resize") && node.input(2))
+    values[2] = int_vector(b, {axis_size(b, values[0], 0), slice(b, values[2], 0, 1, kOpenEnd)});
   return split_axis(b, rebuild(b, node, values, node.attrs), 0, {leading});
 }
 
@@ -96,7 +106,9 @@ Value* batch_first_input(Site& at, const Node& node, const Inputs& inputs) {
   if (node.is("Softmax") || node.is("LogSoftmax") || node.is("LayerNorm") ||
       (node.is("Gather") && node.attrs.integer("batch_dims") == 0))
     return with_shifted_axis(b, node, inputs);
-  if (node.is("Conv") || node.is("MaxPool") || node.is("AveragePool")) return batch_images(b, node, inputs);
+  if (node.is("Conv") || node.is("MaxPool") || node.is("AveragePool") ||
+      (node.is("Resize") && resizes_each_image(node)))
+    return batch_images(b, node, inputs);
   return nullptr;
 }
 
