@@ -8,6 +8,7 @@
 #include "cuda/registry.h"
 #include "ir/inference.h"
 #include "lower/rewrite.h"
+#include "ops/compose.h"
 
 namespace treadle::cuda::recurrent {
 namespace {
@@ -41,20 +42,24 @@ void infer_persistent(Inference& inference) {
 Attrs persistent_attrs(const Cell& cell) { return cell.attrs().set({"to", DType::f32}); }
 
 bool has_constant_weights(const Node& node) {
-  const Value* x = node.input(kRecurrentX);
-  return x->dtype() == DType::f32 && x->type.has_rank() && std::ranges::all_of(kWeightInputs, [&](int input) {
+  return node.input(kRecurrentX)->dtype() == DType::f32 && std::ranges::all_of(kWeightInputs, [&](int input) {
            const Value* weights = node.input(input);
            return weights == nullptr || (weights->constant() != nullptr && weights->constant()->count() > 0);
          });
 }
 
+bool moves_nothing(const Node& node) {
+  const auto permutation = lower::permutation_of(node.output());
+  return node.op().has(kView) || (permutation && lower::keeps_order(node.input(0)->dims(), *permutation));
+}
+
 // The recurrent node that reads this one's y as its x, through views alone, if nothing else reads any of them.
 Node* reader_of(const Node& node) {
   const Value* value = node.output();
-  while (value->only_user() != nullptr && value->only_user()->op().has(kView)) value = value->only_user()->output();
+  while (value->only_user() != nullptr && moves_nothing(*value->only_user())) value = value->only_user()->output();
   Node* reader = value->only_user();
   if (reader == nullptr || !is_recurrent(*reader) || reader->input(kRecurrentX) != value) return nullptr;
-  if (!has_constant_weights(*reader)) return nullptr;
+  if (!has_constant_weights(*reader) || !value->type.has_rank()) return nullptr;
   const Dims &y = node.output()->dims(), &x = value->dims();
   return x[0] == y[0] && x[1] == y[1] && x[2] == y[3] ? reader : nullptr;
 }
@@ -86,7 +91,7 @@ double typical_cost(const Node& node, size_t layers, const Target& target) {
       cell_candidates(CellSizes::of(node, static_cast<int>(layers)), target.precision(), target.gpu());
   if (candidates.empty()) return INFINITY;
   const auto cost = [&](int64_t rows) { return cheapest(candidates, rows, target.gpu()).cost(rows, target.gpu()); };
-  const Dim& rows = node.input(kRecurrentX)->dims()[1];
+  const Dim& rows = node.output()->dims()[1];
   return rows.is_constant() ? cost(std::max<int64_t>(rows.value(), 1)) : std::cbrt(cost(1) * cost(8) * cost(64));
 }
 
@@ -121,7 +126,12 @@ Value* project_input(Node& node) {
   Builder builder(node);
   const int gates = Cell::of(node).gates();
   Value* weights = gates_last(builder, *node.input(kRecurrentW)->constant(), gates);
-  Value* product = builder.op("MatMul", {node.input(kRecurrentX), weights});
+  Value* x = node.input(kRecurrentX);
+  if (!x->type.has_rank()) {
+    x = reshape(builder, x,
+                int_vector(builder, {axis_size(builder, x, 0), axis_size(builder, x, 1), axis_size(builder, x, 2)}));
+  }
+  Value* product = builder.op("MatMul", {x, weights});
   const Value* bias = node.input(kRecurrentBias);
   return bias == nullptr ? product : builder.op("Add", {product, gates_last(builder, *bias->constant(), gates)});
 }

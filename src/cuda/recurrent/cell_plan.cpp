@@ -11,25 +11,24 @@ int other_registers(const CellSizes& sizes, const Tiling& tiling, int groups) {
   const int in_flight = 4 * std::min(8, divide_up(state_pieces, tiling.threads()));
   const int feed = sizes.layers > 1 ? tiling.tiles * (in_flight + 4) + 8 * groups : 0;
   const int exchange = tiling.team == Team::grid ? in_flight + 4 : tiling.staged ? in_flight : 0;
-  return 24 + 4 * groups + tiling.tiles * (10 + 7 * groups) + exchange + feed;
+  return 24 + 4 * groups + tiling.tiles * (10 + 6 * groups) + 2 * groups + exchange + feed;
 }
 
 double step_cost(const CellSizes& sizes, const Layout& layout) {
   const Tiling& tiling = layout.tiling;
   const int groups = layout.matrices[kRecurrentMatrix].groups;
-  const double activations = (sizes.cell.gates() + 1) * (tiling.element_bytes == 4 ? 16 : 8);
   const Cost exchange = exchange_cost(tiling, groups);
-  Cost cost{divide_up(tiling.warps, 4) * (20 + groups * (activations + 15)), 120};
-  cost += product_cost(tiling, layout.matrices[kRecurrentMatrix]);
+  Cost cost{tiling.warps_per_scheduler() * (17 + groups * (10 + 4.0 * sizes.cell.gates())), 175};
+  cost += product_cost(layout, layout.matrices[kRecurrentMatrix]);
   cost += exchange;
   if (sizes.has_inner()) {
-    cost += product_cost(tiling, layout.matrices[kInnerMatrix]);
+    cost += product_cost(layout, layout.matrices[kInnerMatrix]);
     cost += exchange;
   }
   // A warp does one thing at a time, so only the exchange's wait can be spent on other work.
-  const Cost feed = product_cost(tiling, layout.matrices[kFeedMatrix]);
+  const Cost feed = product_cost(layout, layout.matrices[kFeedMatrix]);
   const double own = cost.busy + cost.waiting - exchange.waiting;
-  const double feeding = sizes.layers > 1 ? feed.busy + feed.waiting + 80 : 0;
+  const double feeding = sizes.layers > 1 ? feed.busy + 200 : 0;
   return std::max(own + exchange.waiting, tiling.tiles * (own + feeding));
 }
 

@@ -9,29 +9,46 @@ namespace {
 // Another kernel is compiled only if it is this much faster at some batch size than those before it.
 constexpr double kWorthCompiling = 1.2;
 
-int warps_per_scheduler(const Tiling& tiling) { return divide_up(tiling.warps, 4); }
+// Instructions that the cache holds. A longer step is fetched anew every time, which a lone warp cannot hide.
+constexpr int kCachedInstructions = 2000;
+
+// Of a product on the float units, for one warp and one tile.
+int instructions(const Tiling& tiling, const Matrix& matrix, int chunks) {
+  return chunks * (4 * matrix.slots() + 1) * tiling.rows;
+}
+
+double arithmetic_cost(const Layout& layout, const Matrix& matrix) {
+  const Tiling& tiling = layout.tiling;
+  const double turns = tiling.warps_per_scheduler();
+  if (tiling.tensor) return matrix.chunks * matrix.pieces(tiling) * std::max(9 * turns, 10.0);
+  int code = matrix.slots() * tiling.rows * 2 + 100 * matrix.groups;
+  for (const Matrix& each : layout.matrices) code += instructions(tiling, each, each.in_registers + each.in_shared);
+  const double fetch = code * tiling.tiles > kCachedInstructions ? 2.1 : 1;
+  return instructions(tiling, matrix, matrix.chunks) * std::max(turns, fetch);
+}
 
 }  // namespace
 
-Cost product_cost(const Tiling& tiling, const Matrix& matrix) {
+Cost product_cost(const Layout& layout, const Matrix& matrix) {
   if (matrix.chunks == 0) return {};
-  const double pieces = matrix.pieces(tiling), turns = warps_per_scheduler(tiling);
+  const Tiling& tiling = layout.tiling;
+  const int pieces = matrix.pieces(tiling);
   const int stages = tiling.tensor ? 1 : std::countr_zero(static_cast<unsigned>(tiling.lanes));
-  const double shuffles = matrix.slots() * (tiling.tensor ? 1 : stages + tiling.rows - 1);
-  const double arithmetic = turns * matrix.chunks * (tiling.tensor ? 7 * pieces : (4.4 * pieces + 1) * tiling.rows);
-  const int operand_load = tiling.tensor ? (tiling.rows == 1 ? 1 : 4) : tiling.rows * (tiling.lanes == 32 ? 4 : 2);
-  const double loads = tiling.warps * (matrix.chunks * operand_load + matrix.in_shared * pieces * 4);
-  const double streamed = (matrix.chunks - matrix.in_registers - matrix.in_shared) * pieces;
-  return {std::max(arithmetic, loads) + 0.3 * std::min(arithmetic, loads) + 3 * turns * shuffles +
-              streamed * std::max(16 * tiling.warps, 60),
-          60 + 25.0 * stages};
+  const int shuffles = tiling.warps_per_scheduler() * matrix.slots() * (tiling.tensor ? 1 : stages + tiling.rows - 1);
+  const int operand_loads = tiling.tensor ? (tiling.rows == 1 ? 1 : 4) : tiling.rows * (tiling.lanes == 32 ? 4 : 2);
+  const double loads = tiling.warps * (0.3 * matrix.chunks * operand_loads + 3.9 * matrix.in_shared * pieces);
+  const double arithmetic = arithmetic_cost(layout, matrix);
+  const int streamed = (matrix.chunks - matrix.in_registers - matrix.in_shared) * pieces;
+  return {std::max(arithmetic, loads) + 0.4 * std::min(arithmetic, loads) + 5.5 * shuffles +
+              streamed * std::max(11 * tiling.warps, 41),
+          70 + 8.0 * stages};
 }
 
 Cost exchange_cost(const Tiling& tiling, int groups) {
   const double pieces = 1.0 * tiling.units(groups) * tiling.rows / tiling.piece_elements();
-  if (tiling.team == Team::block) return {10, 40};
-  if (tiling.team == Team::grid) return {700 + 0.6 * pieces, 1200 + 3.0 * tiling.blocks};
-  return tiling.staged ? Cost{60 + 0.3 * pieces, 280 + 0.5 * pieces} : Cost{1.2 * pieces, 280 + 1.2 * pieces};
+  if (tiling.team == Team::block) return {1.4 * tiling.warps, 10};
+  if (tiling.team == Team::grid) return {500 + 1.0 * pieces, 350 + 0.6 * tiling.blocks};
+  return tiling.staged ? Cost{170 + 0.7 * pieces, 170 + 0.2 * pieces} : Cost{2.0 * pieces, 250 + 0.3 * pieces};
 }
 
 int concurrent_teams(const Tiling& tiling, const Gpu& gpu) {

@@ -16,7 +16,7 @@ struct Cost {
   Cost& operator+=(const Cost& other) { return *this = {busy + other.busy, waiting + other.waiting}; }
 };
 
-Cost product_cost(const Tiling& tiling, const Matrix& matrix);
+Cost product_cost(const Layout& layout, const Matrix& matrix);
 // Of giving every block a vector of which each thread has `groups` elements.
 Cost exchange_cost(const Tiling& tiling, int groups);
 

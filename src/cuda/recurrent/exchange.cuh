@@ -155,8 +155,8 @@ class Exchange {
     for (int group = 0; group < kGroups; ++group) {
       const int offset = element_offset(seat.unit<kGroups>(group), seat.row) / kWordElements;
       if constexpr (kIsNarrow<Element>) {
-        const float low = __shfl_sync(~0U, values[group], lane_index() & ~4);
-        const float high = __shfl_sync(~0U, values[group], lane_index() | 4);
+        const float low = __shfl_sync(~0U, values[group], seat.lane & ~4);
+        const float high = __shfl_sync(~0U, values[group], seat.lane | 4);
         action(offset, pack_pair<Element>(low, high), 2 * seat.copy + seat.lane_unit % 2);
       } else {
         action(offset, __float_as_uint(widen(to_element(values[group]))), seat.copy);

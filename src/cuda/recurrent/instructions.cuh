@@ -25,6 +25,17 @@ __forceinline__ void publish(uint32_t* to, uint32_t word) {
   asm volatile("st.relaxed.gpu.global.b32 [%0], %1;" ::"l"(to), "r"(word));
 }
 
+// The bits of a value of up to four bytes, in a register of their own. The compiler would pack narrow values together,
+// and so wait for a load that is not needed until the next step.
+template <class T>
+__forceinline__ uint32_t load_bits(const T* from) {
+  uint32_t bits;
+  if constexpr (sizeof(T) == 1) asm volatile("ld.global.u8 %0, [%1];" : "=r"(bits) : "l"(from));
+  if constexpr (sizeof(T) == 2) asm volatile("ld.global.u16 %0, [%1];" : "=r"(bits) : "l"(from));
+  if constexpr (sizeof(T) == 4) asm volatile("ld.global.u32 %0, [%1];" : "=r"(bits) : "l"(from));
+  return bits;
+}
+
 __forceinline__ void prefetch(const void* data) { asm volatile("prefetch.global.L2 [%0];" ::"l"(data)); }
 
 // Four matrices of eight rows, one piece each, as tensor core fragments. Each lane names one row.

@@ -8,7 +8,7 @@ namespace treadle::cuda::recurrent {
 namespace {
 
 // Each of a multiprocessor's four schedulers has its own registers, which its warps divide.
-int registers_per_thread(const Tiling& tiling) { return std::min(255, 512 / divide_up(tiling.warps, 4) / 8 * 8); }
+int registers_per_thread(const Tiling& tiling) { return std::min(255, 512 / tiling.warps_per_scheduler() / 8 * 8); }
 
 // What one product needs beside its weights: the running sums, and operands and weights on their way.
 int working_registers(const Tiling& tiling, const Matrix& matrix) {

@@ -11,43 +11,46 @@ constexpr int kAhead = PACKED_PIECES > 0 ? 1 : 8;
 template <class T, int kWidth, bool kBatched, bool kReversed = false>
 class Port {
  public:
-  __forceinline__ Port(const LoopKernelArguments& arguments, int index)
-      : port_(arguments.ports[index]), rows_(arguments.rows) {}
-
-  __forceinline__ Row<T, kWidth> load(int64_t step = 0) const {
-    return kBatched && rows_ == 0 ? Row<T, kWidth>{} : Row<T, kWidth>::load(address(step));
+  __forceinline__ Port(const LoopKernelArguments& arguments, int index) {
+    const int64_t rows = kBatched ? arguments.rows : 1, row = int64_t{team_index()} * kRows + block_index() % kRows;
+    const LoopKernelArguments::Port& port = arguments.ports[index];
+    stride_ = pinned_uniform((kReversed ? -rows : rows) * kWidth);
+    step_ = static_cast<T*>(port.data) + (row < rows ? row : 0) * kWidth - (kReversed ? (port.steps - 1) * stride_ : 0);
+    reads_ = rows > 0;
+    writes_ = pinned(block_index() < kRows && row < rows);
   }
 
-  __forceinline__ void store(const Row<T, kWidth>& value, int64_t step = 0) const {
-    if (block_index() < kRows && row() < (kBatched ? rows_ : 1)) value.store(address(step));
+  // Each of these two moves on to the next step.
+  __forceinline__ Row<T, kWidth> load() {
+    Row<T, kWidth> value = {};
+    if (reads_) value = value.load(step_);
+    step_ += stride_;
+    return value;
+  }
+  __forceinline__ void store(const Row<T, kWidth>& value) {
+    if (writes_) value.store(step_);
+    step_ += stride_;
   }
 
   // Loads the first trips' steps, for next().
   __forceinline__ void start(int64_t trips) {
 #pragma unroll
     for (int turn = 0; turn < kAhead; ++turn) {
-      if (turn < trips) ahead_[turn] = load(turn);
+      if (turn < trips) ahead_[turn] = load();
     }
   }
 
   // `turn` is trip % kAhead.
   __forceinline__ Row<T, kWidth> next(int64_t trip, int turn, int64_t trips) {
     const Row<T, kWidth> value = ahead_[turn];
-    ahead_[turn] = load(min(trip + kAhead, trips - 1));
+    if (trip + kAhead < trips) ahead_[turn] = load();
     return value;
   }
 
  private:
-  static __forceinline__ int64_t row() { return int64_t{team_index()} * kRows + block_index() % kRows; }
-  static __forceinline__ int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
-
-  __forceinline__ T* address(int64_t step) const {
-    if constexpr (kReversed) step = port_.steps - 1 - step;
-    return static_cast<T*>(port_.data) + (kBatched ? step * rows_ + min(row(), rows_ - 1) : step) * kWidth;
-  }
-
-  const LoopKernelArguments::Port& port_;
-  const int64_t rows_;
+  T* step_;
+  int64_t stride_;
+  bool reads_, writes_;
   Row<T, kWidth> ahead_[kAhead];
 };
 
@@ -57,7 +60,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1) loop(const __grid_cons
   finish_setup();
   begin_kernel();
 
-  const int64_t trips = arguments.trips;
+  const int64_t trips = pinned_uniform(arguments.trips);
   LOOP_BEGIN
 #pragma unroll 1
   for (int64_t first = 0; first < trips; first += kAhead) {

@@ -138,7 +138,7 @@ class LoopCompiler {
       Value* value = body_.results()[ports_.stacked_result(i)];
       const Row form = form_of(value);
       const std::string port = writer_.port(ports_.stacked_output(i), form, ports_.stacked[i].reversed);
-      writer_.line(kStep, fmt::format("{}.store({}, trip);", port, row_of(value).name));
+      writer_.line(kStep, fmt::format("{}.store({});", port, row_of(value).name));
       Ints& stacked = result_.op.stacked;
       stacked.insert(stacked.end(), {static_cast<int64_t>(value->dtype()), value->rank()});
       for (const Dim& dim : value->dims()) stacked.push_back(dim.is_constant() ? dim.value() : PersistentLoop::kBatch);

@@ -18,7 +18,7 @@ int other_registers(const PersistentLoop& op, const Tiling& tiling) {
 void consider(const PersistentLoop& op, std::span<const Tensor> matrices, const Tiling& tiling, const Gpu& gpu,
               std::vector<Candidate>& out) {
   Layout layout{tiling};
-  const double turns = divide_up(tiling.warps, 4), barrier = 50 + 2 * tiling.warps;
+  const double turns = tiling.warps_per_scheduler(), barrier = 50 + 2 * tiling.warps;
   double step = static_cast<double>(op.reducers) * (130 + (tiling.warps > 1 ? barrier + 30 : 0));
   int64_t pieces = op.reducers * kReducerPieces;
   for (const int64_t width : op.computed) step += 8 + 4 * turns * per_thread(width, tiling);
@@ -41,7 +41,7 @@ void consider(const PersistentLoop& op, std::span<const Tensor> matrices, const 
   if (!layout.place(other_registers(op, tiling), static_cast<int>(pieces), gpu)) return;
 
   for (const Matrix& matrix : layout.matrices) {
-    const Cost product = product_cost(tiling, matrix);
+    const Cost product = product_cost(layout, matrix);
     step += product.busy + product.waiting + barrier;
     const double messages = tiling.units(1) * (matrix.slots() % 4 == 0 ? matrix.slots() / 4 : matrix.slots());
     step += tiling.team == Team::block ? barrier : 280 + messages;

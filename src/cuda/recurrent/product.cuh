@@ -2,15 +2,19 @@
 
 #include "cuda/recurrent/team.cuh"
 
-// Running sums on the ordinary float units. The lanes of a unit each take one piece of every chunk.
+// The running sums of one or more products, which finish() brings together in the threads whose seat they are.
+template <int kSlots, bool kOnTensorCores = kTensor>
+class Sums;
+
+// On the ordinary float units, the lanes of a unit each take one piece of every chunk.
 template <int kSlots>
-class FloatSums {
+class Sums<kSlots, false> {
  public:
   // Sum r is of row r ^ seat.row, which lets finish() trade rows between lanes without choosing among them.
   __forceinline__ void add(const Seat& seat, const uint4* chunk, int, const uint4* weights) {
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      const float4 x = reinterpret_cast<const float4*>(chunk)[seat.part * kRows + (r ^ seat.row)];
+      const float4 x = reinterpret_cast<const float4*>(chunk)[seat.piece ^ r];
 #pragma unroll
       for (int slot = 0; slot < kSlots; ++slot) {
         const uint4 w = weights[slot];
@@ -48,18 +52,18 @@ class FloatSums {
   float sums_[kRows][kSlots] = {};
 };
 
-// Running sums on tensor cores. The weights are the left operand, whose row 4 * slot + unit is one gate of one unit;
+// On tensor cores, the weights are the left operand, whose row 4 * slot + unit is one gate of one unit;
 // the batch rows are the columns of the right one.
 template <int kSlots>
-class TensorSums {
+class Sums<kSlots, true> {
  public:
   __forceinline__ void add(const Seat& seat, const uint4* chunk, int turn, const uint4* weights) {
     uint4 x = {};
     if constexpr (kRows == 1) {
       // Filling the first column alone takes a quarter of the bandwidth.
-      if (lane_index() < 4) x = chunk[seat.part];
+      if (seat.lane < 4) x = chunk[seat.piece];
     } else {
-      x = load_fragments(chunk + lane_index() / 8 * kRows + lane_index() % kRows);
+      x = load_fragments(chunk + seat.piece);
     }
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
@@ -69,7 +73,7 @@ class TensorSums {
   }
 
   __forceinline__ void finish(const Seat& seat, float* results) {
-    const bool upper = lane_index() >= 16;
+    const bool upper = seat.lane >= 16;
 #pragma unroll
     for (int slot = 0; slot < kSlots; slot += 2) {
       // The lower half of the warp has this slot for two columns, and the upper half has the next.
@@ -123,18 +127,12 @@ class Product {
 
   // The operand is in shared memory, and finite up to the end of its last chunk.
   __forceinline__ void apply(const Seat& seat, const uint4* operand, float* results) const {
-    if constexpr (kTensor) {
-      apply(TensorSums<kSlots>(), seat, operand, results);
-    } else {
-      apply(FloatSums<kSlots>(), seat, operand, results);
-    }
+    Sums<kSlots> sums;
+    add_to(sums, seat, operand);
+    sums.finish(seat, results);
   }
 
- private:
-  static constexpr int kInRegisters = kMatrix.in_registers, kInShared = kMatrix.in_shared;
-
-  template <class Sums>
-  __forceinline__ void apply(Sums sums, const Seat& seat, const uint4* operand, float* results) const {
+  __forceinline__ void add_to(Sums<kSlots>& sums, const Seat& seat, const uint4* operand) const {
     const auto add = [&](int chunk, int turn, const uint4* weights) {
       sums.add(seat, operand + chunk * kChunkPieces * kRows, turn, weights);
     };
@@ -155,8 +153,10 @@ class Product {
       for (int i = 0; i < kPieces; ++i) weights[i] = __ldcg(global_ + (chunk * kPieces + i) * kThreads);
       add(chunk, 0, weights);
     }
-    sums.finish(seat, results);
   }
+
+ private:
+  static constexpr int kInRegisters = kMatrix.in_registers, kInShared = kMatrix.in_shared;
 
   const uint4* global_;
   uint4* shared_;

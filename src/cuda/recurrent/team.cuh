@@ -21,27 +21,34 @@ __forceinline__ int lane_index() { return threadIdx.x % 32; }
 __forceinline__ int block_index() { return blockIdx.x % kBlocks; }
 __forceinline__ int team_index() { return blockIdx.x / kBlocks; }
 
-// The same value, in a register. Whatever follows from a special register the assembler would otherwise read again at
-// every step, and that is slow.
-__forceinline__ uint32_t pinned(uint32_t value) { return __shfl_sync(~0U, value, lane_index()); }
+// The same value, held in a register. What follows from special registers or arguments the assembler would otherwise
+// work out again at every step, at the cost of their latency.
+__forceinline__ int pinned(int value) { return __shfl_sync(~0U, value, lane_index()); }
+// For a value that the whole warp has; the assembler sees through a plain shuffle of that.
+template <class T>
+__forceinline__ T pinned_uniform(T value) {
+  return __shfl_sync(~0U, lane_index() == 0 ? value : 0, 0);
+}
 
 // Which sums a product leaves with this thread: those of one unit of each group, for one row of the tile.
 struct Seat {
   int lane_unit, row, copy;
-  int part;                                                               // which piece of each chunk it reads
+  uint32_t lane = pinned(lane_index());
   int warp = pinned(block_index() * (kThreads / 32) + threadIdx.x / 32);  // in the team
+  int piece;                                                              // that it reads of each chunk of an operand
 
   __forceinline__ Seat() {
-    const int lane = lane_index();
     if constexpr (kTensor) {
       const int column = lane % 4 * 2 + lane / 16;
-      lane_unit = lane / 4 % 4, part = lane % 4, row = column % kRows, copy = column / kRows;
+      lane_unit = lane / 4 % 4, row = column % kRows, copy = column / kRows;
+      piece = kRows == 1 ? lane : lane / 8 * kRows + lane % kRows;
     } else {
       // Neighbouring lanes read the same piece, which halves the cost of the load. The row comes from the top of the
       // part's low three bits, so that eight parts that each start at their own row fall in different banks.
       constexpr int kRun = 8 / kRows;
-      lane_unit = lane % kGroupUnits, part = lane / kGroupUnits;
-      row = part % 8 / kRun, copy = part / 8 * kRun + part % kRun;
+      const int part = lane / kGroupUnits;
+      lane_unit = lane % kGroupUnits, row = part % 8 / kRun, copy = part / 8 * kRun + part % kRun;
+      piece = part * kRows + row;
     }
   }
 

@@ -28,6 +28,7 @@ struct Tiling {
   bool staged = false;  // a cluster's block gathers its part of the state before sending it, in whole pieces
 
   constexpr int threads() const { return 32 * warps; }
+  constexpr int warps_per_scheduler() const { return divide_up(warps, 4); }
   constexpr int group_units() const { return 32 / lanes; }
   constexpr int block_units(int groups) const { return warps * groups * group_units(); }
   constexpr int units(int groups) const { return blocks * block_units(groups); }

@@ -62,7 +62,8 @@ struct Network {
       Values outputs{given[0]};
       for (int64_t layer = 0; layer < layers; ++layer) {
         const Node& node = add_layer(b, outputs[0], given, 10 * layer);
-        outputs[0] = cell.directions() == 1 ? squeeze(b, node.output(), {2}) : merge_axes(b, node.output(), 2);
+        outputs[0] = cell.directions() == 1 ? squeeze(b, swap_axes(b, node.output(), 1, 2), {1})
+                                            : merge_axes(b, node.output(), 2);
         for (int i = 1; i < node.output_count(); ++i) outputs.push_back(node.output(i));
       }
       return outputs;
