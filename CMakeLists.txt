@@ -42,6 +42,8 @@ endif()
 get_property(modules GLOBAL PROPERTY TREADLE_MODULE_TARGETS)
 add_custom_target(product DEPENDS treadle ${modules})
 
+add_subdirectory(bench/sweep)
+
 if(TREADLE_TESTS)
   enable_testing()
   add_subdirectory(tests)

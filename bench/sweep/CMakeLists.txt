@@ -1,0 +1,2 @@
+add_executable(time_layers EXCLUDE_FROM_ALL time_layers.cpp)
+target_link_libraries(time_layers PRIVATE treadle_core)
