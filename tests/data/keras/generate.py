@@ -176,7 +176,15 @@ def operations(k: Any) -> Any:
     z = ops.concatenate([ops.mean(y, axis=1), ops.max(y[:, ::-2, ...], axis=1), x[:, -1, 1:3]], axis=-1)
     product = ops.softmax(ops.matmul(y, ops.transpose(ops.normalize(y), (0, 2, 1))), axis=1)
     stacked = ops.stack([ops.reshape(z, (-1, 2, 4)), ops.pad(z[:, None, :4], ((0, 0), (1, 0), (0, 0)))], axis=1)
-    return k.Model(x, [product, stacked, ops.argmax(z, axis=-1), ops.cast(ops.any(x < -1.5, axis=-1), "float32")])
+    return k.Model(
+        x,
+        [
+            product,
+            ops.tile(ops.flip(ops.swapaxes(stacked, 1, 3), 2), (1, 2, 1, 1)),
+            ops.argmax(z, axis=-1),
+            ops.cast(ops.any(x < -1.5, axis=-1), "float32"),
+        ],
+    )
 
 
 @recipe("keras2.h5", ("keras2",))
@@ -184,7 +192,7 @@ def tensorflow_functions(k: Any) -> Any:
     x = k.Input((None, 6))
     low, high = tf.split(tf.nn.relu6(x + 3.0) * (1.0 / 6.0), [2, 4], axis=-1)
     y = tf.concat([1.0 - low, tf.math.l2_normalize(high[:, ::-1, 1:], axis=-1)], axis=2)
-    z = tf.reshape(tf.transpose(y, (0, 2, 1)), (tf.shape(x)[0], -1))
+    z = tf.reshape(tf.tile(tf.reverse(tf.transpose(y, (0, 2, 1)), [1]), [1, 2, 1]), (tf.shape(x)[0], -1))
     return k.Model(x, [z, tf.reduce_sum(tf.expand_dims(y, 1), axis=[2, 3], keepdims=True), tf.argmax(y[:, :, 0], 1)])
 
 
@@ -261,6 +269,32 @@ def masked_clips(k: Any) -> Any:
     mask = tf.greater(tf.abs(series[:, :, 0]), 0.0)
     steps = L.Bidirectional(L.ConvLSTM2D(2, 2, return_sequences=True))(clip, mask=mask)
     return k.Model([clip, series], [steps, L.LSTM(2, time_major=True, return_sequences=True)(series)])
+
+
+@recipe("keras2.h5")
+def transfer_learning(k: Any) -> Any:
+    L = k.layers
+
+    def backbone() -> Any:
+        x = picture = k.Input((None, None, 3))
+        for _ in range(2):
+            x = L.BatchNormalization()(L.Conv2D(3, 1)(x))
+        return k.Model(picture, x)
+
+    frozen, tuned = backbone(), backbone()
+    frozen.trainable = tuned.layers[1].trainable = tuned.layers[2].trainable = False
+    picture = k.Input((None, None, 3))
+    x = k.Sequential([L.RandomRotation(0.1), L.RandomZoom(0.1)])(picture)
+    x = k.Sequential([tuned, L.Dense(3)])(frozen(x, training=False))
+    return k.Model(picture, {"b": L.GlobalAveragePooling2D()(x), "a": L.GlobalMaxPooling2D()(x)})
+
+
+@recipe("", ("keras3",))
+def channels_first(k: Any) -> Any:
+    L, first = k.layers, {"data_format": "channels_first"}
+    layers = [L.ZeroPadding2D((1, 2), **first), L.Conv2D(2, 3, **first), L.UpSampling2D((1, 2), **first)]
+    layers += [L.Cropping2D((1, 0), **first), L.MaxPooling2D(**first), L.GlobalAveragePooling2D(**first)]
+    return k.Sequential([k.Input((3, None, None)), *layers])
 
 
 def application(name: str) -> None:

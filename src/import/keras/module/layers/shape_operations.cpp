@@ -43,6 +43,21 @@ Flows permute(const Call& call) {
   return {{call.b.op("Transpose", {call.input()}, {{"perm", order ? order.ints() : Ints()}})}};
 }
 
+Flows swap(const Call& call) {
+  return {{swap_axes(call.b, call.input(), call["axis1"].integer(), call["axis2"].integer())}};
+}
+
+Flows flip(const Call& call) {
+  Value* x = call.input();
+  for (const int64_t axis : call.argument(1, "axis").ints()) x = reverse(call.b, x, axis);
+  return {{x}};
+}
+
+Flows tile(const Call& call) {
+  const Config repeats = call.argument(1, call.version().major >= 3 ? "repeats" : "multiples");
+  return {{call.b.op("Tile", {call.input(), sizes_of(call, repeats, 1)})}};
+}
+
 Values joined_inputs(const Call& call) {
   const Config parts = call.argument(0, "values");
   require(!call.inputs.empty() && call.inputs.size() == parts.size(), "only tensors of the model can be joined");
@@ -131,6 +146,9 @@ const LayerRegistration kLayers{
     {{"squeeze"}, squeeze_axes},
     {{"transpose"}, permute},
     {{"concatenate", "concat"}, concatenate},
+    {{"swapaxes"}, swap},
+    {{"flip", "reverse"}, flip},
+    {{"tile"}, tile},
     {{"stack"}, stack_inputs},
     {{"split"}, split_input},
     {{"pad"}, pad},
