@@ -116,6 +116,7 @@ def test_cuts_the_graph_at_named_tensors(treadle):
         node("b", "Abs", "a"),
         node("c", "AsString", "b"),
     )
+    assert "DecodeWav at decoded" in treadle.error("inspect", model)
     assert_close(treadle.run(model, {"decoded:0": X}, "--output", "b", "--output", "a:0"), [abs(X), -X])
 
 
@@ -132,6 +133,18 @@ def test_a_default_can_be_fed(treadle):
     assert_close(treadle.run(model, {"x": X, "scale": np.float32(5)}), [X * 5])
 
 
+def test_the_learning_phase_is_off(treadle):
+    model = write(
+        treadle,
+        placeholder("x"),
+        placeholder("dropout/keras_learning_phase", None, "bool"),
+        node("switch", "Switch", "x", "dropout/keras_learning_phase"),
+        node("training", "RandomShuffle", "switch:1"),
+        node("y", "Merge", "switch:0", "training"),
+    )
+    assert_close(treadle.run(model, {"x": X}), [X])
+
+
 def test_asks_for_a_rank_only_where_it_needs_one(treadle):
     x = placeholder("x", None)
     assert treadle.inspect(write(treadle, x, node("y", "Relu", "x")))["inputs"][0]["shape"] is None
@@ -140,7 +153,7 @@ def test_asks_for_a_rank_only_where_it_needs_one(treadle):
     assert treadle.inspect(model, "--shape", "x=Nx3")["outputs"][0]["shape"] == [3, 3]
 
 
-@pytest.mark.parametrize("size", [5, 5_000_000])
+@pytest.mark.parametrize("size", [5, 500_000])
 def test_the_last_listed_element_repeats(treadle, size):
     nodes = [placeholder("i", dtype="int32"), repeated_constant("table", [1.0, 2.0], [size])]
     model = write(treadle, *nodes, node("y", "Gather", "table", "i"))
@@ -194,6 +207,7 @@ CALL = node("y", "PartitionedCall", "x", f=function_name("f"))
             "complex:Sqrt at root",
             [node("z", "Complex", "x", "x"), node("root", "Sqrt", "z"), node("y", "Real", "root")],
         ),
+        ("not the name of an op", [node("y", "(choice)", "x")]),
         ("lacks the function f", [CALL]),
     ],
 )
@@ -209,6 +223,14 @@ def test_refuses_recursion(treadle):
 def test_refuses_a_truncated_file(treadle):
     (treadle.folder / "half.pb").write_bytes((DATA / "ctc.pb").read_bytes()[:2001])
     assert "truncated" in treadle.error("inspect", treadle.folder / "half.pb")
+
+
+def test_a_crop_of_a_missing_picture_is_an_error(treadle):
+    given = [constant("box", [[0, 0, 1, 1]]), constant("index", [1], "int32"), constant("size", [2, 2], "int32")]
+    model = write(
+        treadle, placeholder("x", (1, 3, 1, 1)), *given, node("y", "CropAndResize", "x", "box", "index", "size")
+    )
+    assert "picture 1" in treadle.error("run", model, *treadle.input_flags({"x": X.reshape(1, 3, 1, 1)}))
 
 
 def test_a_length_past_the_last_step_is_an_error(treadle):

@@ -63,6 +63,12 @@ const Tensor& Call::constant(int index) const {
   return *tensor;
 }
 
+Ints Call::ints(int index) const {
+  const Tensor& tensor = constant(index);
+  require(tensor.count() <= kSmallTensor, "expected one number per axis, found {}", tensor);
+  return tensor.ints();
+}
+
 int64_t Call::integer(int index) const {
   const Tensor& tensor = constant(index);
   require(tensor.count() == 1, "expected one number as its input {}, found {}", edge(index).node->name, tensor);

@@ -23,7 +23,7 @@ class Call {
   Values inputs() const { return inputs(0, count()); }
   // Of an input that must be known when the model is built.
   const Tensor& constant(int index) const;
-  Ints ints(int index) const { return constant(index).ints(); }
+  Ints ints(int index) const;  // a few: axes, sizes or steps
   int64_t integer(int index) const;
   // The elements of an integer vector input, as int64 scalars. Those that were packed from constants are constants
   // even if the others are not.

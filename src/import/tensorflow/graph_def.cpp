@@ -16,54 +16,38 @@
 namespace treadle::tensorflow {
 namespace {
 
-bool is_placeholder(const SourceNode& node) { return node.is_any({"Placeholder", "PlaceholderV2"}); }
-
-// Whether a node that nothing reads is a result, and not something left over from control flow, training or saving.
-bool could_be_output(const SourceNode& node) {
-  if (node.inputs.empty() || node.is_any({"Assert", "Exit", "Switch", "PrintV2", "SaveV2", "RestoreV2"})) return false;
-  if (node.op == "Identity" && node.inputs[0].node->is_any({"Switch", "_SwitchN"})) return false;
-  return !node.op.ends_with("Summary") && !node.op.starts_with("Assign") && !node.op.starts_with("Apply");
-}
-
-// TensorFlow 2 names them Identity, Identity_1 and so on.
-bool is_function_result(std::string_view name) {
-  return name.substr(0, name.find_last_not_of("_0123456789") + 1) == "Identity";
-}
-
-std::vector<Port> find_outputs(SourceGraph& graph) {
-  std::unordered_map<const SourceNode*, SourceNodes> readers;
-  SourceNodes inputs;
-  for (SourceNode& node : graph.nodes()) {
-    for (SourceNode* earlier : predecessors(node)) readers[earlier].push_back(&node);
-    if (is_placeholder(node) || node.op == kInput) inputs.push_back(&node);
-  }
-  const SourceNodes reached = reachable(inputs, [&](SourceNode& node) { return readers[&node]; });
-  const std::unordered_set<const SourceNode*> depends_on_input(reached.begin(), reached.end());
-
-  std::vector<Port> outputs;
-  for (size_t i = 0; i < graph.top_level_count(); ++i) {
-    const SourceNode& node = graph.nodes()[i];
-    if (!readers[&node].empty() || !could_be_output(node)) continue;
-    if (!inputs.empty() && !depends_on_input.contains(&node) && !is_function_result(node.name)) continue;
-    for (int k = 0; k < output_count(node); ++k) {
-      const std::string name = k == 0 ? node.name : fmt::format("{}:{}", node.name, k);
-      outputs.push_back({name, name});
-    }
-  }
-  require(!outputs.empty(), "found no output in the graph; name one with --output");
-  // Freezing a function leaves its nodes in any order.
-  if (std::all_of(outputs.begin(), outputs.end(), [](const Port& port) { return is_function_result(port.name); }))
-    std::sort(outputs.begin(), outputs.end(), [](const Port& a, const Port& b) {
-      return std::pair(a.name.size(), a.name) < std::pair(b.name.size(), b.name);
-    });
-  return outputs;
-}
-
 Type type_of(DType dtype, const std::optional<Ints>& sizes) {
   if (!sizes) return Type(dtype);
   Dims dims;
   for (const int64_t size : *sizes) dims.push_back(size < 0 ? Dim::symbol() : Dim(size));
   return {dtype, dims};
+}
+
+// These two give further lines for an error's message, or nothing.
+std::string unsupported_ops(const SourceNodes& needed) {
+  std::map<std::string_view, SourceNodes> by_op;
+  for (SourceNode* node : needed) {
+    if (is_placeholder(*node) || is_variable(*node) || node->is_any({kInput, kLoopVariable, kLoopExit, kChoice}))
+      continue;
+    if (!find_converter(node->op)) by_op[node->op].push_back(node);
+  }
+  if (by_op.empty()) return "";
+  std::string lines = "\n  --input and --output can cut the graph to a part without these unsupported ops:";
+  for (const auto& [op, nodes] : by_op) {
+    lines += fmt::format("\n    {} at {}", op, nodes[0]->name);
+    if (nodes.size() > 1) lines += fmt::format(" and {} more", nodes.size() - 1);
+  }
+  return lines;
+}
+
+std::string missing_ranks(const Graph& graph) {
+  std::string lines;
+  for (const Value* input : graph.params()) {
+    if (input->type.has_rank()) continue;
+    lines += fmt::format("\n  the file gives no rank for the input {0}; give its shape, as in --shape {0}=Nx28x28x1",
+                         input->name);
+  }
+  return lines;
 }
 
 class GraphImporter {
@@ -82,12 +66,16 @@ class GraphImporter {
     rewrite_idioms(graph_, needed_nodes(outputs));
     const SourceNodes needed = needed_nodes(outputs);
     mark_complex_nodes(needed);
-    add_placeholders(needed, ports.inputs_if_needed);
-
-    Builder builder(*model_.graph);
-    add_variables(builder, needed);
-    check_assignments(order, needed);
-    const Values results = translate_outputs(builder, needed, outputs);
+    Values results;
+    try {
+      add_placeholders(needed, ports.inputs_if_needed);
+      Builder builder(*model_.graph);
+      add_variables(builder, needed);
+      check_assignments(order, needed);
+      results = translate(builder, needed, outputs, given_);
+    } catch (const Error& error) {
+      fail("{}{}{}", error.what(), unsupported_ops(needed), missing_ranks(*model_.graph));
+    }
     for (size_t i = 0; i < results.size(); ++i)
       require(!results[i]->type.is_list, "the output {} is a list, not a tensor", model_.output_names[i]);
     model_.graph->set_results(results);
@@ -114,7 +102,12 @@ class GraphImporter {
   void add_placeholders(const SourceNodes& needed, const std::vector<Port>& known) {
     std::unordered_set<const SourceNode*> missing(needed.begin(), needed.end());
     const auto add_if_missing = [&](SourceNode& node, const Port& port) {
-      if (is_placeholder(node) && missing.erase(&node) > 0) add_input(node, port, node.output());
+      if (!is_placeholder(node) || missing.erase(&node) == 0) return;
+      // Early versions of Keras leave out this placeholder's default.
+      if (port.name.ends_with("keras_learning_phase"))
+        given_[&node] = {Builder(*model_.graph).scalar(node.dtype("dtype"), 0)};
+      else
+        add_input(node, port, node.output());
     };
     for (const Port& port : known) add_if_missing(*graph_.tensor(port.tensor).node, port);
     for (SourceNode& node : graph_.nodes()) add_if_missing(node, {node.name, node.name});
@@ -175,19 +168,6 @@ class GraphImporter {
               node->name);
       builder.sources = {node->name};
       given_[node] = {builder.constant(variables_->value(*node))};
-    }
-  }
-
-  Values translate_outputs(Builder& builder, const SourceNodes& needed, const Edges& outputs) const {
-    try {
-      return translate(builder, needed, outputs, given_);
-    } catch (const Error& error) {
-      for (const Value* input : model_.graph->params()) {
-        require(input->type.has_rank(),
-                "{0}\n  the file gives no rank for the input {1}; give its shape, as in --shape {1}=Nx28x28x1",
-                error.what(), input->name);
-      }
-      throw;
     }
   }
 

@@ -34,17 +34,14 @@ const schema::SignatureDef& choose_signature(const schema::MetaGraphDef& graph, 
   fail("there is no signature '{}'; choose one with --signature from: {}", name, names.empty() ? "(none)" : names);
 }
 
-// A signature's ports are a map, so they are put in the order of their keys, with output_10 after output_9.
+// A signature's ports are a map, so they are put in the order of their keys.
 std::vector<Port> sorted_ports(const SignaturePorts& signature) {
   std::vector<Port> ports;
   for (const auto& port : signature) {
     require(!port.value().name().empty(), "the signature's {} is a sparse or ragged tensor", port.key());
     ports.push_back({port.key(), port.value().name()});
   }
-  const auto order = [](std::string_view key) {
-    return std::tuple(key.substr(0, key.find_last_not_of("0123456789") + 1), key.size(), key);
-  };
-  std::sort(ports.begin(), ports.end(), [&](const Port& a, const Port& b) { return order(a.name) < order(b.name); });
+  std::sort(ports.begin(), ports.end(), [](const Port& a, const Port& b) { return comes_before(a.name, b.name); });
   return ports;
 }
 

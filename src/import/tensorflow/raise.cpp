@@ -129,7 +129,7 @@ class Raiser {
       const int64_t taken = node.op == "Switch" ? constant.get(0) != 0 : constant.get_int(0);
       node.branches.assign(count, kDead);
       node.branches[taken >= 0 && taken < count ? taken : count - 1] = node.context;
-    } else {
+    } else if (count > 1) {
       for (int side = 0; side < count; ++side) node.branches.push_back(branch(node.context, selector, side, count));
     }
   }

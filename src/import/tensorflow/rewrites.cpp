@@ -17,6 +17,13 @@ Edge through(Edge edge, std::string_view op, size_t input = 0) {
 
 Edge past(Edge edge, std::string_view op) { return edge.from(op) ? through(edge, op) : edge; }
 
+// For edges outside what was raised, which may also go round in circles.
+Edge past_calls(Edge edge) {
+  constexpr int kMostHops = 100;
+  for (int hop = 0; hop < kMostHops && edge.from("IdentityN"); ++hop) edge = edge.node->input(edge.index);
+  return edge;
+}
+
 Edge addend(Edge edge, size_t input) { return through(edge, edge.from("Add") ? "Add" : "AddV2", input); }
 
 // Whether the edge is uniform in [0, 1). Older versions scale it by 1 - 0 and add 0.
@@ -48,6 +55,8 @@ class Rewriter {
       replace_growing_write(node);
     } else if (node.is_any({"FusedPadConv2D", "FusedResizeAndPadConv2D"})) {
       split_fused_convolution(node);
+    } else if (node.op == "LookupTableFindV2") {
+      replace_static_lookup(node);
     }
   }
 
@@ -175,6 +184,20 @@ class Rewriter {
     if (conv.op == "FusedResizeAndPadConv2D") split_off("ResizeBilinear");
     split_off("MirrorPad");
     conv.op = "Conv2D";
+  }
+
+  // A table that cannot change holds what its initializer gives it. The outputs do not depend on that node.
+  void replace_static_lookup(SourceNode& find) {
+    if (!find.input(0).from("HashTableV2") || find.inputs.size() != 3) return;
+    for (const SourceNode& node : graph_.nodes()) {
+      if (!node.is_any({"LookupTableImportV2", "InitializeTableV2"})) continue;
+      const Edge keys = past_calls(node.input(1)), values = past_calls(node.input(2));
+      const auto is_stored = [&](Edge edge) { return edge.from("Const") && edge.node->context == graph_.root(); };
+      if (past_calls(node.input(0)) != find.inputs[0] || !is_stored(keys) || !is_stored(values)) continue;
+      find.op = kStaticLookup;
+      find.inputs = {keys, values, find.inputs[1], find.inputs[2]};
+      return;
+    }
   }
 
   // With the name, the attributes and the context of `origin`.

@@ -11,6 +11,8 @@ inline constexpr std::string_view kMeanDropout = "(mean_dropout)";
 inline constexpr std::string_view kDilationPad = "(dilation_pad)";
 // A BlockLSTM with each row's length as its first input, giving the outputs and the last h and c.
 inline constexpr std::string_view kRaggedLstm = "(ragged_lstm)";
+// (keys, values, queries, value for a missing key)
+inline constexpr std::string_view kStaticLookup = "(static_lookup)";
 
 // Where a BlockLSTM has every step's c and h among its outputs.
 inline constexpr int kBlockCellStates = 1, kBlockOutputs = 6;

@@ -54,6 +54,7 @@ SourceNode& SourceGraph::add(std::string name, std::string_view op, Edges inputs
 }
 
 SourceNode& SourceGraph::add(std::string name, const schema::NodeDef& def) {
+  require(def.op().find_first_of("(:") == std::string::npos, "{}: '{}' is not the name of an op", name, def.op());
   bytes_ += def.input_size() * sizeof(Edge);
   SourceNode& node = add(std::move(name), plain_op(def.op()));
   node.def = &def;

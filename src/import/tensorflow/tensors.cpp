@@ -9,7 +9,7 @@
 namespace treadle::tensorflow {
 namespace {
 
-constexpr int64_t kMaxRepeats = int64_t{1} << 22;
+constexpr int64_t kMaxRepeats = int64_t{1} << 18;
 
 Shape fixed_shape(const schema::TensorShape& shape) {
   const std::optional<Ints> sizes = to_sizes(shape);
@@ -66,7 +66,7 @@ DType to_dtype(int number) {
     case 19: return DType::f16;
     case 22: return DType::u32;
     case 23: return DType::u64;
-    case 7: fail("string tensors are not supported; cut the graph at numeric tensors with --input and --output");
+    case 7: fail("string tensors are not supported");
     case 8:
     case 18: fail("complex numbers are supported only between a transform and its magnitudes or parts");
     default: fail("TensorFlow's dtype number {} is not supported", number);

@@ -14,7 +14,9 @@ namespace {
 constexpr int64_t kMaxConversions = 2'000'000;
 
 // These are no Errors, because an Error in a branch only counts when the branch is taken.
-struct UnsupportedOp {};
+struct UnsupportedOp {
+  const SourceNode* node;
+};
 struct TooMuchWork {};
 
 void append(SourceNodes& nodes, const SourceNodes& more) { nodes.insert(nodes.end(), more.begin(), more.end()); }
@@ -168,7 +170,7 @@ class Translator {
 
   Values convert(const SourceNode& node, Builder& builder) {
     const Converter* converter = find_converter(node.op);
-    if (!converter) throw UnsupportedOp();
+    if (!converter) throw UnsupportedOp{&node};
     const std::function<Value*(Edge)> value_of = [&](Edge edge) { return builder.capture(evaluate(edge)); };
     for (const Edge& input : node.inputs) evaluate(input);
     Values values;
@@ -264,26 +266,13 @@ class Translator {
   int64_t conversions_ = 0;
 };
 
-[[noreturn]] void refuse_unsupported(const SourceNodes& needed, const NodeValues& given) {
-  std::map<std::string_view, SourceNodes> by_op;
-  for (SourceNode* node : needed)
-    if (!given.contains(node) && !node->is_any({kLoopVariable, kLoopExit, kChoice}) && !find_converter(node->op))
-      by_op[node->op].push_back(node);
-  std::string lines;
-  for (const auto& [op, nodes] : by_op) {
-    lines += fmt::format("\n  {} at {}", op, nodes[0]->name);
-    if (nodes.size() > 1) lines += fmt::format(" and {} more", nodes.size() - 1);
-  }
-  fail("unsupported TensorFlow ops:{}\n  --input and --output can cut the graph to a part without them", lines);
-}
-
 }  // namespace
 
 Values translate(Builder& builder, const SourceNodes& needed, const Edges& outputs, const NodeValues& given) {
   try {
     return Translator(builder, outputs.at(0).node->context, needed, given).evaluate(outputs);
-  } catch (const UnsupportedOp&) {
-    refuse_unsupported(needed, given);
+  } catch (const UnsupportedOp& unsupported) {
+    fail("{}: the op {} is not supported", unsupported.node->name, unsupported.node->op);
   } catch (const TooMuchWork&) {
     fail("the graph is too large: its loops and branches unfold to more than {} nodes", kMaxConversions);
   }

@@ -10,7 +10,7 @@ namespace treadle::tensorflow {
 using NodeValues = std::unordered_map<const SourceNode*, Values>;
 
 // Builds the outputs of a raised graph. `needed` is what needed_nodes gives, and `given` has the values of the inputs
-// and variables. If an unsupported op is reached, the error lists all of them.
+// and variables.
 Values translate(Builder& builder, const SourceNodes& needed, const Edges& outputs, const NodeValues& given);
 
 }  // namespace treadle::tensorflow

@@ -10,12 +10,6 @@
 namespace treadle::tensorflow {
 namespace {
 
-// Nodes with one shared name are one variable.
-std::string shared_name(const SourceNode& variable) {
-  const std::string name = variable.text("shared_name");
-  return name.empty() ? variable.name : name;
-}
-
 // The variable that is the node's first input, if any.
 const SourceNode* variable_of(const SourceNode& node) {
   if (node.inputs.empty()) return nullptr;
@@ -70,12 +64,12 @@ Variables::Variables(const schema::GraphDef& def, std::string_view restore_op, s
     if (!node->is_any({"Assign", "AssignVariableOp"}) || !variable_of(*node) || !node->input(1)) continue;
     const Edge restored = node->inputs[1].resolved();
     if (restored.from("RestoreV2"))
-      entries_[shared_name(*variable_of(*node))] = text_at(restored.node->input(1), restored.index);
+      entries_[variable_of(*node)->name] = text_at(restored.node->input(1), restored.index);
   }
 }
 
 Tensor Variables::value(const SourceNode& variable) {
-  const auto entry = entries_.find(shared_name(variable));
+  const auto entry = entries_.find(variable.name);
   require(entry != entries_.end(), "the SavedModel holds no value for the variable {}", variable.name);
   if (!checkpoint_) checkpoint_.emplace(prefix_);
   return checkpoint_->read(entry->second);

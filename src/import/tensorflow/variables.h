@@ -20,7 +20,7 @@ class Variables {
  private:
   std::string prefix_;
   std::optional<Checkpoint> checkpoint_;
-  std::map<std::string, std::string> entries_;  // by the variable's shared name
+  std::map<std::string, std::string> entries_;  // by the name of the variable's node
 };
 
 // Assignments are dropped, so a model that reads back what it assigns is refused. `order` and `needed` are what

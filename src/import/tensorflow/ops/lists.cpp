@@ -72,8 +72,9 @@ Value* scatter_into_array(Call& c) {
   };
   const bool is_unstack = is_iota(c.node.input(1)) && c.node.input(3).node == &array;
   const Node* made = c.in(3)->producer("ListNew");
-  const bool fills_it = made && made->input(0)->type.contents && c.in(2)->type.has_rank() &&
-                        at_least(c.in(2)->type.dim(0), made->input(0)->type.contents->at(0)) == Truth::yes;
+  const Dims length = made ? made->input(0)->type.contents.value_or(Dims()) : Dims();
+  const Type& rows = c.in(2)->type;
+  const bool fills_it = length.size() == 1 && rows.has_rank() && at_least(rows.dim(0), length[0]) == Truth::yes;
   if (is_unstack && (fills_it || std::all_of(array.uses.begin(), array.uses.end(), only_reads)))
     return c.b.op("ListFromTensor", {c.in(2)});
   return scatter_elements(c.b, c.in(3), c.in(1), c.in(2), array.flag("dynamic_size"));

@@ -16,10 +16,8 @@ Values target_size(const Call& c) {
 
 Value* resize(Call& c, Value* x, const Attrs& attrs) {
   Builder& b = c.b;
-  const Layout layout(c, 4);
-  Value* planes = layout.channels_first(x);
-  Value* sizes = int_vector(b, {axis_sizes(b, planes, 0, 2), int_vector(b, target_size(c))});
-  return layout.restore(b.op("Resize", {planes, nullptr, sizes}, attrs));
+  Value* sizes = int_vector(b, {axis_size(b, x, 0), int_vector(b, target_size(c)), axis_size(b, x, 3)});
+  return b.op("Resize", {x, nullptr, sizes}, attrs);
 }
 
 Value* interpolate(Call& c) {

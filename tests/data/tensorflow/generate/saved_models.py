@@ -44,6 +44,14 @@ def session(folder, specs):
         v1.saved_model.simple_save(running, folder, {"x": x}, {"y": y})
 
 
+@saved_model(lambda: [{"ids": below(12, n, 3) - 2} for n in (6, 1)])
+def vocabulary(folder, specs):
+    model = tf.Module()
+    model.table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([7, -1, 3, 4, 0], normal(5)), 9)
+    serve = tf.function(lambda ids: {"weights": model.table.lookup(ids)}, input_signature=[specs["ids"]])
+    tf.saved_model.save(model, folder, serve)
+
+
 @saved_model(lambda: [{"picture": normal(n, h, w, 2)} for n, h, w in ((2, 8, 6), (1, 4, 10))])
 def keras_segmenter(folder, specs):
     keras.utils.set_random_seed(2)
