@@ -1,11 +1,9 @@
-#include "import/uff/importer.h"
-
-#include <algorithm>
 #include <limits>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "import/dependency_order.h"
+#include "import/import.h"
 #include "import/uff/source_node.h"
 
 namespace treadle::uff {
@@ -132,14 +130,8 @@ class GraphReader {
 };
 
 Model read_uff(const std::string& path, const ImportOptions& options) {
-  return import_uff(MappedFile::open(path)->bytes(), options);
-}
-
-const ImporterRegistration kUff({{".uff"}, read_uff});
-
-}  // namespace
-
-Model import_uff(std::string_view bytes, const ImportOptions& options) {
+  const auto mapped = MappedFile::open(path);
+  const std::string_view bytes = mapped->bytes();
   format::MetaGraph file;
   const bool is_parsed = bytes.size() <= std::numeric_limits<int>::max() &&
                          file.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
@@ -149,4 +141,7 @@ Model import_uff(std::string_view bytes, const ImportOptions& options) {
   return GraphReader(file, options).read();
 }
 
+const ImporterRegistration kUff({{".uff"}, read_uff});
+
+}  // namespace
 }  // namespace treadle::uff

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/selu.h"
 #include "import/uff/source_node.h"
 #include "ops/compose.h"
 #include "ops/math.h"
@@ -118,20 +119,15 @@ Value* binary(Builder& b, const SourceNode& node) {
 // Both Unary and Activation.
 Value* unary(Builder& b, const SourceNode& node) {
   static const std::map<std::string, Activation> kFunctions{
-      {"relu", {Unary::Relu}},         {"relu6", {Unary::Clip, 0, 6}},
-      {"tanh", {Unary::Tanh}},         {"sigmoid", {Unary::Sigmoid}},
-      {"elu", {Unary::Elu, 1, 1}},     {"selu", {Unary::Elu, 1.6732632423543772, 1.0507009873554805}},
-      {"softsign", {Unary::Softsign}}, {"softplus", {Unary::Softplus}},
-      {"neg", {Unary::Neg}},           {"abs", {Unary::Abs}},
-      {"exp", {Unary::Exp}},           {"log", {Unary::Log}},
-      {"sqrt", {Unary::Sqrt}},         {"rsqrt", {Unary::Rsqrt}},
-      {"ceil", {Unary::Ceil}},         {"floor", {Unary::Floor}},
-      {"sin", {Unary::Sin}},           {"cos", {Unary::Cos}},
-      {"tan", {Unary::Tan}},           {"sinh", {Unary::Sinh}},
-      {"cosh", {Unary::Cosh}},         {"asin", {Unary::Asin}},
-      {"acos", {Unary::Acos}},         {"atan", {Unary::Atan}},
-      {"asinh", {Unary::Asinh}},       {"acosh", {Unary::Acosh}},
-      {"atanh", {Unary::Atanh}},
+      {"relu", {Unary::Relu}},         {"relu6", {Unary::Clip, 0, 6}},  {"tanh", {Unary::Tanh}},
+      {"sigmoid", {Unary::Sigmoid}},   {"elu", {Unary::Elu, 1, 1}},     {"selu", kSelu},
+      {"softsign", {Unary::Softsign}}, {"softplus", {Unary::Softplus}}, {"neg", {Unary::Neg}},
+      {"abs", {Unary::Abs}},           {"exp", {Unary::Exp}},           {"log", {Unary::Log}},
+      {"sqrt", {Unary::Sqrt}},         {"rsqrt", {Unary::Rsqrt}},       {"ceil", {Unary::Ceil}},
+      {"floor", {Unary::Floor}},       {"sin", {Unary::Sin}},           {"cos", {Unary::Cos}},
+      {"tan", {Unary::Tan}},           {"sinh", {Unary::Sinh}},         {"cosh", {Unary::Cosh}},
+      {"asin", {Unary::Asin}},         {"acos", {Unary::Acos}},         {"atan", {Unary::Atan}},
+      {"asinh", {Unary::Asinh}},       {"acosh", {Unary::Acosh}},       {"atanh", {Unary::Atanh}},
   };
   Value* x = node.input(0);
   if (node.text("func") == "square") return mul(b, x, x);

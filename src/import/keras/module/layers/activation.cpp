@@ -2,12 +2,11 @@
 
 #include <cmath>
 
+#include "import/selu.h"
 #include "ops/compose.h"
 
 namespace treadle::keras {
 namespace {
-
-constexpr double kSeluAlpha = 1.6732632423543772, kSeluScale = 1.0507009873554805;
 
 std::optional<Activation> find_activation(const std::string& name, const Version& version) {
   static const std::map<std::string, Activation> kActivations{
@@ -17,7 +16,7 @@ std::optional<Activation> find_activation(const std::string& name, const Version
       {"leakyrelu", {Unary::LeakyRelu, 0.2}},
       {"elu", {Unary::Elu, 1, 1}},
       {"celu", {Unary::Elu, 1, 1}},
-      {"selu", {Unary::Elu, kSeluAlpha, kSeluScale}},
+      {"selu", kSelu},
       {"sigmoid", {Unary::Sigmoid}},
       {"hardsigmoid", {Unary::HardSigmoid, 1.0 / 6, 0.5}},
       {"sparsesigmoid", {Unary::HardSigmoid, 0.5, 0.5}},
