@@ -33,7 +33,8 @@ void infer_recurrent(Inference& inference) {
 
   const DType dtype = inference.dtype(kRecurrentX);
   const Dims x = inference.dims(kRecurrentX, 3), w = inference.dims(kRecurrentW, 3), r = inference.dims(kRecurrentR, 3);
-  const Dim steps = x[0], rows = x[1], directions = cell.directions(), state = r[2];
+  const Dim &steps = x[0], &rows = x[1], &state = r[2];
+  const Dim directions = cell.directions();
   const Dim units = projects ? floor_div(r[1], cell.gates()) : state, gates = units * cell.gates();
   inference.require_equal(x[2], w[2], "the input has {} features but the weights expect {}", x[2], w[2]);
   check_input(inference, kRecurrentW, "the input weights", dtype, {directions, gates, w[2]});
