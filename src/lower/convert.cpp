@@ -11,12 +11,12 @@ bool is_weights(const Value* w) { return w->constant() && w->constant()->count()
 bool is_line_or_image(const Value* x) { return x->type.has_rank() && (x->rank() == 3 || x->rank() == 4); }
 
 bool has_constant_operands(const Node& conv) {
-  return is_line_or_image(conv.input(0)) && is_weights(conv.input(1)) && (!conv.input(2) || conv.input(2)->constant());
+  return is_line_or_image(conv.output()) && is_weights(conv.input(1)) && (!conv.input(2) || conv.input(2)->constant());
 }
 
 // A line is an image of one row.
-Value* to_channels_last(Builder& b, Value* x) {
-  return x->rank() == 4 ? transpose(b, x, {0, 2, 3, 1}) : unsqueeze(b, transpose(b, x, {0, 2, 1}), {1});
+Value* to_channels_last(Builder& b, Value* x, int rank) {
+  return rank == 4 ? transpose(b, x, {0, 2, 3, 1}) : unsqueeze(b, transpose(b, x, {0, 2, 1}), {1});
 }
 
 Value* to_channels_first(Builder& b, Value* y, int rank) {
@@ -65,8 +65,9 @@ Value* pool(Builder& b, const Node& node, Value* x) {
 
 void convert_window(Node& node, Value* (*convert)(Builder&, const Node&, Value*)) {
   Builder b(node);
-  Value* y = convert(b, node, to_channels_last(b, node.input(0)));
-  if (y) replace_node(node, to_channels_first(b, y, node.input(0)->rank()));
+  const int rank = node.output()->rank();  // known even where the input's is not
+  Value* y = convert(b, node, to_channels_last(b, node.input(0), rank));
+  if (y) replace_node(node, to_channels_first(b, y, rank));
 }
 
 void convert_matmul(Node& node) {

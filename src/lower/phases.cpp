@@ -88,6 +88,7 @@ Value* crop(Builder& b, Value* y, const PhasedAxis& rows, const PhasedAxis& colu
 }  // namespace
 
 Value* convolve_by_phases(Builder& b, const Node& node, Value* x) {
+  if (!node.input(0)->type.has_rank()) return nullptr;
   const Tensor& w = *node.input(1)->constant();
   const std::vector<WindowAxis> axes = window_of(node.attrs, Ints(w.shape.begin() + 2, w.shape.end()));
   const Ints& extra = node.attrs.ints("output_padding");

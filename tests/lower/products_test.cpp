@@ -134,6 +134,15 @@ TEST(Products, LeavesWhatTheFusedOpsCannotHold) {
   EXPECT_EQ(ops["MatMul"], 1);
 }
 
+TEST(Products, TakeTheRankFromTheWeights) {
+  const Model model = make_model(
+      {Type(DType::f32)}, [](Builder& b, const Values& x) -> Values { return {relu(b, conv(b, x[0], {5, 4, 3}))}; });
+  lower::fuse_products(*model.graph);
+  Counts ops = count_ops(*model.graph);
+  EXPECT_EQ(ops["FusedConv"], 1);
+  EXPECT_EQ(ops["Relu"], 0);
+}
+
 TEST(Products, AreFusedInsideLoops) {
   Counts ops = check_lowering({random_tensor({3, 5}, 1)}, [](Builder& outer, const Values& x) {
     const auto body = [](Builder& b, const LoopArguments& in) {
