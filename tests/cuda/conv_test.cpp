@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "cuda/conv/tiling.h"
 #include "cuda/gpu_test.h"
 #include "ops/compose.h"
 
@@ -70,8 +71,9 @@ class ConvTest : public GpuTest, public testing::WithParamInterface<Precision> {
 
 TEST_P(ConvTest, EveryTilingAndSplit) {
   const Model model = model_of({1, 8, 1, 1}, 1, deep_layers);
-  const int tilings = GetParam() == Precision::fp16 ? 20 : 3;
-  for (int index = 0; index < tilings; ++index) {
+  const size_t tilings =
+      cuda::tilings_of(GetParam() == Precision::fp32 ? cuda::Unit::scalar : cuda::Unit::warpgroup).size();
+  for (size_t index = 0; index < tilings; ++index) {
     for (const int splits : {1, 3, 8}) {
       const std::string plan = fmt::format("{},{}", index, splits);
       SCOPED_TRACE(plan);
@@ -142,13 +144,14 @@ TEST_P(ConvTest, DenseLayers) {
     Value* y = b.op("Gelu", {dense(b, x, 520)});
     return {dense(b, dense(b, y, 37), 3), add(b, x, dense(b, y, 24)), dense(b, dense(b, y, 1), 1)};
   };
-  check(model_of({1, 1, 24}, 2, layers), {{{1, 1, 24}}, {{50, 3, 24}}});
+  check(model_of({1, 1, 24}, 2, layers), {{{1, 9, 24}}, {{50, 3, 24}}});
 }
 
 TEST_P(ConvTest, MatMulBroadcasts) {
   const auto product = [](Builder& b, const Values& x) -> Values { return {b.op("MatMul", x)}; };
   const std::vector<std::vector<Shape>> shapes{{{2, 1, 70, 33}, {3, 33, 65}}, {{5}, {2, 5, 3}}, {{2, 3, 300}, {300}},
-                                               {{2, 9, 4}, {1, 4, 8}},        {{4, 0}, {0, 3}}, {{6}, {6}}};
+                                               {{2, 9, 4}, {1, 4, 8}},        {{4, 0}, {0, 3}}, {{6}, {6}},
+                                               {{3, 70, 72}, {3, 72, 40}}};
   for (const DType dtype : {DType::f32, DType::f64, DType::i32})
     check(make_model({Type(dtype), Type(dtype)}, product), shapes);
   check(make_model({Type(DType::f32, {3, 20, 64}), Type(DType::f32, {3, 64, 40})}, product),

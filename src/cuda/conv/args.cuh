@@ -11,9 +11,10 @@ inline constexpr int kStepBytes = 128;
 inline constexpr int kUnitColumns = 32;
 inline constexpr int kUnitBytes = 16 * kUnitColumns * 4;
 inline constexpr int kBarrierBytes = 256;
+inline constexpr int kProducerThreads = 128;
 
 // Tensor cores leave a thread two neighbouring columns of every eight. The weights' columns are shuffled within each
-// unit, so that a thread ends up with runs of `run` output channels, 16 bytes that it can store at once.
+// unit, so that a thread ends up with runs of `run` output channels, up to 16 bytes that it can store at once.
 constexpr int channel_of_column(int column, int run) {
   const int value = column % kUnitColumns / 8 * 2 + column % 2, thread = column % 8 / 2;
   return column - column % kUnitColumns + value / run * 4 * run + thread * run + value % run;
@@ -45,6 +46,7 @@ struct WindowArgs {
   Slide rows, columns;
   Divisor packs, tile_columns, tile_rows;  // of one pixel, one row and one image
   uint32_t count;                          // of all packs of all tiles
+  bool backwards;
 };
 
 struct BatchAxis {
@@ -70,7 +72,9 @@ struct ProductArgs {
   // Set for the tiling.
   Divisor column_tiles, row_tiles, splits;
   int tiles = 0, steps = 0;
-  bool weights_stay = false;  // a block meets the same weights whenever it comes back to a stage
+  bool backwards = false;      // through the tiles
+  bool releases_late = false;  // the next kernel may start only when this one has nothing left to load
+  bool weights_stay = false;   // a block meets the same weights whenever it comes back to a stage
 
   int batches = 1, batch_axes = 1;
   int64_t y_batch_stride = 0;

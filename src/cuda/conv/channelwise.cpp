@@ -1,6 +1,4 @@
 // Depthwise convolutions and pools, in which each channel keeps to itself.
-#include <cstdio>
-#include <cstdlib>
 #include <numeric>
 
 #include "cuda/conv/layer.h"
@@ -29,7 +27,8 @@ struct Variant {
     return window_args(call, window, false, rows, columns, call.out().shape[3] / width);
   }
 
-  void launch(const Call& call, const WindowArgs& args) const {
+  void launch(const Call& call, WindowArgs args, const Numerics& numerics) const {
+    args.backwards = numerics.backwards;
     CudaStream::of(call).launch(*function, {.grid = {divide_up(args.count, kThreads)}, .threads = kThreads}, args);
   }
 };
@@ -37,20 +36,16 @@ struct Variant {
 class Depthwise : public LayerKernel {
  public:
   Depthwise(const Node& node, Target& target, const FusedConv& conv)
-      : window_(conv.window), numerics_(Numerics::of(node, target)), gpu_(target.gpu()) {
+      : window_(conv.window), numerics_(Numerics::of(node, target, conv.groups)), gpu_(target.gpu()) {
     const auto& [rows, columns] = window_;
     const bool is_small = rows.extent() <= 3 && columns.extent() <= 3 && rows.stride <= 2 && columns.stride <= 2;
     const int64_t width = std::gcd(conv.groups, 4);
     few_ = {1, 1, width};
     many_ = is_small ? Variant{rows.stride == 1 ? 4 : 2, 2, width} : Variant{1, 4, width};
-    if (const char* x = std::getenv("X_DW")) {
-      std::sscanf(x, "%d,%d,%ld", &many_.rows, &many_.columns, &many_.width);
-      few_ = many_;
-    }
-    Source source = numerics_.source("cuda/conv/depthwise.cuh", true);
-    source.define("SMALL_WINDOW", is_small).define("CHANNELS", conv.groups);
-    few_.compile(source, "depthwise", window_, target);
-    many_.compile(source, "depthwise", window_, target);
+    Source source = numerics_.source("cuda/conv/depthwise.cuh").define("CHANNELS", conv.groups);
+    few_.compile(Source(source).define("IN_REGISTERS", rows.extent() * columns.extent() <= 25), "depthwise", window_,
+                 target);
+    many_.compile(source.define("IN_REGISTERS", is_small), "depthwise", window_, target);
 
     const std::vector<float> given = node.input(lower::kProductWeights)->constant()->floats();
     std::vector<float> weights(given.size());
@@ -65,7 +60,7 @@ class Depthwise : public LayerKernel {
     WindowArgs args = variant.args(call, window_);
     args.weights = weights_;
     args.out = numerics_.epilogue(call, bias_);
-    variant.launch(call, args);
+    variant.launch(call, args, numerics_);
   }
 
   std::string describe(Call& call) const override {
@@ -87,11 +82,11 @@ class Depthwise : public LayerKernel {
 
 class Pool : public Kernel {
  public:
-  Pool(const Node& node, Target& target) : pool_(FusedPool::of(node)), numerics_(Numerics::of(node, target)) {
-    const Dim& size = node.output()->dims()[3];
-    const int64_t channels = size.is_constant() ? size.value() : 0;
-    variant_ = {1, 1, channels > 0 ? std::gcd(channels, numerics_.run()) : 1};
-    Source source = numerics_.source("cuda/conv/pool.cuh", true).define("CHANNELS", channels);
+  Pool(const Node& node, Target& target) : pool_(FusedPool::of(node)) {
+    const int64_t channels = fixed_count(std::span(node.output()->dims()).last(1));
+    numerics_ = Numerics::of(node, target, channels);
+    variant_ = {1, 1, numerics_.run};
+    Source source = numerics_.source("cuda/conv/pool.cuh").define("CHANNELS", channels);
     variant_.compile(source.define("AVERAGE", pool_.average).define("COUNT_PADS", pool_.count_pads), "pool",
                      pool_.window, target);
   }
@@ -99,7 +94,7 @@ class Pool : public Kernel {
   void run(Call& call) const override {
     WindowArgs args = variant_.args(call, pool_.window);
     args.out = numerics_.epilogue(call, nullptr);
-    variant_.launch(call, args);
+    variant_.launch(call, args, numerics_);
   }
 
  private:

@@ -1,5 +1,5 @@
 // A convolution with one filter per channel. A thread loads each input of its tile once. The weights are
-// float32 [rows, columns, channels].
+// float32 [rows, columns, channels]. Defines: IN_REGISTERS, whether all weights and a tile's inputs fit there.
 #include "cuda/conv/window.cuh"
 
 constexpr int kPatchRows = (TILE_ROWS - 1) * STRIDE_ROWS + (SIZE_ROWS - 1) * DILATION_ROWS + 1;
@@ -17,7 +17,7 @@ __forceinline__ void accumulate(Floats& sums, const XPack& x, const Floats& weig
   for (int c = 0; c < WIDTH; ++c) sums.at[c] += widen(x.at[c]) * weights.at[c];
 }
 
-#if SMALL_WINDOW
+#if IN_REGISTERS
 
 // Fetches the weights ahead, and the whole patch before it uses any of it.
 __forceinline__ void convolve(Floats* sums, const WindowArgs& args, const WindowThread& thread) {

@@ -1,11 +1,11 @@
 #pragma once
 
 // The start and the end of sums in the tensor cores' layout. Of a unit's 16 rows, a thread has row lane / 4 and the
-// one 8 below it, and 8 values in each. Defines: HAS_RESIDUAL and RESIDUAL, its type; ALIGNED, whether the channels
-// are whole runs; POOL_ROWS and POOL_COLUMNS.
+// one 8 below it, and 8 values in each. Defines: HAS_RESIDUAL and RESIDUAL, its type; RUN, how many channels
+// a thread stores at once; POOL_ROWS and POOL_COLUMNS.
 #include "cuda/conv/packs.cuh"
 
-constexpr int kRun = 16 / sizeof(Y), kAccess = ALIGNED ? kRun : 1;
+constexpr int kRun = RUN;
 constexpr int kUnitSums = 16;
 constexpr int kPoolSize = POOL_ROWS * POOL_COLUMNS;
 
@@ -45,46 +45,50 @@ using OutputRows = Pack<OutputRow, 2>;
 template <int kUnits>
 __forceinline__ void start_sums(float* sums, const Epilogue& out, const float* bias, const OutputRows& rows,
                                 int column) {
-  using Residuals = Pack<RESIDUAL, kAccess>;
+  using Residuals = Pack<RESIDUAL, kRun>;
   constexpr int kValues = kUnits * 8;
-  Residuals residuals[kValues / kAccess][2];
+  Residuals residuals[kValues / kRun][2];
 #pragma unroll
-  for (int i = 0; HAS_RESIDUAL && i < 2 * kValues / kAccess; ++i) {
+  for (int i = 0; HAS_RESIDUAL && i < 2 * kValues / kRun; ++i) {
     const OutputRow& row = rows.at[i % 2];
-    const int channel = channel_index(i / 2 * kAccess);
+    const int channel = channel_index(i / 2 * kRun);
     const RESIDUAL* from = static_cast<const RESIDUAL*>(out.residual) + row.offset + channel;
     residuals[i / 2][i % 2] = load_if(channel < row.room, reinterpret_cast<const Residuals*>(from));
   }
+  constexpr int kBiases = kRun < 4 ? kRun : 4;
 #pragma unroll
-  for (int first = 0; first < kValues; first += 4) {
-    const float4 loaded = __ldg(reinterpret_cast<const float4*>(bias + first_channel(column) + channel_index(first)));
-    const float four[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
+  for (int first = 0; first < kValues; first += kBiases) {
+    float biases[kBiases];
+    load_pack<kBiases>(bias + first_channel(column) + channel_index(first), biases);
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int lower = i / 4, value = first + i % 4;
-      float& sum = sums[sum_index(lower, value)] = four[i % 4];
-      if (HAS_RESIDUAL) sum += widen(residuals[value / kAccess][lower].at[value % kAccess]);
+    for (int i = 0; i < 2 * kBiases; ++i) {
+      const int lower = i / kBiases, value = first + i % kBiases;
+      float& sum = sums[sum_index(lower, value)] = biases[i % kBiases];
+      if (HAS_RESIDUAL) sum += widen(residuals[value / kRun][lower].at[value % kRun]);
     }
   }
 }
 
-__forceinline__ Pack<Y, kRun> finished_run(const float* sums, int lower, int first, const Epilogue& out) {
+using Run = Pack<Y, kRun>;
+
+__forceinline__ Run finished_run(const float* sums, int lower, int first, const Epilogue& out) {
   float values[kRun];
 #pragma unroll
   for (int i = 0; i < kRun; ++i) values[i] = sums[sum_index(lower, first + i)];
   return activated(values, out);
 }
 
-__forceinline__ void store_run(const Pack<Y, kRun>& run, int first, const OutputRow& row, const Epilogue& out) {
-  Y* to = static_cast<Y*>(out.y) + row.offset + channel_index(first);
-  if constexpr (ALIGNED) {
-    if (channel_index(first) < row.room) *reinterpret_cast<uint4*>(to) = __builtin_bit_cast(uint4, run);
-  } else {
+__forceinline__ void store_run(const Run& run, int first, const OutputRow& row, const Epilogue& out) {
+  auto* to = reinterpret_cast<Bits<sizeof(Run)>*>(static_cast<Y*>(out.y) + row.offset + channel_index(first));
+  if (channel_index(first) < row.room) *to = __builtin_bit_cast(Bits<sizeof(Run)>, run);
+}
+
+// The run of the thread that has the other half of a pooling block.
+__forceinline__ Run partner_run(const Run& run) {
+  auto bits = __builtin_bit_cast(Bits<sizeof(Run)>, run);
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      if (channel_index(first) + i < row.room) to[i] = run.at[i];
-    }
-  }
+  for (auto& word : bits.at) word = __shfl_xor_sync(~0U, word, 4);
+  return __builtin_bit_cast(Run, bits);
 }
 
 // The whole warp calls it.
@@ -92,15 +96,10 @@ template <int kUnits>
 __forceinline__ void finish_sums(const float* sums, const Epilogue& out, const OutputRows& rows) {
 #pragma unroll
   for (int first = 0; first < kUnits * 8; first += kRun) {
-    Pack<Y, kRun> upper = finished_run(sums, 0, first, out);
-    const Pack<Y, kRun> lower = finished_run(sums, 1, first, out);
+    Run upper = finished_run(sums, 0, first, out);
+    const Run lower = finished_run(sums, 1, first, out);
     if constexpr (kPoolSize > 1) upper = extremes<true>(upper, lower);
-    if constexpr (kPoolSize == 4) {
-      auto other = __builtin_bit_cast(Bits<16>, upper);
-#pragma unroll
-      for (uint32_t& word : other.words.at) word = __shfl_xor_sync(~0U, word, 4);
-      upper = extremes<true>(upper, __builtin_bit_cast(Pack<Y, kRun>, other));
-    }
+    if constexpr (kPoolSize == 4) upper = extremes<true>(upper, partner_run(upper));
     if (kPoolSize < 4 || (threadIdx.x & 4) == 0) store_run(upper, first, rows.at[0], out);
     if constexpr (kPoolSize == 1) store_run(lower, first, rows.at[1], out);
   }

@@ -9,20 +9,21 @@ constexpr int kTilePixels = 128, kWordsPerStep = 8;
 
 int tile_rows(const FusedConv& conv) { return conv.window[0].size == 1 && conv.pool[0] == 1 ? 1 : 8; }
 int64_t pixel_words(const Shape& weights) { return divide_up(weights[3], 2); }
+int64_t row_words(const Shape& weights) { return round_up(weights[2] * pixel_words(weights), 4); }
 
 // As the tensor cores take them: [16 columns][step][lane][4 words], a word being two channels of one tap.
 const void* upload_fragments(const Tensor& weights, int columns, const Numerics& numerics, Target& target) {
   const Shape& shape = weights.shape;
-  const int64_t taps = shape[1] * shape[2], words = pixel_words(shape);
-  const Shape order{round_up(shape[0], columns) / 16, divide_up(taps * words, kWordsPerStep), 8, 4, 2, 2, 2};
+  const int64_t words = pixel_words(shape), per_row = row_words(shape);
+  const Shape order{round_up(shape[0], columns) / 16, divide_up(shape[1] * per_row, kWordsPerStep), 8, 4, 2, 2, 2};
   const Tensor packed(numerics.operand(), order);
   Shape at{0, 0, 0, 0, 0, 0, 0};
   for (int64_t i = 0; i < packed.count(); ++i, advance(at, order)) {
-    const int64_t filter = channel_of_column(static_cast<int>(at[0] * 16 + at[4] * 8 + at[2]), numerics.run());
-    const int64_t word = at[1] * kWordsPerStep + at[5] * 4 + at[3], tap = word / words,
-                  channel = word % words * 2 + at[6];
-    if (filter < shape[0] && tap < taps && channel < shape[3])
-      packed.set(i, weights.get((filter * taps + tap) * shape[3] + channel));
+    const int64_t filter = channel_of_column(static_cast<int>(at[0] * 16 + at[4] * 8 + at[2]), numerics.run);
+    const int64_t word = at[1] * kWordsPerStep + at[5] * 4 + at[3];
+    const int64_t row = word / per_row, column = word % per_row / words, channel = word % words * 2 + at[6];
+    if (filter >= shape[0] || row >= shape[1] || column >= shape[2] || channel >= shape[3]) continue;
+    packed.set(i, weights.get(((filter * shape[1] + row) * shape[2] + column) * shape[3] + channel));
   }
   return target.upload(packed);
 }
@@ -34,7 +35,7 @@ class FirstLayer : public LayerKernel {
     const Tensor& weights = *node.input(lower::kProductWeights)->constant();
     const int64_t filters = weights.shape[0];
     columns_ = filters > kUnitColumns ? 2 * kUnitColumns : kUnitColumns;
-    Source source = numerics.source("cuda/conv/first_layer.cuh", filters % numerics.run() == 0);
+    Source source = numerics.source("cuda/conv/first_layer.cuh");
     define_window(source, conv.window, tile_rows(conv), kTilePixels / tile_rows(conv));
     source.define("PLANAR", conv.planar).define("CHANNELS", weights.shape[3]).define("COLUMNS", columns_);
     function_ = &target.function(source, "first_layer");
@@ -68,16 +69,15 @@ bool fits(const FusedConv& conv, const Shape& weights) {
   constexpr int64_t kMaxWindowWords = 256, kMaxPatchWords = 8192;
   const int64_t rows = (tile_rows(conv) - 1) * conv.window[0].stride + conv.window[0].extent();
   const int64_t columns = (kTilePixels / tile_rows(conv) - 1) * conv.window[1].stride + conv.window[1].extent();
-  return weights.count(1, 3) * pixel_words(weights) <= kMaxWindowWords &&
-         rows <= kMaxPatchWords / pixel_words(weights) / columns;
+  return weights[1] * row_words(weights) <= kMaxWindowWords && rows <= kMaxPatchWords / pixel_words(weights) / columns;
 }
 
 }  // namespace
 
 std::unique_ptr<Kernel> make_first_layer(const Node& node, Target& target) {
   const FusedConv conv = FusedConv::of(node);
-  const Numerics numerics = Numerics::of(node, target);
   const Shape& weights = node.input(lower::kProductWeights)->constant()->shape;
+  const Numerics numerics = Numerics::of(node, target, weights[0]);
   if (conv.groups != 1 || weights[3] > kFirstLayerChannels || !fits(conv, weights)) return nullptr;
   if (numerics.operand() == DType::f32 || !numerics.has_tensor_cores(target.gpu())) return nullptr;
   return std::make_unique<FirstLayer>(node, target, conv, numerics);

@@ -5,8 +5,9 @@
 #include "cuda/conv/mma.cuh"
 
 constexpr int kThreads = 128, kStrips = 2, kUnits = COLUMNS / kUnitColumns;
-constexpr int kPixelWords = (CHANNELS + 1) / 2, kWindowWords = SIZE_ROWS * SIZE_COLUMNS * kPixelWords;
-constexpr int kSteps = divide_up(kWindowWords, 8);
+constexpr int kPixelWords = (CHANNELS + 1) / 2;
+// Four lanes read four words of a row of the window at a time.
+constexpr int kRowQuads = divide_up(SIZE_COLUMNS * kPixelWords, 4), kSteps = divide_up(SIZE_ROWS * kRowQuads, 2);
 constexpr int kPatchRows = (TILE_ROWS - 1) * STRIDE_ROWS + (SIZE_ROWS - 1) * DILATION_ROWS + 1;
 constexpr int kPatchColumns = (TILE_COLUMNS - 1) * STRIDE_COLUMNS + (SIZE_COLUMNS - 1) * DILATION_COLUMNS + 1;
 constexpr int kPooledRows = TILE_ROWS / POOL_ROWS, kPooledColumns = TILE_COLUMNS / POOL_COLUMNS;
@@ -30,14 +31,19 @@ __forceinline__ void load_patch(uint32_t* patch, const WindowArgs& args, int64_t
   }
 }
 
-// From a window's corner. The words that pad the last step have weights of zero.
-__forceinline__ int word_offset(uint32_t word) {
-  const uint32_t tap = word < kWindowWords ? word / kPixelWords : 0;
-  const int pixel = tap / SIZE_COLUMNS * DILATION_ROWS * kPatchColumns + tap % SIZE_COLUMNS * DILATION_COLUMNS;
-  return pixel * kPixelWords + word % kPixelWords;
+// Within a row of a window.
+constexpr uint32_t word_offset(uint32_t word) {
+  return word / kPixelWords * DILATION_COLUMNS * kPixelWords + word % kPixelWords;
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, COLUMNS > 32 ? 3 : 5)
+// `window` points at this lane's word of the first quad. Words past the window are zero.
+__forceinline__ uint32_t read_quad(const uint32_t* window, int quad) {
+  const int row = quad / kRowQuads, first = quad % kRowQuads * 4;
+  const bool valid = row < SIZE_ROWS && first + threadIdx.x % 4 < SIZE_COLUMNS * kPixelWords;
+  return valid ? window[row * DILATION_ROWS * kPatchColumns * kPixelWords + word_offset(first)] : 0;
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads, COLUMNS > 32 ? 4 : 6)
     first_layer(const __grid_constant__ WindowArgs args) {
   __shared__ alignas(8) uint32_t patch[round_up(kPatchRows * kPatchColumns, kThreads) * kPixelWords];
   uint32_t image = blockIdx.x;
@@ -45,6 +51,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, COLUMNS > 32 ? 3 : 5)
   const int left = args.tile_columns.peel(image) * kPooledColumns, top = args.tile_rows.peel(image) * kPooledRows;
   // Per step and 16 columns, four words for each lane.
   const uint4* weights = static_cast<const uint4*>(args.weights) + channel / 16 * kSteps * 32;
+#pragma unroll 1
   for (int i = threadIdx.x * 8; i < kSteps * COLUMNS * 2; i += kThreads * 8) prefetch(weights + i);
   begin_kernel();
   load_patch(patch, args, image, top * POOL_ROWS * STRIDE_ROWS - args.rows.pad,
@@ -57,9 +64,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, COLUMNS > 32 ? 3 : 5)
 #pragma unroll
   for (int i = 0; i < 2 * kStrips; ++i) {
     const RowPlace place = place_of(threadIdx.x / 32 * 16 * kStrips + i * 8 + lane / 4);
-    const int row = place.pixel / kPooledColumns, column = place.pixel % kPooledColumns;
-    corners[i / 2][i % 2] = patch + kPixelWords * ((row * POOL_ROWS + place.row) * STRIDE_ROWS * kPatchColumns +
-                                                   (column * POOL_COLUMNS + place.column) * STRIDE_COLUMNS);
+    const uint32_t pixel = place.pixel, row = pixel / kPooledColumns, column = pixel % kPooledColumns;
+    corners[i / 2][i % 2] = patch + word_offset(lane % 4) +
+                            kPixelWords * ((row * POOL_ROWS + place.row) * STRIDE_ROWS * kPatchColumns +
+                                           (column * POOL_COLUMNS + place.column) * STRIDE_COLUMNS);
     const int64_t height = args.rows.output.value, width = args.columns.output.value;
     const bool inside = top + row < height && left + column < width;
     rows[i / 2].at[i % 2] = OutputRow::at(((image * height + top + row) * width + left + column) * args.out.stride,
@@ -74,8 +82,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, COLUMNS > 32 ? 3 : 5)
   for (int step = 0; step < kSteps; ++step) {
     uint32_t x[kStrips][4];
 #pragma unroll
-    for (int i = 0; i < 4 * kStrips; ++i)
-      x[i / 4][i % 4] = corners[i / 4][i % 2][word_offset(step * 8 + i % 4 / 2 * 4 + lane % 4)];
+    for (int i = 0; i < 4 * kStrips; ++i) x[i / 4][i % 4] = read_quad(corners[i / 4][i % 2], step * 2 + i % 4 / 2);
 #pragma unroll
     for (int column = 0; column < COLUMNS; column += 16) {
       const uint4 w = __ldg(weights + (column / 16 * kSteps + step) * 32 + lane);

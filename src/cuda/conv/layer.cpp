@@ -1,6 +1,8 @@
 #include "cuda/conv/layer.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace treadle::cuda {
 namespace {
@@ -13,9 +15,18 @@ std::optional<std::pair<double, double>> clamp_bounds(const Activation& activati
   return std::nullopt;
 }
 
+// In an unbroken chain.
+int layers_before(const Node& node) {
+  int count = 0;
+  for (const Node* at = node.input(0)->producer(); at; at = at->input(0)->producer(), ++count) {
+    if (!at->is(lower::FusedConv::kName) && !at->is(lower::Dense::kName) && !at->is(lower::FusedPool::kName)) break;
+  }
+  return count;
+}
+
 }  // namespace
 
-Numerics Numerics::of(const Node& node, const Target& target) {
+Numerics Numerics::of(const Node& node, const Target& target, int64_t channels) {
   const Value* residual = node.input(lower::kProductResidual);
   const DType y = node.output()->dtype();
   Numerics numerics{target.precision(node), node.input(0)->dtype(), y, residual ? residual->dtype() : y,
@@ -26,6 +37,8 @@ Numerics Numerics::of(const Node& node, const Target& target) {
     numerics.activation = conv.activation;
     numerics.pool = conv.pool;
   }
+  numerics.run = channels > 0 ? static_cast<int>(std::gcd(channels, 16 / size_of(y))) : 1;
+  numerics.backwards = layers_before(node) % 2 == 1;
   return numerics;
 }
 
@@ -33,14 +46,14 @@ bool Numerics::has_tensor_cores(const Gpu& gpu) const {
   return precision == Precision::fp16 || (precision != Precision::fp32 && gpu.architecture >= 80);
 }
 
-Source Numerics::source(std::string file, bool aligned) const {
+Source Numerics::source(std::string file) const {
   Source source{std::move(file)};
   source.define("X", x).define("Y", y).define("RESIDUAL", residual).define("OPERAND", operand());
   source.define("HAS_RESIDUAL", has_residual).define("POOL_ROWS", pool[0]).define("POOL_COLUMNS", pool[1]);
   if (!clamp_bounds(activation)) {
     source.define("ACTIVATE(x)", activation_code(activation, "x", y == DType::f32 ? Accuracy::full : Accuracy::narrow));
   }
-  return source.define("ALIGNED", aligned);
+  return source.define("RUN", run);
 }
 
 Epilogue Numerics::epilogue(const Call& call, const float* bias) const {
@@ -54,6 +67,10 @@ Epilogue Numerics::epilogue(const Call& call, const float* bias) const {
           .stride = channels,
           .low = static_cast<float>(low),
           .high = static_cast<float>(high)};
+}
+
+int64_t fixed_count(std::span<const Dim> dims) {
+  return std::ranges::all_of(dims, &Dim::is_constant) ? product(dims).value() : 0;
 }
 
 int to_index(int64_t count) {

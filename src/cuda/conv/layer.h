@@ -17,17 +17,22 @@ struct Numerics {
   bool has_residual = false;
   Activation activation;
   std::array<int64_t, 2> pool{1, 1};
+  int run = 1;  // how many output channels a thread can store at once
+  // Layers take turns at walking backwards, so that each starts on the data that L2 still holds.
+  bool backwards = false;
 
-  static Numerics of(const Node& node, const Target& target);
+  // `channels` are those of the output, per group; 0 if they vary.
+  static Numerics of(const Node& node, const Target& target, int64_t channels);
   DType operand() const { return narrow_dtype(precision); }
-  // How many output channels a thread stores at once.
-  int run() const { return 16 / size_of(y); }
   bool has_tensor_cores(const Gpu& gpu) const;
 
-  // For a kernel that includes packs.cuh. It is `aligned` if it stores only whole runs.
-  Source source(std::string file, bool aligned) const;
+  // For a kernel that includes packs.cuh.
+  Source source(std::string file) const;
   Epilogue epilogue(const Call& call, const float* bias) const;
 };
+
+// The product of these sizes if it is a constant, and otherwise 0.
+int64_t fixed_count(std::span<const Dim> dims);
 
 // Kernels index with 32 bits where they can; throws if `count` is too many for that.
 int to_index(int64_t count);

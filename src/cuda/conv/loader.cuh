@@ -22,7 +22,7 @@ class Loader {
       preloaded_ = min(steps, last_ - first_);
 #pragma unroll 1
       for (int i = 0; i < preloaded_; ++i) load_weights(i, first_ + i);
-      if (tile_ >= args_.column_tiles.value) return;
+      if (tile_ >= args_.column_tiles.value) return;  // other blocks have the same weights
 #pragma unroll 1
       for (int i = preloaded_ * COLUMNS + thread(); i < (last_ - first_) * COLUMNS; i += kLoaders) {
         prefetch(packed_step(first_ + i / COLUMNS) + i % COLUMNS * kStepBytes);
@@ -43,9 +43,7 @@ class Loader {
     if (++step_ < last_) return;
     step_ = first_;
     tile_ += gridDim.x;
-    if (is_done()) return;
-    enter_tile();
-    prefetch_residual();
+    is_done() ? release_next() : enter_tile();
   }
 
  private:
@@ -82,21 +80,6 @@ class Loader {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) corners_[i] = corner_of(first_row + i * kRowsApart);
     }
-  }
-
-  __forceinline__ void prefetch_residual() const {
-    constexpr int kLine = 128 / sizeof(RESIDUAL), kLines = divide_up(COLUMNS, kLine);
-#ifndef X_NO_RP
-    if (!HAS_RESIDUAL) return;
-    const Tile tile = tile_at(args_, tile_);
-    const RESIDUAL* residual = static_cast<const RESIDUAL*>(args_.out.residual) + tile.batch * args_.y_batch_stride;
-#pragma unroll 1
-    for (int i = thread(); i < ROWS * kLines; i += kLoaders) {
-      const int row = tile.row + i / kLines, channel = tile.column + i % kLines * kLine;
-      if (row < args_.pixels && channel < args_.out.channels)
-        prefetch(residual + int64_t{row} * args_.out.stride + channel);
-    }
-#endif
   }
 
   __forceinline__ Position corner_of(int product_row) const {

@@ -36,22 +36,37 @@ int64_t fixed_last_size(const Value* value, int least_rank) {
 
 class TiledMatMul : public Kernel {
  public:
-  TiledMatMul(const Node& node, Target& target)
-      : numerics_(Numerics::of(node, target)), product_(numerics_, layout_of(node), target) {}
+  TiledMatMul(const Node& node, Target& target) {
+    const int64_t depth = fixed_last_size(node.input(0), 1), columns = fixed_last_size(node.input(1), 2);
+    ProductForm form{.columns = columns, .depth = depth, .packed = false};
+    // Batches count much as rows do.
+    if (columns > 0 && node.output()->type.has_rank()) form.pixels = fixed_count(node.output()->dims()) / columns;
+    if (depth == 0 || columns == 0) aligned_.emplace(Numerics::of(node, target, kAlignment), form, target);
+    numerics_ = Numerics::of(node, target, columns);
+    form.gather = depth == 0 || depth % chunk_depth(numerics_) != 0;
+    general_.emplace(numerics_, form, target);
+  }
 
-  void run(Call& call) const override { product_.launch(CudaStream::of(call), matmul_args(call, numerics_)); }
-  std::string describe(Call& call) const override { return product_.describe(matmul_args(call, numerics_)); }
+  void run(Call& call) const override {
+    const ProductArgs args = matmul_args(call, numerics_);
+    product_for(args).launch(CudaStream::of(call), args);
+  }
+
+  std::string describe(Call& call) const override {
+    const ProductArgs args = matmul_args(call, numerics_);
+    return product_for(args).describe(args);
+  }
 
  private:
-  ProductLayout layout_of(const Node& node) const {
-    const int64_t depth = fixed_last_size(node.input(0), 1);
-    return {.gather = depth == 0 || depth % chunk_depth(numerics_) != 0,
-            .packed = false,
-            .columns = fixed_last_size(node.input(1), 2)};
+  static constexpr int kAlignment = 8;
+
+  const TiledProduct& product_for(const ProductArgs& args) const {
+    return aligned_ && args.depth % kAlignment == 0 && args.out.channels % kAlignment == 0 ? *aligned_ : *general_;
   }
 
   Numerics numerics_;
-  TiledProduct product_;
+  // Where sizes vary, those that allow 16-byte accesses have a kernel of their own.
+  std::optional<TiledProduct> general_, aligned_;
 };
 
 class PlainMatMul : public Kernel {

@@ -1,12 +1,8 @@
 #pragma once
 
-// Multiplies the operands of one stage. Defines: UNIT, one of the three below; for warpgroups, warpgroup_mma().
+// Multiplies the operands of one stage. For warpgroups, the host supplies warpgroup_mma().
 #include "cuda/conv/mma.cuh"
 #include "cuda/conv/tile.cuh"
-
-#define UNIT_SCALAR 0
-#define UNIT_WARP 1
-#define UNIT_WARPGROUP 2
 
 #if UNIT == UNIT_WARPGROUP
 
@@ -27,9 +23,7 @@ __forceinline__ void pin(Sums& sums) {
 __forceinline__ void multiply(Sums& sums, int stage) {
   const int group = __shfl_sync(~0U, threadIdx.x / 128, 0);  // tells the compiler that it is uniform
   const uint64_t x = describe_tile(stage + group * 64 * kStepBytes), weights = describe_tile(stage + kWeightsOffset);
-#ifndef X_NO_FENCE
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-#endif
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
   for (int chunk = 0; chunk < 8; chunk += 2) {
@@ -47,15 +41,7 @@ __forceinline__ void await_products(Sums& sums) {
   if (kRunning == 0) pin(sums);
 }
 
-#else
-
-__forceinline__ void pin(Sums&) {}
-
-template <int kRunning>
-__forceinline__ void await_products(Sums&) {}
-
-#endif
-#if UNIT == UNIT_WARP
+#elif UNIT == UNIT_WARP
 
 __forceinline__ void load_matrices(uint32_t (&words)[4], int offset) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -91,7 +77,7 @@ __forceinline__ void multiply(Sums& sums, int stage) {
   }
 }
 
-#elif UNIT == UNIT_SCALAR
+#else
 
 __forceinline__ void load_chunk(float* values, int offset) {
   load_pack<kChunk>(reinterpret_cast<const OPERAND*>(shared_memory + offset), values);

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "cuda/conv/tiled_product.h"
 
@@ -27,11 +29,24 @@ void pack_group(const void* source, void* packed, const Matrix& matrix, int run)
   }
 }
 
+// Warpgroups truncate both operands to tf32, which would shrink every layer's output a little. So the weights are
+// rounded here, and first grow by the share that an input loses on average: 2^-11 times the mean of 1 / mantissa.
+Tensor for_truncated_inputs(const Tensor& weights) {
+  constexpr float kGrowth = 1 + 0x1p-11F * 0.7213F;
+  Tensor rounded = Tensor::copy_of(weights.converted(DType::f32));
+  for (float& weight : std::span(rounded.as<float>(), rounded.count())) {
+    if (std::isfinite(weight))
+      weight = std::bit_cast<float>((std::bit_cast<uint32_t>(weight * kGrowth) + 0x1000) & ~0x1fffU);
+  }
+  return rounded;
+}
+
 }  // namespace
 
-PackedWeights pack_weights(const Tensor& weights, int64_t groups, bool depth_first, const Numerics& numerics,
+PackedWeights pack_weights(const Tensor& weights, int64_t groups, bool depth_first, const Numerics& numerics, Unit unit,
                            Target& target) {
-  const Tensor source = weights.converted(numerics.operand());
+  const bool is_truncated = unit == Unit::warpgroup && numerics.precision == Precision::tf32;
+  const Tensor source = is_truncated ? for_truncated_inputs(weights) : weights.converted(numerics.operand());
   const int bytes = size_of(source.dtype);
   const int64_t first = source.shape[0], rest = source.count() / first;
   const Matrix matrix = depth_first ? Matrix{rest, first, 1, rest} : Matrix{first / groups, rest, rest, 1};
@@ -40,7 +55,7 @@ PackedWeights pack_weights(const Tensor& weights, int64_t groups, bool depth_fir
   std::vector<char> packed(groups * group_bytes + int64_t{kWidestTile} * kStepBytes);
   for (int64_t group = 0; group < groups; ++group) {
     (bytes == 4 ? pack_group<uint32_t> : pack_group<uint16_t>)(source.as<char>() + group * (source.bytes() / groups),
-                                                               &packed[group * group_bytes], matrix, numerics.run());
+                                                               &packed[group * group_bytes], matrix, numerics.run);
   }
   return {target.upload(packed), group_bytes / bytes};
 }

@@ -5,14 +5,10 @@
 #include "cuda/conv/args.cuh"
 
 template <int kBytes>
-struct Bits {
-  Pack<uint32_t, kBytes / 4> words;
-};
+struct Bits : Pack<uint32_t, kBytes / 4> {};
 
 template <>
-struct Bits<2> {
-  uint16_t half_word;
-};
+struct Bits<2> : Pack<uint16_t, 1> {};
 
 // Loads whole words: left to itself, the compiler takes 16-bit elements apart under the condition.
 template <class P>
@@ -39,7 +35,7 @@ __forceinline__ Pack<Y, N> extremes(Pack<Y, N> a, const Pack<Y, N>& b) {
     auto x = __builtin_bit_cast(Bits<sizeof(a)>, a), y = __builtin_bit_cast(Bits<sizeof(a)>, b);
 #pragma unroll
     for (int i = 0; i < sizeof(a) / 4; ++i) {
-#define EXTREME(op, type) asm(op ".NaN." type " %0, %0, %1;" : "+r"(x.words.at[i]) : "r"(y.words.at[i]))
+#define EXTREME(op, type) asm(op ".NaN." type " %0, %0, %1;" : "+r"(x.at[i]) : "r"(y.at[i]))
 #define EXTREME_OF(T, type)                         \
   if (kSame<Y, T> && kLarger) EXTREME("max", type); \
   if (kSame<Y, T> && !kLarger) EXTREME("min", type)

@@ -53,13 +53,12 @@ __forceinline__ void compute_tiles(const ProductArgs& args, MultiplySteps multip
   for (int index = blockIdx.x; index < args.tiles; index += gridDim.x) {
     Sums sums;
     start_tile(sums, args, tile_at(args, index));
-    pin(sums);
     multiply_steps(sums);
     finish_tile(sums, args, tile_at(args, index));
   }
 }
 
-#if PRODUCER
+#if UNIT == UNIT_WARPGROUP
 
 // Where the sums alone would fill a thread's even share of the registers, the producer gives up some of its own.
 constexpr int kEvenRegisters = 65536 / (kThreads * RESIDENT) / 8 * 8, kProducerRegisters = 72;
@@ -70,7 +69,8 @@ __forceinline__ void produce(const ProductArgs& args, int first, int last) {
   if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
   Loader loader(args, first, last);
   loader.preload_weights(STAGES);
-  begin_kernel();
+  await_inputs();
+  if (!args.releases_late) release_next();
 #pragma unroll 1
   while (!loader.is_done()) {
     await_free(loader.stage());
@@ -81,9 +81,11 @@ __forceinline__ void produce(const ProductArgs& args, int first, int last) {
 
 __forceinline__ void consume(const ProductArgs& args, int steps) {
   if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));
-  begin_kernel();
+  await_inputs();
+  if (!args.releases_late) release_next();
   Stage stage;
   compute_tiles(args, [&](Sums& sums) {
+    pin(sums);
     int left = steps, running = -1;
 #pragma unroll 1
     do {
@@ -113,7 +115,8 @@ __forceinline__ void run_steps(const ProductArgs& args, int first, int last) {
 __forceinline__ void run_steps(const ProductArgs& args, int first, int last) {
   Loader loader(args, first, last);
   loader.preload_weights(STAGES - 1);
-  begin_kernel();
+  await_inputs();
+  if (!args.releases_late) release_next();
 #pragma unroll 1
   for (int i = 0; i < STAGES - 1; ++i) loader.load_next();
   Stage stage;
@@ -121,11 +124,8 @@ __forceinline__ void run_steps(const ProductArgs& args, int first, int last) {
 #pragma unroll 1
     for (int step = first; step < last; ++step, stage.advance()) {
       await_full(stage);
-      // Whichever of the two is asynchronous goes first.
-      if (UNIT != UNIT_WARPGROUP) loader.load_next();
+      loader.load_next();
       multiply(sums, stage.offset());
-      if (UNIT == UNIT_WARPGROUP) loader.load_next();
-      await_products<0>(sums);
     }
   });
 }

@@ -55,9 +55,15 @@ class PackedProduct : public LayerKernel {
       : groups_(weights.groups),
         columns_(weights.columns),
         channels_(weights.channels),
-        numerics_(Numerics::of(node, target)),
-        product_(numerics_, {.gather = planar || channels_ % chunk_depth(numerics_) != 0, .columns = columns_}, target),
-        weights_(pack_weights(weights.values, groups_, node.is(Dense::kName), numerics_, target)),
+        numerics_(Numerics::of(node, target, columns_)),
+        product_(numerics_,
+                 {.pixels = fixed_count(node.output()->type.shape.value_or(Dims{0})) / (groups_ * columns_),
+                  .columns = columns_,
+                  .depth = weights.values.count() / (groups_ * columns_),
+                  .batches = groups_,
+                  .gather = planar || channels_ % chunk_depth(numerics_) != 0},
+                 target),
+        weights_(pack_weights(weights.values, groups_, node.is(Dense::kName), numerics_, product_.unit(), target)),
         bias_(upload_bias(node, target, groups_, round_up(columns_, kUnitColumns), kWidestTile)) {}
 
   // How the rows of the product lie in x.

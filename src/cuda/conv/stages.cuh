@@ -26,7 +26,7 @@ __forceinline__ void copy_chunk(int offset, const void* from, bool valid) {
 #endif
 }
 
-#if PRODUCER
+#if UNIT == UNIT_WARPGROUP
 #include "cuda/conv/barrier.cuh"
 
 __forceinline__ uint32_t full_barrier(int index) { return shared_address(kBarriersOffset + index * 8); }

@@ -1,10 +1,15 @@
 #pragma once
 
-// The shape of a block's work. Defines: OPERAND, the type in shared memory; ROWS, COLUMNS, WARPS and STAGES;
-// PRODUCER, whether four more warps do all the loading.
+// The shape of a block's work. Defines: OPERAND, the type in shared memory; ROWS, COLUMNS, WARPS and STAGES; UNIT.
 #include "cuda/conv/epilogue.cuh"
 
-constexpr int kLoaders = PRODUCER ? 128 : WARPS * 32, kThreads = WARPS * 32 + PRODUCER * kLoaders;
+#define UNIT_SCALAR 0
+#define UNIT_WARP 1
+#define UNIT_WARPGROUP 2
+
+// Warpgroups leave all the loading to a producer, which follows them in the block.
+constexpr int kLoaders = UNIT == UNIT_WARPGROUP ? kProducerThreads : WARPS * 32;
+constexpr int kThreads = WARPS * 32 + (UNIT == UNIT_WARPGROUP ? kProducerThreads : 0);
 // A warp has this many strips of 16 rows, each as wide as the tile.
 constexpr int kStrips = ROWS / (WARPS * 16), kStripUnits = COLUMNS / kUnitColumns;
 constexpr int kChunk = 16 / sizeof(OPERAND), kStepDepth = kStepBytes / sizeof(OPERAND);
@@ -30,6 +35,7 @@ struct Tile {
 };
 
 __forceinline__ Tile tile_at(const ProductArgs& args, uint32_t index) {
+  if (args.backwards) index = args.tiles - 1 - index;
   const int column = args.column_tiles.peel(index), row = args.row_tiles.peel(index);
   return {row * ROWS, column * COLUMNS, index};
 }

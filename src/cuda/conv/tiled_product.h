@@ -1,37 +1,39 @@
 #pragma once
 
-#include <optional>
-
 #include "cuda/conv/layer.h"
 #include "cuda/conv/tiling.h"
 
 namespace treadle::cuda {
 
-// How a product's operands lie in memory.
-struct ProductLayout {
+// What is known of a product when the model is loaded.
+struct ProductForm {
+  // 0 for a size that varies. Each is per batch.
+  int64_t pixels = 0, columns = 0, depth = 0;
+  int64_t batches = 1;
   bool gather = false;  // 16 bytes of a row of x are not always together and aligned
   bool packed = true;   // the weights are from pack_weights()
-  int64_t columns = 0;  // of the output, per batch; 0 if they vary
 };
 
-// The kernel of product.cuh, in every tiling that may suit some size.
+// The kernel of product.cuh, in the tilings that may suit its sizes.
 class TiledProduct {
  public:
-  TiledProduct(const Numerics& numerics, const ProductLayout& layout, Target& target);
+  TiledProduct(const Numerics& numerics, const ProductForm& form, Target& target);
 
   // Takes arguments that are complete but for the tiling's.
   void launch(CudaStream& stream, ProductArgs args) const;
   std::string describe(const ProductArgs& args) const;
 
+  Unit unit() const { return unit_; }
+
  private:
-  ProductSize size_of(const ProductArgs& args) const;
+  ProductSize measure(int64_t pixels, int64_t columns, int64_t depth, int64_t batches) const;
+  ProductSize measure(const ProductArgs& args) const;
   Plan plan(const ProductSize& size) const;
 
   const Gpu& gpu_;
+  Numerics numerics_;
+  ProductForm form_;
   Unit unit_;
-  int step_depth_;
-  int64_t pool_size_;
-  bool packed_;
   std::vector<Tiling> tilings_;
   std::vector<const Function*> functions_;
   int forced_splits_ = 0;
@@ -50,7 +52,7 @@ struct PackedWeights {
 };
 
 // `weights` is [groups * columns, depth...] or, if `depth_first`, [depth, columns].
-PackedWeights pack_weights(const Tensor& weights, int64_t groups, bool depth_first, const Numerics& numerics,
+PackedWeights pack_weights(const Tensor& weights, int64_t groups, bool depth_first, const Numerics& numerics, Unit unit,
                            Target& target);
 
 }  // namespace treadle::cuda

@@ -1,3 +1,4 @@
+// The times here are a least-squares fit to every plan of each of many layers on an H100: see docs/cuda-products.md.
 #include "cuda/conv/tiling.h"
 
 #include <algorithm>
@@ -6,27 +7,38 @@
 namespace treadle::cuda {
 namespace {
 
+// Each table starts with a small tiling and a large one, which most layers can share.
 constexpr Tiling kWarpgroupTilings[] = {
-    {64, 32, 4, 8, 2, 1},   {64, 64, 4, 6, 2, 1},   {64, 128, 4, 4, 2, 1},  {128, 64, 4, 4, 2, 1},
-    {128, 64, 8, 4, 2, 1},  {128, 128, 8, 5, 1, 1}, {128, 128, 4, 3, 2, 1}, {128, 256, 8, 4, 1, 1},
-    {128, 32, 8, 4, 2, 1},  {128, 96, 4, 4, 2, 1},  {64, 64, 4, 4, 3, 1},   {256, 64, 8, 5, 1, 1},
-    {64, 64, 4, 4, 3, 0},   {128, 32, 8, 3, 3, 0},  {128, 64, 8, 3, 3, 0},  {128, 96, 8, 4, 2, 0},
-    {128, 128, 8, 3, 2, 0}, {64, 32, 4, 4, 4, 0},   {64, 128, 4, 3, 3, 0},  {128, 192, 8, 5, 1, 1},
+    {64, 64, 4, 6, 2, 0.179, 0.039},   {128, 128, 4, 3, 2, 0.312, 0.328}, {128, 64, 4, 4, 2, 0.248, 0.132},
+    {64, 128, 4, 4, 2, 0.223, 0.114},  {64, 32, 4, 8, 2, 0.148, 0.085},   {128, 96, 4, 4, 2, 0.277, 0.208},
+    {128, 256, 8, 4, 1, 0.518, 0.759},
 };
 // These fit the 64 KB of sm_75.
-constexpr Tiling kWarpTilings[] = {{64, 32, 4, 4, 3, 0}, {64, 64, 4, 3, 3, 0}, {128, 64, 4, 2, 3, 0}};
+constexpr Tiling kWarpTilings[] = {
+    {32, 32, 2, 4, 6, 0.128, 0}, {128, 64, 4, 2, 3, 0.356, 0}, {64, 64, 4, 3, 3, 0.252, 0}};
+constexpr Tiling kScalarTilings[] = {
+    {32, 32, 2, 4, 6, 0.392, 0.024}, {128, 64, 4, 2, 3, 1.546, 0.032}, {128, 32, 4, 3, 3, 0.919, 0.089}};
 
-constexpr int kMaxSplits = 8;
+// A cluster lies within one group of multiprocessors, so clusters of some sizes can use only a share of them.
+struct Split {
+  int count;
+  double usable;
+};
+constexpr Split kSplits[] = {{1, 1}, {2, 1}, {3, 0.89}, {4, 0.91}, {6, 0.78}, {8, 0.91}};
 
-double expected_time(const Tiling& tiling, int splits, Unit unit, const ProductSize& size, const Gpu& gpu) {
-  const double blocks = static_cast<double>(size.tiles(tiling) * splits);
-  const double rounds = std::ceil(blocks / gpu.multiprocessors);
-  const double steps = static_cast<double>(divide_up(size.steps, splits));
-  const double step = std::max((tiling.rows + tiling.columns) * 0.0015, tiling.rows * tiling.columns *
-                                                                            (unit == Unit::scalar ? 2e-4
-                                                                             : unit == Unit::warp ? 4e-5
-                                                                                                  : 2.4e-5));
-  return rounds * (steps * step + 0.3 + tiling.rows * tiling.columns * 1e-4) + (splits > 1 ? 1.0 : 0);
+// In microseconds, less the launch.
+double expected_time(const Tiling& tiling, const Split& split, const ProductSize& size, const Gpu& gpu) {
+  const double load = static_cast<double>(size.tiles(tiling) * split.count) / gpu.multiprocessors;
+  const double rounds = std::ceil(load / split.usable);
+  const double steps = static_cast<double>(divide_up(size.steps, split.count));
+  // Blocks that share a multiprocessor fill one another's gaps, so a last round that is not full costs less.
+  const double busy = split.count > 1 || rounds == 1 ? rounds : rounds - 0.46 * (rounds - load);
+  const double products = busy * (steps * tiling.step_time + tiling.tile_time);
+  const double exposed_loads = steps * tiling.step_time * (0.25 + 0.29 * std::min(load, 1.0));
+  const double stalls = size.stalls ? 0.5 * steps * std::ceil(rounds / tiling.resident) : 0;
+  const double exchange = split.count > 1 ? 0.13 + 1.63e-4 * tiling.rows * tiling.columns * rounds : 0;
+  const double stores = 5.4e-7 * static_cast<double>(size.rows * size.columns * size.batches);
+  return products + exposed_loads + stalls + exchange + stores;
 }
 
 }  // namespace
@@ -44,32 +56,46 @@ int Tiling::resident_blocks(int splits, const Gpu& gpu) const {
   return std::clamp(gpu.shared_bytes_per_multiprocessor / (bytes + kReservedBytes), 1, resident);
 }
 
-std::vector<Tiling> tilings_for(Unit unit, int64_t columns) {
-  std::vector<Tiling> tilings;
-  for (const Tiling& tiling : unit == Unit::warpgroup ? std::span<const Tiling>(kWarpgroupTilings) : kWarpTilings) {
-    if (columns == 0 || tiling.columns < 2 * round_up(columns, kUnitColumns)) tilings.push_back(tiling);
-  }
-  return tilings;
+std::span<const Tiling> tilings_of(Unit unit) {
+  const std::span<const Tiling> by_unit[] = {kScalarTilings, kWarpTilings, kWarpgroupTilings};
+  return by_unit[static_cast<int>(unit)];
 }
 
 bool can_split(const Tiling& tiling, int splits, const ProductSize& size, const Gpu& gpu) {
   if (splits == 1) return true;
-  return gpu.has_clusters && splits <= kMaxSplits && splits <= size.steps &&
+  return gpu.has_clusters && splits <= size.steps &&
          size.tiles(tiling) * splits <= int64_t{gpu.multiprocessors} * tiling.resident_blocks(splits, gpu);
 }
 
-Plan choose_plan(std::span<const Tiling> tilings, Unit unit, const ProductSize& size, const Gpu& gpu) {
-  Plan best;
-  double least = HUGE_VAL;
+Plan choose_plan(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu) {
+  Plan best{.time = HUGE_VAL};
   for (int index = 0; index < std::ssize(tilings); ++index) {
-    for (int splits = 1; can_split(tilings[index], splits, size, gpu); ++splits) {
-      const double time = expected_time(tilings[index], splits, unit, size, gpu);
-      if (time >= least) continue;
-      least = time;
-      best = {index, splits};
+    for (const Split& split : kSplits) {
+      if (!can_split(tilings[index], split.count, size, gpu)) break;
+      const double time = expected_time(tilings[index], split, size, gpu);
+      if (time < best.time) best = {index, split.count, time};
     }
   }
   return best;
+}
+
+std::vector<Tiling> useful_tilings(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu) {
+  if (size.rows > 0) return {tilings[choose_plan(tilings, size, gpu).tiling]};
+  // Each costs half a second to compile, so it stays only if some size would be clearly slower without it.
+  const auto suffices = [&](std::span<const Tiling> fewer) {
+    for (ProductSize sample = size; sample.rows < 1 << 20;) {
+      sample.rows += 32 + sample.rows / 8;
+      if (choose_plan(fewer, sample, gpu).time > 1.1 * choose_plan(tilings, sample, gpu).time + 0.3) return false;
+    }
+    return true;
+  };
+  std::vector<Tiling> useful(tilings.begin(), tilings.end());
+  for (auto index = std::ssize(useful) - 1; index >= 0; --index) {
+    std::vector<Tiling> fewer = useful;
+    fewer.erase(fewer.begin() + index);
+    if (suffices(fewer)) useful = std::move(fewer);
+  }
+  return useful;
 }
 
 }  // namespace treadle::cuda

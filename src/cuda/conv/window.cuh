@@ -11,6 +11,7 @@ class WindowThread {
   __forceinline__ explicit WindowThread(const WindowArgs& args) : args_(args) {
     image_ = blockIdx.x * blockDim.x + threadIdx.x;
     has_work = image_ < args.count;
+    if (args.backwards && has_work) image_ = args.count - 1 - image_;
     channel = args.packs.peel(image_) * WIDTH;
     column_ = args.tile_columns.peel(image_) * TILE_COLUMNS;
     row_ = args.tile_rows.peel(image_) * TILE_ROWS;
