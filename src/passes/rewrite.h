@@ -66,6 +66,7 @@ Rewrites broadcast_rewrites();
 Rewrites loop_port_rewrites();
 Rewrites loop_count_rewrites();
 Rewrites loop_raising_rewrites();
+Rewrites restacking_rewrites();
 Rewrites hoisting_rewrites();
 Rewrites cell_rewrites();
 Rewrites unrolled_rewrites();

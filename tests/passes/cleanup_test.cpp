@@ -103,6 +103,12 @@ const Case kCases[] = {
   {"restack", kRows, [](Builder& b, Value* x) { return stack(b, split_evenly(b, x, 1, 3), 0); }, {{"Reshape", 1}, {"Transpose", 1}}},
   {"restack", kRows, [](Builder& b, Value* x) { return stack(b, {element(b, x, 1, 0), element(b, x, 1, 2)}, 1); },
    {{"Gather", 2}, {"Unsqueeze", 2}, {"Concat", 1}}, true},
+  {"restack", kNhwc, [](Builder& b, Value* x) {
+     Values steps;
+     for (int t = 0; t < 5; ++t) steps.push_back(unary(b, "Relu", b.op("MatMul", {element(b, x, 1, t), weights(b, {3, 2})})));
+     return stack(b, steps, 0); }, {{"Transpose", 1}, {"MatMul", 1}, {"Relu", 1}}},
+  {"restack", kRows, [](Builder& b, Value* x) { return stack(b, {mul(b, element(b, x, 1, 0), 2), mul(b, element(b, x, 1, 1), 3)}, 0); },
+   {{"Gather", 2}, {"Mul", 2}, {"Unsqueeze", 2}, {"Concat", 1}}, true},
   {"pick_only_position", kRows, [](Builder& b, Value* x) { return element(b, mean(b, x), 1, -1); }, {{"ReduceMean", 1}, {"Squeeze", 1}}},
 
   {"read_known_elements", kRows, [](Builder& b, Value* x) {

@@ -167,6 +167,10 @@ TEST(LoopRaising, WritesAtTheIndexBecomeStackedPorts) {
       {[](Builder& b, Value* x) { return fill_like(b, x, 0); },
        [](Builder& b, Value* all, Value* i, Value*, Value* h) {
          return b.op("ScatterND", {all, reshape(b, i, Ints{1, 1}), unsqueeze(b, h, {0})});
+       }},
+      {[](Builder& b, Value* x) { return fill_like(b, x, 0); },
+       [](Builder& b, Value* all, Value* i, Value* n, Value* h) {
+         return b.op("ScatterND", {all, reshape(b, sub(b, sub(b, n, 1), i), Ints{1}), h});
        }}};
   for (const Collector& collector : collectors) {
     SCOPED_TRACE(&collector - collectors);

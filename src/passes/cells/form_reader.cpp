@@ -86,14 +86,17 @@ Span FormReader::origin(Span span) {
 bool FormReader::is_state(const Span& span) const { return std::ranges::count(states_, span) > 0; }
 
 bool FormReader::depends_on_state(const Span& span) const {
+  if (is_state(span)) return true;
   Values near{span.value};
   for (size_t i = 0; i < near.size() && i < kMaxNodes; ++i) {
-    // A state that is a fill, or part of a larger value, may be shared with work that has nothing to do with it.
-    const auto is_this = [&](const Span& state) { return state.value == near[i] && state.is_whole(); };
-    if (is_state(span) || (std::ranges::any_of(states_, is_this) && (i <= 2 || !splat_of(near[i])))) return true;
-    if (!near[i]->producer() || near[i]->producer()->op().has(kShapeOnly)) continue;
-    for (Value* input : near[i]->producer()->inputs())
-      if (input && is_float(input->dtype())) near.push_back(input);
+    const Node* node = near[i]->producer();
+    if (!node || node->op().has(kShapeOnly)) continue;
+    for (Value* input : node->inputs()) {
+      if (!input || !is_float(input->dtype())) continue;
+      // Every layer of a stack starts from the same zeros, so only those that are read directly are this one's.
+      if (is_rows(input) && is_state(Span::all_of(input)) && (i == 0 || !splat_of(input))) return true;
+      near.push_back(input);
+    }
   }
   return false;
 }
@@ -139,25 +142,27 @@ std::optional<Form> FormReader::read_arithmetic(const Span& span, int& budget) c
   return multiply(operands[0], operands[1]);
 }
 
-void FormReader::add_product(const Span& operand, const Block& block, Affine& affine) const {
+void FormReader::add_product(const Span& operand, const Block& block, int depth, Affine& affine) const {
   const Span span = origin(operand);
-  if (const Values parts = span.is_whole() && !is_state(span) ? column_parts(span.value) : Values(); !parts.empty()) {
+  const bool may_open = depth < kMaxNodes && !is_state(span);
+  if (const Values parts = may_open && span.is_whole() ? column_parts(span.value) : Values(); !parts.empty()) {
     int64_t first = 0;
     for (Value* part : parts) {
       const Span columns = Span::all_of(part);
-      add_product(columns, inputs_of(block, first, columns.width), affine);
+      add_product(columns, inputs_of(block, first, columns.width), depth + 1, affine);
       first += columns.width;
     }
     return;
   }
-  const Node* scaling = is_state(span) ? nullptr : span.value->producer("Mul");
+  const Node* scaling = may_open ? span.value->producer("Mul") : nullptr;
   for (int i = 0; scaling && i < 2; ++i) {
     Value* scaled = scaling->input(1 - i);
     const auto row = is_state({skip_row_views(scaling->input(i)), span.offset, span.width})
                          ? std::nullopt
                          : constant_row(scaling->input(i), outer_);
     if (row && is_rows(scaled) && scaled->dims().back() == span.value->dims().back())
-      return add_product({scaled, span.offset, span.width}, with_inputs_scaled(block, columns_of(*row, span)), affine);
+      return add_product({scaled, span.offset, span.width}, with_inputs_scaled(block, columns_of(*row, span)),
+                         depth + 1, affine);
   }
   // An input stays whole, whatever computes it: multiplying two layers' weights out may well be dearer.
   if (!depends_on_state(span) && !constant_row(span.value, outer_)) {
@@ -184,7 +189,7 @@ Affine FormReader::affine_of(const Form& form, int64_t width) const {
       std::ranges::transform(affine.bias, term.scale, affine.bias.begin(), std::plus());
     } else if (auto product = is_single ? weight_product_of(term.factors[0]) : std::nullopt) {
       product->block.output_scale = term.scale;
-      add_product(Span::all_of(product->operand), product->block, affine);
+      add_product(Span::all_of(product->operand), product->block, 0, affine);
     } else {
       affine.parts.push_back({term.factors, {.output_scale = term.scale}});
     }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "ops/recurrent.h"
 #include "passes/cells/forms.h"
 

@@ -105,61 +105,6 @@ bool rejoin_slices(Site& at) {
   return at.replace(slice(at.b, source, axis, start, end));
 }
 
-// Some positions along one axis of a tensor, under any view.
-struct Piece {
-  Value* source;
-  int axis;
-  int64_t start, width;
-
-  bool operator==(const Piece&) const = default;
-};
-
-std::optional<Piece> piece_of(Value* value) {
-  if (const auto pick = pick_of(value))
-    return pick->index >= 0 ? std::optional(Piece{pick->source, pick->axis, pick->index, 1}) : std::nullopt;
-  // Slices that are joined as they are need no rearranging.
-  const Node* node = skip_views(value) == value ? nullptr : skip_views(value)->producer();
-  const auto taken = node ? single_slice_of(*node) : std::nullopt;
-  if (!taken || taken->step != 1 || !node->input(0)->dims()[taken->axis].is_constant()) return std::nullopt;
-  const AxisSlice range = taken->within(node->input(0)->dims()[taken->axis].value());
-  return Piece{node->input(0), range.axis, range.start, range.end - range.start};
-}
-
-// The parts along a new axis 0, if they are a run of pieces of one tensor.
-Value* run_of_pieces(Builder& b, const Values& parts) {
-  const auto first = piece_of(parts[0]), second = first ? piece_of(parts[1]) : std::nullopt;
-  if (!second || first->width == 0 || first->source->rank() == kMaxRank) return nullptr;
-  const auto [source, axis, start, width] = *first;
-  const int64_t step = second->start - start, count = std::ssize(parts);
-  // A swapped pair is cheaper as it is.
-  if (step != width && (step != -width || count == 2)) return nullptr;
-  for (int64_t i = 1; i < count; ++i)
-    if (piece_of(parts[i]) != Piece{source, axis, start + i * step, width} || !same_shape(parts[i], parts[0]))
-      return nullptr;
-  const int64_t lowest = std::min(start, start + (count - 1) * step), end = lowest + count * width;
-  if (at_least(source->dims()[axis], end) != Truth::yes) return nullptr;
-  Value* run = slice(b, source, axis, lowest, end);
-  if (width > 1) run = split_axis(b, run, axis, {b.ints({count, width})});
-  run = move_axis(b, run, axis, 0);
-  return step > 0 ? run : reverse(b, run, 0);
-}
-
-// A tensor taken apart along one axis and put together along another.
-bool restack(Site& at) {
-  const Values& parts = at.node.inputs();
-  if (!at.node.is("Concat") || parts.size() < 2 || !at.node.output()->type.has_rank()) return false;
-  Value* run = run_of_pieces(at.b, parts);
-  if (!run || parts[0]->rank() >= kMaxRank) return false;
-  const int axis = normalize_axis(at.node.attrs.integer("axis"), parts[0]->rank());
-  Dims dims = parts[0]->dims();
-  dims.insert(dims.begin(), std::ssize(parts));
-  // Without the unit axis that stacking added, the two Transposes meet and merge.
-  if (dims[axis + 1] == 1) dims.erase(dims.begin() + axis + 1);
-  Value* stacked = at.view_as(run, dims);
-  Value* joined = stacked ? at.view_as(move_axis(at.b, stacked, 0, axis), at.node.output()->dims()) : nullptr;
-  return joined && at.replace(joined);
-}
-
 }  // namespace
 
 Rewrites slice_rewrites() {
@@ -167,8 +112,7 @@ Rewrites slice_rewrites() {
           {"slice_of_concat", slice_of_concat},
           {"pick_last_by_gather", pick_last_by_gather},
           {"pick_only_position", pick_only_position},
-          {"rejoin_slices", rejoin_slices},
-          {"restack", restack}};
+          {"rejoin_slices", rejoin_slices}};
 }
 
 }  // namespace treadle::passes

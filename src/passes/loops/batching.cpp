@@ -112,16 +112,23 @@ Value* batch_first_input(Site& at, const Node& node, const Inputs& inputs) {
   return nullptr;
 }
 
-}  // namespace
-
-Value* batch(Site& at, const Node& node, const Inputs& inputs) {
-  if (node.is_dynamic || node.output()->rank() == kMaxRank) return nullptr;
+Value* batch_by_op(Site& at, const Node& node, const Inputs& inputs) {
   if (node.op().has(kElementwise)) return batch_elementwise(at.b, node, inputs);
   if (node.is("Concat")) return batch_concat(at.b, node, inputs);
   if (std::ranges::count(inputs, true, &BatchedInput::has_steps) != 1) return nullptr;
   if (inputs[0].has_steps) return batch_first_input(at, node, inputs);
   const bool looks_up = node.is("Gather") && node.attrs.integer("axis") == 0 && node.attrs.integer("batch_dims") == 0;
   return looks_up ? rebuild(at.b, node, values_of(inputs), node.attrs) : nullptr;
+}
+
+}  // namespace
+
+Value* batch(Site& at, const Node& node, const Inputs& inputs) {
+  try {
+    return node.is_dynamic || node.region_count() > 0 ? nullptr : batch_by_op(at, node, inputs);
+  } catch (const Error&) {
+    return nullptr;  // all the steps together are past a limit on rank or size
+  }
 }
 
 }  // namespace treadle::passes

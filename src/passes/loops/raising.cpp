@@ -145,13 +145,17 @@ std::optional<LoopEdit::Stacked> port_for_concat(const LoopEdit& loop, const Loo
 // zeros[index] = step
 std::optional<LoopEdit::Stacked> port_for_scatter(LoopEdit& loop, const LoopEdit::Carried& port, Node& write) {
   Value *place = write.input(1), *step = write.input(2);
-  if (write.attrs.text("reduction") != "none" || Counters(loop).of(place) != Counter{0, 1} ||
-      splat_of(port.initial) != 0.0 || !port.initial->type.has_rank() || !step->type.has_rank())
+  if (write.attrs.text("reduction") != "none" || splat_of(port.initial) != 0.0 || write.is_dynamic ||
+      port.initial->rank() == 0)
     return std::nullopt;
+  const Dims& dims = port.initial->dims();
+  const auto position = Counters(loop).of(place);
+  const bool is_reversed = position == Counter{dims[0] - 1, -1};
+  if (!is_reversed && position != Counter{0, 1}) return std::nullopt;
   Builder inner(write);
   for (int extra = place->rank() - 1; extra > 0; --extra) step = squeeze(inner, step, {0});
-  if (step->dims() != Dims(port.initial->dims().begin() + 1, port.initial->dims().end())) return std::nullopt;
-  return LoopEdit::Stacked{step, axis_size(loop.at.b, port.initial, 0), false, port.output};
+  if (step->dims() != Dims(dims.begin() + 1, dims.end())) return std::nullopt;
+  return LoopEdit::Stacked{step, axis_size(loop.at.b, port.initial, 0), is_reversed, port.output};
 }
 
 bool raise_writes(LoopEdit& loop) {

@@ -58,12 +58,7 @@ Value* Sequences::lift(const Node& node) {
   }
   const bool is_invariant = loop_.dependence(node.output()) == LoopEdit::kNothing;
   if (node.output_count() != 1 || !may_move(node, is_invariant)) return nullptr;
-  if (is_invariant) return loop_.on_first_trip(node.output());
-  try {
-    return batch(loop_.at, node, inputs);
-  } catch (const Error&) {
-    return nullptr;  // all the steps together are past a size limit
-  }
+  return is_invariant ? loop_.on_first_trip(node.output()) : batch(loop_.at, node, inputs);
 }
 
 void Sequences::lift_cone(Value* inner) {
