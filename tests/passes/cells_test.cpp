@@ -16,7 +16,7 @@ class Cells : public testing::TestWithParam<Kind> {
 };
 
 TEST_P(Cells, EverySpellingOfALoopFuses) {
-  for (uint64_t seed = 0; seed < 96; ++seed) {
+  for (const uint64_t seed : next_seeds(96)) {
     SCOPED_TRACE(seed);
     const Network network(GetParam(), seed);
     const Optimized model(network.spell());
@@ -29,7 +29,7 @@ TEST_P(Cells, EverySpellingOfALoopFuses) {
 }
 
 TEST_P(Cells, EverySpellingOfUnrolledStepsFuses) {
-  for (uint64_t seed = 0; seed < 48; ++seed) {
+  for (const uint64_t seed : next_seeds(48)) {
     SCOPED_TRACE(seed);
     const Network network(GetParam(), seed, true);
     const Optimized model(network.spell());
@@ -46,7 +46,7 @@ TEST_P(Cells, NearMissesStayLoopsAndRunRight) {
   for (const Flaw flaw : {Flaw::normalised_gate, Flaw::mixed_gates, Flaw::squared_state, Flaw::shifted_rows,
                           Flaw::soft_mask, Flaw::inner_output, Flaw::unmasked_output}) {
     if (GetParam() == Kind::RNN && (flaw == Flaw::mixed_gates || flaw == Flaw::inner_output)) continue;
-    for (uint64_t seed = 0; seed < 8; ++seed) {
+    for (const uint64_t seed : next_seeds(8)) {
       SCOPED_TRACE(fmt::format("flaw {}, seed {}", static_cast<int>(flaw), seed));
       Network network(GetParam(), seed);
       network.flaw = flaw;
@@ -62,7 +62,7 @@ TEST_P(Cells, NearMissesStayLoopsAndRunRight) {
 }
 
 TEST_P(Cells, StepsWithWeightsOfTheirOwnStayUnrolled) {
-  for (uint64_t seed = 0; seed < 8; ++seed) {
+  for (const uint64_t seed : next_seeds(8)) {
     Network network(GetParam(), seed, true);
     network.flaw = Flaw::changing_weights;
     const Optimized model(network.spell());

@@ -23,6 +23,13 @@ const testing::Environment* const kEveryRewriteFires = testing::AddGlobalTestEnv
 
 }  // namespace
 
+std::vector<uint64_t> next_seeds(int count) {
+  static std::map<const testing::TestInfo*, uint64_t> next;
+  std::vector<uint64_t> seeds(count);
+  for (uint64_t& seed : seeds) seed = next[testing::UnitTest::GetInstance()->current_test_info()]++;
+  return seeds;
+}
+
 Type f32(const Dims& dims) { return {DType::f32, dims}; }
 
 Value* weights(Builder& b, const Shape& shape, uint64_t seed, double scale) {

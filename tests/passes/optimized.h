@@ -1,5 +1,7 @@
 #pragma once
 
+#include <random>
+
 #include "ops/compose.h"
 #include "passes/optimize.h"
 #include "support/models.h"
@@ -10,6 +12,21 @@ using OpCounts = std::map<std::string, int>;
 
 // Free sizes that tests share.
 inline const Dim kSteps = Dim::symbol("T"), kBatch = Dim::symbol("N");
+
+// The same seed makes the same choices and the same weights.
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : random_(seed) {}
+  int below(int count) { return static_cast<int>(random_() % count); }
+  bool toss() { return below(2) == 1; }
+  uint64_t seed() { return random_(); }
+
+ private:
+  std::mt19937_64 random_;
+};
+
+// The next `count` seeds of the running test, so that --gtest_repeat explores further.
+std::vector<uint64_t> next_seeds(int count);
 
 Type f32(const Dims& dims);
 Value* weights(Builder& b, const Shape& shape, uint64_t seed = 1, double scale = 1);

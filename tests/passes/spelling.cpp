@@ -1,7 +1,6 @@
 #include "passes/spelling.h"
 
 #include <algorithm>
-#include <random>
 
 #include "ops/control_flow.h"
 #include "passes/optimized.h"
@@ -10,18 +9,6 @@ namespace treadle::test {
 namespace {
 
 constexpr int64_t kFeatures = 5, kUnits = 4, kProjected = 3, kFixedBatch = 3;
-
-// The same seed makes the same choices and the same weights.
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : random_(seed) {}
-  int below(int count) { return static_cast<int>(random_() % count); }
-  bool toss() { return below(2) == 1; }
-  uint64_t seed() { return random_(); }
-
- private:
-  std::mt19937_64 random_;
-};
 
 struct State {
   Value *h, *c;
@@ -288,7 +275,8 @@ Network::Network(Cell::Kind kind, uint64_t seed, bool is_unrolled) : seed(seed),
   has_fixed_batch = dice.below(3) == 0;
   if (masking != Masking::none) cell.skipped = static_cast<Cell::Skipped>(dice.below(3));
   if (dice.below(3) == 0) cell.gate.function = Unary::HardSigmoid;
-  if (dice.below(4) == 0) cell.candidate.function = dice.toss() ? Unary::Softsign : Unary::Linear;
+  if (dice.below(4) == 0)
+    cell.candidate.function = dice.toss() || (is_unrolled && kind == Cell::Kind::RNN) ? Unary::Softsign : Unary::Linear;
   if (cell.candidate.function == Unary::Tanh && dice.below(4) == 0) cell.gate_clip = 0.875;
   if (is_lstm && dice.below(3) == 0) cell.cell_clip = 0.5;
   if (has_projection && dice.toss()) cell.projection_clip = 0.125;

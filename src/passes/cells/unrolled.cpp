@@ -152,6 +152,8 @@ bool roll_up_steps(Site& at) {
     return false;
   std::optional<Step> previous;
   const auto last = find_step(h, nullptr, [&](const Step& step) {
+    // Without an activation any sum of products would read as the steps of an RNN.
+    if (step.cell.kind == Cell::Kind::RNN && step.cell.candidate.is_identity()) return false;
     if (!step.is_recurrent() || (step.after.c.value && !step.after.c.is_whole())) return false;
     previous = step_before(step, step);
     return previous.has_value();
