@@ -46,7 +46,8 @@ void check_residual(Inference& in, const Dims& output) {
 void infer_conv(Inference& in) {
   const FusedConv conv = FusedConv::of(in.node());
   const Dims x = in.dims(kProductX, 4), weights = in.dims(kProductWeights, 4);
-  const Dim channels = x[conv.planar ? 1 : 3], wanted = weights[3] * conv.groups;
+  const Dim& channels = x[conv.planar ? 1 : 3];
+  const Dim wanted = weights[3] * conv.groups;
   in.require_equal(channels, wanted, "the input has {} channels, but the weights are for {}", channels, wanted);
   Dims output{x[0], 0, 0, weights[0]};
   for (int axis = 0; axis < 2; ++axis) {

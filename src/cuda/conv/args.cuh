@@ -10,7 +10,7 @@ inline constexpr int kStepBytes = 128;
 // A warp finishes its sums in units of 16 rows and this many columns.
 inline constexpr int kUnitColumns = 32;
 inline constexpr int kUnitBytes = 16 * kUnitColumns * 4;
-inline constexpr int kBarrierBytes = 256;
+inline constexpr int kBarrierBytes = 256;  // two barriers for each stage, and one for a divided depth
 inline constexpr int kProducerThreads = 128;
 
 // Tensor cores leave a thread two neighbouring columns of every eight. The weights' columns are shuffled within each

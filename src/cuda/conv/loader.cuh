@@ -33,7 +33,7 @@ class Loader {
   __forceinline__ bool is_done() const { return tile_ >= args_.tiles; }
   __forceinline__ const Stage& stage() const { return stage_; }
 
-  // Once it is done, this marks nothing as full.
+  // Once it is done, this still marks a stage, which keeps the count of groups of copies in step.
   __forceinline__ void load_next() {
     if (is_done()) return mark_full(stage_);
     if (stage_.lap == 0 ? stage_.index >= preloaded_ : !args_.weights_stay) load_weights(stage_.index, step_);
@@ -43,7 +43,8 @@ class Loader {
     if (++step_ < last_) return;
     step_ = first_;
     tile_ += gridDim.x;
-    is_done() ? release_next() : enter_tile();
+    if (is_done()) return release_next();
+    enter_tile();
   }
 
  private:

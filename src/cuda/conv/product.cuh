@@ -47,6 +47,12 @@ __forceinline__ void finish_tile(const Sums& sums, const ProductArgs& args, cons
     finish_sums<kStripUnits>(sums[strip], args.out, output_rows(args, tile, strip));
 }
 
+// The loader releases the next kernel in any case, when it is done.
+__forceinline__ void begin_products(const ProductArgs& args) {
+  await_inputs();
+  if (!args.releases_late) release_next();
+}
+
 // Calls multiply_steps(sums) for each of the block's tiles.
 template <class MultiplySteps>
 __forceinline__ void compute_tiles(const ProductArgs& args, MultiplySteps multiply_steps) {
@@ -69,8 +75,7 @@ __forceinline__ void produce(const ProductArgs& args, int first, int last) {
   if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
   Loader loader(args, first, last);
   loader.preload_weights(STAGES);
-  await_inputs();
-  if (!args.releases_late) release_next();
+  begin_products(args);
 #pragma unroll 1
   while (!loader.is_done()) {
     await_free(loader.stage());
@@ -81,8 +86,7 @@ __forceinline__ void produce(const ProductArgs& args, int first, int last) {
 
 __forceinline__ void consume(const ProductArgs& args, int steps) {
   if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));
-  await_inputs();
-  if (!args.releases_late) release_next();
+  begin_products(args);
   Stage stage;
   compute_tiles(args, [&](Sums& sums) {
     pin(sums);
@@ -115,8 +119,7 @@ __forceinline__ void run_steps(const ProductArgs& args, int first, int last) {
 __forceinline__ void run_steps(const ProductArgs& args, int first, int last) {
   Loader loader(args, first, last);
   loader.preload_weights(STAGES - 1);
-  await_inputs();
-  if (!args.releases_late) release_next();
+  begin_products(args);
 #pragma unroll 1
   for (int i = 0; i < STAGES - 1; ++i) loader.load_next();
   Stage stage;
