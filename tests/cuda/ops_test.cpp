@@ -169,9 +169,12 @@ Values scans(Builder& b, const Values& x) {
 
 Values normalizations(Builder& b, const Values& x) {
   Value* row = element(b, element(b, x[0], 0, 0), 0, 0);
-  return {b.op("Softmax", {x[0]}), b.op("LogSoftmax", {x[0]}, {{"axis", 1}}),
+  return {b.op("Softmax", {x[0]}),
+          b.op("LogSoftmax", {x[0]}, {{"axis", 1}}),
           b.op("LayerNorm", {x[0], row, slice(b, x[0], 2, 0, 1)}),
-          b.op("LayerNorm", {x[0]}, {{"axis", 1}, {"rms", true}}), b.op("LRN", {x[0]}, {{"size", 4}, {"alpha", 0.3}})};
+          b.op("LayerNorm", {x[0]}, {{"axis", 1}, {"rms", true}}),
+          b.op("LayerNorm", {x[0], nullptr, row}, {{"axis", 1}}),
+          b.op("LRN", {x[0]}, {{"size", 4}, {"alpha", 0.3}})};
 }
 
 Values resizes(Builder& b, const Values& x) {
@@ -226,6 +229,7 @@ std::vector<Case> cases() {
           {"scans", draw(kLanes), scans},
           {"normalizations", draw(kLanes, f32, 20), normalizations},
           {"double_normalizations", draw(kBoxes, f64, 20), normalizations},
+          {"half_normalizations", draw(kBoxes, f16, 300), normalizations, Precision::fp16},
           {"resizes", draw(kBoxes), resizes},
           {"half_resizes", draw(kBoxes, f16), resizes, Precision::fp16},
           {"ranges", draw(kBoxes), ranges}};

@@ -81,6 +81,16 @@ TEST(CudaPrecision, NormsAndTheirSquaresStayFloat32) {
   EXPECT_THAT(written_by(model, "ReduceMean"), ElementsAre(f32));
 }
 
+TEST(CudaPrecision, ASoftmaxBetweenProductsConvertsForItself) {
+  const auto attention = [](Builder& b, Value* x) {
+    Value* scores = b.op("MatMul", {x, transpose(b, x, {1, 0})});
+    return Values{b.op("MatMul", {b.op("Softmax", {scores}), x})};
+  };
+  const Model model = lowered(attention, Precision::fp16, f16);
+  EXPECT_THAT(written_by(model, "Softmax"), ElementsAre(f16));
+  EXPECT_THAT(written_by(model, "Elementwise"), ElementsAre());
+}
+
 TEST(CudaPrecision, NothingThatReachesAnIntegerCastIsNarrowed) {
   const Model model = lowered([](Builder& b, Value* x) { return Values{cast(b, two_layers(b, x)[0], i64)}; });
   EXPECT_THAT(written_by(model, "Dense"), ElementsAre(f32, f32));

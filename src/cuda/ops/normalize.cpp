@@ -4,15 +4,21 @@
 
 #include "cuda/ops/teams.h"
 #include "cuda/registry.h"
+#include "ir/inference.h"
+#include "lower/rewrite.h"
 
 namespace treadle::cuda {
 namespace {
 
 class NormalizeKernel : public Kernel {
  protected:
-  NormalizeKernel(const Node& node, Target& target, const char* name)
+  NormalizeKernel(const Node& node, Target& target, const char* args)
       : gpu_(target.gpu()),
-        function_(target.function(Source{"cuda/ops/normalize.cuh"}.define("T", node.output()->dtype()), name)) {}
+        function_(target.function(Source{"cuda/ops/normalize.cuh"}
+                                      .define("T", node.input(0)->dtype())
+                                      .define("OUT", node.output()->dtype())
+                                      .define("ARGS", args),
+                                  "normalize")) {}
 
   const Gpu& gpu_;
   const Function& function_;
@@ -20,11 +26,11 @@ class NormalizeKernel : public Kernel {
 
 class SoftmaxKernel : public NormalizeKernel {
  public:
-  SoftmaxKernel(const Node& node, Target& target) : NormalizeKernel(node, target, "softmax") {}
+  SoftmaxKernel(const Node& node, Target& target) : NormalizeKernel(node, target, "SoftmaxArgs") {}
 
   void run(Call& call) const override {
     const Lanes lanes = lanes_along(call.in(0).shape, call.attrs().integer("axis"));
-    const SoftmaxArgs args{lanes, choose_teams(gpu_, lanes), call.in(0).data, call.out().data,
+    const SoftmaxArgs args{lanes, choose_teams(gpu_, lanes, kHeld), call.in(0).data, call.out().data,
                            call.node().is("LogSoftmax")};
     CudaStream::of(call).launch(function_, team_each(args.teams, lanes.count), args);
   }
@@ -32,28 +38,32 @@ class SoftmaxKernel : public NormalizeKernel {
 
 class LayerNormKernel : public NormalizeKernel {
  public:
-  LayerNormKernel(const Node& node, Target& target) : NormalizeKernel(node, target, "layer_norm") {}
+  LayerNormKernel(const Node& node, Target& target) : NormalizeKernel(node, target, "LayerNormArgs") {}
 
   void run(Call& call) const override {
     const View& x = call.in(0);
-    const Lanes lanes = lanes_along(x.shape, normalize_axis(call.attrs().integer("axis"), x.rank()), x.rank());
+    const int first = normalize_axis(call.attrs().integer("axis"), x.rank());
+    const Lanes lanes = lanes_along(x.shape, first, x.rank());
     LayerNormArgs args{.lanes = lanes,
-                       .teams = choose_teams(gpu_, lanes),
+                       .teams = choose_teams(gpu_, lanes, kHeld),
                        .from = x.data,
                        .to = call.out().data,
                        .epsilon = call.attrs().real("epsilon"),
                        .centers = !call.attrs().flag("rms")};
-    for (const int input : {1, 2}) {
-      if (call.has(input)) args.affine[input - 1] = broadcast(call.in(input), x.rank());
+    for (const int i : {0, 1}) {
+      if (call.has(1 + i)) args.affine_starts[i] = args.affine_steps[i] = broadcast(call.in(1 + i), x.rank());
     }
-    args.walk = make_walk(x.shape, args.affine);
+    Shape across = x.shape, along = x.shape;
+    for (int axis = 0; axis < x.rank(); ++axis) (axis < first ? along : across)[axis] = 1;
+    args.across = make_walk(across, args.affine_starts);
+    args.along = make_walk(along, args.affine_steps);
     CudaStream::of(call).launch(function_, team_each(args.teams, lanes.count), args);
   }
 };
 
 class LrnKernel : public NormalizeKernel {
  public:
-  LrnKernel(const Node& node, Target& target) : NormalizeKernel(node, target, "lrn") {}
+  LrnKernel(const Node& node, Target& target) : NormalizeKernel(node, target, "LrnArgs") {}
 
   void run(Call& call) const override {
     const View& x = call.in(0);
@@ -70,6 +80,40 @@ class LrnKernel : public NormalizeKernel {
     CudaStream::of(call).launch(function_, thread_each(x.count()), args);
   }
 };
+
+void infer_converting(Inference& inference) {
+  find_op(inference.node().op().name)->infer(inference);
+  inference.outputs()[0].dtype = inference.attrs().dtype("to");
+}
+
+// The op of this name with one more attribute, "to": the dtype of its output.
+OpDef converting(std::string_view name) {
+  OpDef op = *find_op(name);
+  op.attrs.set({"to", DType::f32});
+  op.infer = infer_converting;
+  op.reference = nullptr;
+  return op;
+}
+
+bool is_narrow(const Value* value) { return is_float(value->dtype()) && size_of(value->dtype()) == 2; }
+
+// These kernels compute in float32 whatever they read and write, so Casts from and to 16 bits need no launch.
+void absorb_casts(Node& node) {
+  static const OpDef kOps[] = {converting("Softmax"), converting("LogSoftmax"), converting("LayerNorm")};
+  const OpDef* op = std::ranges::find(kOps, node.op().name, &OpDef::name);
+  if (op == std::end(kOps) || node.output()->dtype() != DType::f32) return;
+  Values inputs = node.inputs();
+  const Node *before = inputs[0]->producer("Cast"), *after = node.output()->only_user();
+  // A scale or a bias would have to be narrow too.
+  if (before && is_narrow(before->input(0)) && !node.input(1) && !node.input(2)) inputs[0] = before->input(0);
+  Value* result = after && after->is("Cast") && is_narrow(after->output()) ? after->output() : node.output();
+  if (inputs == node.inputs() && result == node.output()) return;
+  node.graph().replace(result,
+                       Builder(node).node(*op, inputs, Attrs(node.attrs).set({"to", result->dtype()})).output());
+}
+
+const LoweringRegistration kAbsorbCasts(Stage::narrowed,
+                                        [](Graph& graph, Target&) { lower::rewrite_nodes(graph, absorb_casts); });
 
 const KernelRegistration kKernels[] = {
     {"Softmax", make_kernel<SoftmaxKernel>},

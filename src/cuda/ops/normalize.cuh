@@ -1,9 +1,12 @@
 #pragma once
 
-// Normalisations of elements of the float type T. A lane is read several times; all but the first hit the cache.
+// Normalisations from the float type T to the float type OUT. The struct ARGS says which.
 #include "cuda/ops/teams.cuh"
 
 namespace treadle::cuda {
+
+// How many elements of a lane each member keeps in registers.
+inline constexpr int kHeld = 16;
 
 struct SoftmaxArgs {
   Lanes lanes;
@@ -18,8 +21,9 @@ struct LayerNormArgs {
   Teams teams;
   const void* from;
   void* to;
-  Walk walk;
-  Strided affine[2];  // scale and bias; their data may be null
+  // Where the scale and the bias, whose data may be null, lie for each lane and then along it.
+  Walk across, along;
+  Strided affine_starts[2], affine_steps[2];
   double epsilon;
   bool centers;
 };
@@ -37,41 +41,94 @@ struct LrnArgs {
 
 using Real = Wide<T>;
 
-extern "C" __global__ void __launch_bounds__(kMaxTeamThreads) softmax(const __grid_constant__ SoftmaxArgs args) {
+// One member's share of a lane. What does not fit in registers is read again on every pass.
+class Share {
+ public:
+  __forceinline__ Share(const Team& team, const Lanes& lanes, const void* from)
+      : team_(team),
+        length_(lanes.length),
+        stride_(lanes.stride.value),
+        first_(lanes.first(team.lane)),
+        from_(static_cast<const T*>(from)) {
+    begin_kernel();
+#pragma unroll
+    for (int k = 0; k < kHeld; ++k) {
+      const uint32_t i = team.member + k * team.members;
+      held_[k] = i < length_ ? read(i) : 0;
+    }
+  }
+
+  template <class Term, class Combine>
+  __forceinline__ Real reduce(Real value, Term term, Combine combine) const {
+    each([&](uint32_t, Real x) { value = combine(value, term(x)); });
+    return team_.reduce(value, combine);
+  }
+
+  template <class Term>
+  __forceinline__ Real sum(Term term) const {
+    return reduce(0, term, [](Real a, Real b) { return a + b; });
+  }
+
+  // Stores result(i, x) for element i.
+  template <class Result>
+  __forceinline__ void write(void* to, Result result) const {
+    each([&](uint32_t i, Real x) { static_cast<OUT*>(to)[first_ + i * stride_] = convert<OUT>(result(i, x)); });
+  }
+
+ private:
+  __forceinline__ Real read(uint32_t i) const { return widen(from_[first_ + i * stride_]); }
+
+  template <class Visit>
+  __forceinline__ void each(Visit visit) const {
+    uint32_t i = team_.member;
+#pragma unroll
+    for (int k = 0; k < kHeld; ++k, i += team_.members) {
+      if (i >= length_) return;
+      visit(i, held_[k]);
+    }
+    for (; i < length_; i += team_.members) visit(i, read(i));
+  }
+
+  const Team& team_;
+  const uint32_t length_, stride_, first_;
+  const T* from_;
+  Real held_[kHeld];
+};
+
+// Its error grows with the magnitude of x, and so lies in terms that are too small to matter.
+__forceinline__ float quick_exp(float x) { return __expf(x); }
+__forceinline__ double quick_exp(double x) { return exp(x); }
+
+__forceinline__ void run(const SoftmaxArgs& args) {
   const Team team(args.teams, args.lanes.count);
-  const uint32_t first = args.lanes.first(team.lane), length = args.lanes.length, stride = args.lanes.stride.value;
-  const auto x = [&](uint32_t i) { return widen(static_cast<const T*>(args.from)[first + i * stride]); };
-  begin_kernel();
-  const Real largest = team.reduce(0, length, Real(-infinity()), x, [](Real a, Real b) { return fmax(a, b); });
-  const Real sum = team.sum(length, [&](uint32_t i) { return exp(x(i) - largest); });
+  const Share share(team, args.lanes, args.from);
+  const Real largest = share.reduce(-infinity(), [](Real x) { return x; }, [](Real a, Real b) { return fmax(a, b); });
+  const Real sum = share.sum([&](Real x) { return quick_exp(x - largest); });
   const Real log_sum = log(sum), scale = 1 / sum;
-  for (uint32_t i = team.member; i < length; i += team.members) {
-    const Real shifted = x(i) - largest;
-    static_cast<T*>(args.to)[first + i * stride] =
-        convert<T>(args.logarithm ? shifted - log_sum : exp(shifted) * scale);
-  }
+  share.write(args.to, [&](uint32_t, Real x) {
+    return args.logarithm ? x - largest - log_sum : quick_exp(x - largest) * scale;
+  });
 }
 
-extern "C" __global__ void __launch_bounds__(kMaxTeamThreads) layer_norm(const __grid_constant__ LayerNormArgs args) {
+__forceinline__ void run(const LayerNormArgs& args) {
   const Team team(args.teams, args.lanes.count);
-  const uint32_t length = args.lanes.length, first = team.lane * length;
-  const auto x = [&](uint32_t i) { return widen(static_cast<const T*>(args.from)[first + i]); };
-  begin_kernel();
-  const Real mean = args.centers ? team.sum(length, x) / length : 0;
-  const Real variance = team.sum(length, [&](uint32_t i) { return (x(i) - mean) * (x(i) - mean); }) / length;
+  const Offsets<2> starts = locate<2>(args.across, team.lane, args.affine_starts);
+  const Share share(team, args.lanes, args.from);
+  const Real mean = args.centers ? share.sum([](Real x) { return x; }) / args.lanes.length : 0;
+  const Real variance = share.sum([&](Real x) { return (x - mean) * (x - mean); }) / args.lanes.length;
   const Real factor = 1 / sqrt(variance + static_cast<Real>(args.epsilon));
-  const T *scale = reinterpret_cast<const T*>(args.affine[0].data),
-          *bias = reinterpret_cast<const T*>(args.affine[1].data);
-  for (uint32_t i = team.member; i < length; i += team.members) {
-    const Offsets<2> offsets = locate<2>(args.walk, first + i, args.affine);
-    Real value = (x(i) - mean) * factor;
-    if (scale) value *= widen(scale[offsets.at[0]]);
-    if (bias) value += widen(bias[offsets.at[1]]);
-    static_cast<T*>(args.to)[first + i] = convert<T>(value);
-  }
+  const auto write = [&](auto step) {
+    const auto affine = [&](int which, uint32_t i, Real absent) {
+      const T* data = reinterpret_cast<const T*>(args.affine_steps[which].data);
+      return data ? widen(data[starts.at[which] + step(args.affine_steps[which], i)]) : absent;
+    };
+    share.write(args.to, [&](uint32_t i, Real x) { return (x - mean) * factor * affine(0, i, 1) + affine(1, i, 0); });
+  };
+  if (args.along.rank == 1) return write([](const Strided& steps, uint32_t i) { return i * steps.strides[0]; });
+  write([&](const Strided& steps, uint32_t i) { return locate(args.along, i, steps); });
 }
 
-extern "C" __global__ void lrn(const __grid_constant__ LrnArgs args) {
+__forceinline__ void run(const LrnArgs& args) {
   begin_kernel();
   const Lanes& channels = args.channels;
   const uint32_t position = thread_position();
@@ -83,7 +140,11 @@ extern "C" __global__ void lrn(const __grid_constant__ LrnArgs args) {
   Real squares = 0;
   for (uint32_t c = channel - min(channel, (args.size - 1) / 2); c < end; ++c) squares += x(c) * x(c);
   const Real base = static_cast<Real>(args.bias) + static_cast<Real>(args.factor) * squares;
-  static_cast<T*>(args.to)[position] = convert<T>(x(channel) / pow(base, static_cast<Real>(args.beta)));
+  static_cast<OUT*>(args.to)[position] = convert<OUT>(x(channel) / pow(base, static_cast<Real>(args.beta)));
+}
+
+extern "C" __global__ void __launch_bounds__(kMaxTeamThreads) normalize(const __grid_constant__ ARGS args) {
+  run(args);
 }
 
 #endif

@@ -37,28 +37,38 @@ __forceinline__ void finish(const ReduceArgs& args, uint32_t lane, Total total) 
   static_cast<T*>(args.to)[lane] = convert<T>(AVERAGE ? math::Div(total, static_cast<Total>(args.along.count)) : total);
 }
 
-// Each member scans a stretch of the lane, starting from the total of the stretches before it.
+// A team takes its lane a tile at a time. Each member scans a run of the tile, from the total of all before it.
 extern "C" __global__ void __launch_bounds__(kMaxTeamThreads) scan(const __grid_constant__ ScanArgs args) {
   const Lanes& lanes = args.lanes;
   const Team team(args.teams, lanes.count);
-  const uint32_t first = lanes.first(team.lane), stretch = divide_up(lanes.length, team.members);
-  const uint32_t begin = min(team.member * stretch, lanes.length), end = min(begin + stretch, lanes.length);
+  const uint32_t first = lanes.first(team.lane);
   const auto offset = [&](uint32_t i) {
     return first + (args.reverse ? lanes.length - 1 - i : i) * lanes.stride.value;
   };
-  const T* from = static_cast<const T*>(args.from);
+  constexpr int kRun = 4;
   begin_kernel();
-  Total total = identity(), before = identity();
-  for (uint32_t i = begin; i < end; ++i) total = combine(total, term(from[offset(i)], i));
-  for (uint32_t bit = 1; bit < team.members; bit *= 2) {
-    const Total other = team.exchange(total, bit);
-    if (team.member & bit) before = combine(other, before);
-    total = combine(total, other);
-  }
-  for (uint32_t i = begin; i < end; ++i) {
-    const Total after = combine(before, term(from[offset(i)], i));
-    static_cast<T*>(args.to)[offset(i)] = convert<T>(args.exclusive ? before : after);
-    before = after;
+  Total carried = identity();
+  for (uint32_t tile = 0; tile < lanes.length; tile += kRun * team.members) {
+    const uint32_t begin = tile + kRun * team.member;
+    Total terms[kRun], total = identity(), before = carried;
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) {
+      terms[k] = begin + k < lanes.length ? term(static_cast<const T*>(args.from)[offset(begin + k)], 0) : identity();
+      total = combine(total, terms[k]);
+    }
+    for (uint32_t bit = 1; bit < team.members; bit *= 2) {
+      const Total other = team.exchange(total, bit);
+      if (team.member & bit) before = combine(before, other);
+      total = combine(total, other);
+    }
+    carried = combine(carried, total);
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) {
+      const Total after = combine(before, terms[k]);
+      if (begin + k < lanes.length)
+        static_cast<T*>(args.to)[offset(begin + k)] = convert<T>(args.exclusive ? before : after);
+      before = after;
+    }
   }
 }
 

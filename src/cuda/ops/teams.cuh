@@ -73,12 +73,6 @@ struct Team {
     return reduce(value, combine);
   }
 
-  template <class Term>
-  __forceinline__ auto sum(uint32_t count, Term term) const {
-    using Value = decltype(term(0));
-    return reduce(0, count, Value(0), term, [](Value a, Value b) { return a + b; });
-  }
-
   uint32_t members, spacing, member, lane;
 };
 
