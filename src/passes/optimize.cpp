@@ -117,9 +117,9 @@ namespace treadle {
 RewriteCounts optimize(Model& model, int64_t max_rewrites) {
   using namespace passes;
   Driver driver(model, max_rewrites);
-  driver.run_stage({folding_rewrites(), no_op_rewrites(), movement_rewrites(), slice_rewrites(), restacking_rewrites(),
-                    list_rewrites(), activation_rewrites(), norm_rewrites(), loop_port_rewrites(),
-                    loop_count_rewrites(), loop_raising_rewrites()});
+  driver.run_stage({folding_rewrites(), float_size_rewrites(), no_op_rewrites(), movement_rewrites(), slice_rewrites(),
+                    restacking_rewrites(), list_rewrites(), activation_rewrites(), norm_rewrites(),
+                    loop_port_rewrites(), loop_count_rewrites(), loop_raising_rewrites()});
   driver.run_stage({cell_rewrites(), unrolled_rewrites(), recurrence_rewrites()});
   // These wait, since they would take fills, constants and products out of the patterns above.
   driver.run_stage({hoisting_rewrites(), broadcast_rewrites(), weight_rewrites(), direction_rewrites()});

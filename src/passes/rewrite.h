@@ -55,6 +55,7 @@ struct Rewrite {
 using Rewrites = std::vector<Rewrite>;
 
 Rewrites folding_rewrites();
+Rewrites float_size_rewrites();
 Rewrites no_op_rewrites();
 Rewrites movement_rewrites();
 Rewrites slice_rewrites();

@@ -55,6 +55,11 @@ const Type kIntegers(DType::i32, {kBatch, 6});
 const Case kCases[] = {
   {"fold_constants", kRows, [](Builder& b, Value* x) { return add(b, x, b.node("Exp", {weights(b, {6})}).output()); }, {{"Add", 1}}},
   {"fold_sizes", kCube, [](Builder& b, Value* x) { return mul(b, axis_size(b, unary(b, "Exp", x), 0), axis_size(b, x, 1)); }, {{"Sizes", 1}}},
+  {"fold_float_sizes", kCube, [](Builder& b, Value* x) {
+     Value* sizes = mul(b, cast(b, shape_of(b, x), DType::f32), b.constant(floats({3}, {1.5, 2, 0.25})));
+     return cast(b, unary(b, "Ceil", div(b, sub(b, sizes, 2.5), -3)), DType::i64); }, {{"Sizes", 1}}},
+  {"fold_float_sizes", kCube, [](Builder& b, Value* x) { return cast(b, mul(b, cast(b, shape_of(b, x), DType::f32), 0.7), DType::i64); },
+   {{"Sizes", 1}, {"Cast", 2}, {"Mul", 1}}, true},
   {"common_code", kRows, [](Builder& b, Value* x) { return sub(b, mul(b, x, weights(b, {6})), unary(b, "Exp", mul(b, weights(b, {6}), x))); },
    {{"Mul", 1}, {"Exp", 1}, {"Sub", 1}}},
   {"inline_known_branch", kRows, [](Builder& b, Value* x) {

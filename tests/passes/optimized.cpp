@@ -52,6 +52,9 @@ Optimized::Optimized(Model model) : before(std::move(model)), after(before.clone
   ops = count_ops(*after.graph);
   ops.erase("Const");
   for (const auto& [name, count] : fired) all_fired()[name] += count;
+  Model again = after.clone();
+  for (const auto& [name, count] : optimize(again))
+    EXPECT_EQ(count, 0) << name << " has not settled in\n" << to_string(*after.graph);
 }
 
 testing::AssertionResult Optimized::agrees_on(const std::vector<Tensor>& inputs) const {
