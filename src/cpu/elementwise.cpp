@@ -1,5 +1,6 @@
 // Runs an Elementwise program on a block of elements at a time, so that its intermediate values stay in the nearest
 // cache. Operands that are laid out like the block are read in place, and others are first broadcast into a register.
+#include <numeric>
 #include <utility>
 
 #include "cpu/instruction.h"
@@ -79,6 +80,8 @@ class ElementwiseKernel final : public CpuKernel {
     state.columns = state.grid[last];
     state.block_columns = std::clamp<int64_t>(state.columns, 1, kBlock);
     state.block_rows = state.columns >= kLongRow ? 1 : kBlock / state.block_columns;
+    const int64_t aligned_rows = kLine / std::gcd(kLine, state.block_columns);  // keep each block on a cache line
+    if (state.block_rows > aligned_rows) state.block_rows -= state.block_rows % aligned_rows;
     state.grid[last - 1] = divide_up(state.rows, state.block_rows);
     state.grid[last] = divide_up(state.columns, state.block_columns);
     state.cycles = pass_cycles(shape.count()) * passes_ / 2;

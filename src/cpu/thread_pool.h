@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <thread>
@@ -25,9 +26,10 @@ class ThreadPool {
   ~ThreadPool();
 
   int threads() const { return threads_; }
-  // How many threads a job of this size repays.
+  // How many threads a job of this size repays. The caller deals with each in turn, so that grows as its square root.
   int threads_for(int64_t cycles) const {
-    return static_cast<int>(std::clamp<int64_t>(cycles / kHandOverCycles, 1, threads_));
+    if (cycles < 2 * kHandOverCycles) return 1;
+    return static_cast<int>(std::min<double>(std::sqrt(2.0 * static_cast<double>(cycles) / kHandOverCycles), threads_));
   }
 
   // Bracket a model's call. Helpers stay awake between its jobs, and each caller counts as a busy core.

@@ -1,6 +1,10 @@
 #include "cpu/check.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstdlib>
+#include <cstring>
 
 #include "cpu/routines.h"
 #include "runtime/engine.h"
@@ -13,6 +17,16 @@ std::unique_ptr<Backend> backend_for(const cpu::Routines& routines, int threads)
   std::unique_ptr<Backend> backend = make_backend(Device::cpu, {.threads = threads});
   unsetenv("TREADLE_CPU_ISA");
   return backend;
+}
+
+// A copy that ends where readable memory does, so that a kernel which reads past its input crashes.
+Tensor against_guard_page(const Tensor& tensor) {
+  const size_t page = sysconf(_SC_PAGESIZE), size = (tensor.bytes() / page + 2) * page;
+  auto* start = static_cast<char*>(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  char* guard = start + size - page;
+  mprotect(guard, page, PROT_NONE);
+  void* data = std::memcpy(guard - tensor.bytes(), tensor.data, tensor.bytes());
+  return {{tensor.dtype, tensor.shape, data}, std::shared_ptr<void>(start, [size](void* at) { munmap(at, size); })};
 }
 
 testing::AssertionResult gives(const Engine& engine, const InputSets& input_sets, const InputSets& answers,
@@ -41,12 +55,15 @@ Model free_model(const std::vector<Tensor>& inputs, const Body& body) {
 }
 
 testing::AssertionResult runs_right(const Model& model, const InputSets& input_sets, double tolerance) {
-  InputSets answers;
-  for (const auto& inputs : input_sets) answers.push_back(run(model, inputs));
+  InputSets answers, guarded = input_sets;
+  for (auto& inputs : guarded) {
+    answers.push_back(run(model, inputs));
+    for (Tensor& input : inputs) input = against_guard_page(input);
+  }
   for (const cpu::Routines& routines : cpu::supported_routines()) {
     for (const int threads : {1, 3}) {
       const Engine engine(model.clone(), backend_for(routines, threads));
-      if (auto result = gives(engine, input_sets, answers, tolerance); !result) {
+      if (auto result = gives(engine, guarded, answers, tolerance); !result) {
         return result << " on " << routines.name << " with " << threads << " threads\n" << to_string(*model.graph);
       }
     }

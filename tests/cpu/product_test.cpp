@@ -150,6 +150,21 @@ TEST(CpuConv, DepthwiseAnyWindow) {
   }
 }
 
+TEST(CpuConv, DepthwiseUsualWindowsAtEveryWidth) {
+  Dice dice(16);
+  for (int i = 0; i < 8; ++i) {
+    const int64_t size = i % 2 == 0 ? 3 : 5, stride = 1 + i / 2 % 2, channels = dice.between(2, 40);
+    const Ints pads{size / 2, i < 4 ? size / 2 : 0, size / 2, size - 1};
+    const Model model = make_model({images(channels)}, [&](Builder& b, const Values& x) {
+      const Attrs attrs{{"groups", channels}, {"strides", Ints{stride, stride}}, {"pads", pads}};
+      return Values{activate(b, conv(b, dice, x[0], {channels, 1, size, size}, attrs), any_activation(dice))};
+    });
+    InputSets sets;
+    for (int64_t width = 1; width < 40; ++width) sets.push_back({dice.tensor({1, channels, 1 + width % 5, width})});
+    EXPECT_TRUE(runs_right(model, sets));
+  }
+}
+
 TEST(CpuConv, AChannelMultiplierIsDepthwiseToo) {
   Dice dice(15);
   const Model model = make_model({images(6)}, [&](Builder& b, const Values& x) {

@@ -4,7 +4,7 @@
 
 #include "cpu/simd/vector.h"
 
-// Transcendental functions, within a few units in the last place unless said. All pass NaN on.
+// Transcendental functions, accurate to about 1e-6 of their value unless said. All pass NaN on.
 HWY_BEFORE_NAMESPACE();
 namespace treadle::cpu::TREADLE_ISA {
 
@@ -20,43 +20,54 @@ HWY_INLINE Vec polynomial(Vec x, float first, Rest... rest) {
   }
 }
 
-// exp(x) = 2^n * (1 + excess). Holding half the power lets n reach 128, and makes it zero at n = -126.
+// exp(factor * x) = 2^n * 2^fraction. Holding half the power lets n reach 128, and makes it zero at n = -126.
 struct Exponential {
-  Vec half_power, excess;
+  // (2^f - 1) / f, interpolated at the Chebyshev points of [-0.5, 0.5].
+  static constexpr float kSlope[] = {0.693147181F, 0.24022349F, 0.0555038101F, 0.00966636852F, 0.00133813025F};
 
-  explicit HWY_INLINE Exponential(Vec x) {
+  Vec half_power, fraction;
+
+  HWY_INLINE Exponential(Vec x, float factor) {
     // Adding this rounds to an integer, and leaves the biased exponent of 2^(n - 1) in the low bits.
-    const Vec shifter = splat(0x1.8p23F + 126);
-    const Vec shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
-    const Vec n = shifted - shifter;
-    constexpr float kLn2High = 0x1.62ep-1F, kLn2Low = std::numbers::ln2 - kLn2High;
-    const Vec r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
+    const Vec shifter = splat(0x1.8p23F + 126), scale = splat(factor * std::numbers::log2e_v<float>);
+    const Vec shifted = hn::MulAdd(x, scale, shifter);
     half_power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
-    excess = hn::MulAdd(r * r, polynomial(r, 1.F / 2, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720), r);
+    #if HWY_TARGET == HWY_SCALAR  // whose MulSub would round the product
+    fraction = splat(static_cast<float>(double{x.raw} * scale.raw - (shifted - shifter).raw));
+#else
+    fraction = hn::MulSub(x, scale, shifted - shifter);
+#endif
+  }
+
+  // 2 * 2^fraction, with `first` in place of its constant term, which is 2.
+  HWY_INLINE Vec rest(float first) const {
+    return polynomial(fraction, first, 2 * kSlope[0], 2 * kSlope[1], 2 * kSlope[2], 2 * kSlope[3], 2 * kSlope[4]);
   }
 };
 
 // Zero below -87, where the result would soon be denormal.
 HWY_INLINE Vec exp(Vec x) {
-  const Exponential e(clamp(x, -87.4F, 89));
-  return e.half_power * hn::MulAdd(e.excess, splat(2), splat(2));
+  const Exponential e(clamp(x, -87.4F, 89), 1);
+  return e.half_power * e.rest(2);
 }
 
-// For x up to 20; constant beyond.
-HWY_INLINE Vec bounded_expm1(Vec x) {
-  const Exponential e(clamp(x, -20, 20));
-  const Vec power = e.half_power + e.half_power;
-  return hn::MulAdd(power, e.excess, power - splat(1));
+// exp(factor * x) - 1, with factor * x clamped to [-20, 20].
+HWY_INLINE Vec bounded_expm1(Vec x, float factor = 1) {
+  const Exponential e(clamp(x, -20 / factor, 20 / factor), factor);
+  return hn::MulAdd(e.half_power, e.rest(0), e.half_power + e.half_power - splat(1));
 }
 
-HWY_INLINE Vec sigmoid(Vec x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
+HWY_INLINE Vec sigmoid(Vec x) {
+  const Exponential e(clamp(x, -89, 87.4F), -1);
+  return splat(1) / hn::MulAdd(e.half_power, e.rest(2), splat(1));
+}
 
 HWY_INLINE Vec hard_sigmoid(Vec x, float slope, float offset) {
   return clamp(hn::MulAdd(x, splat(slope), splat(offset)), 0, 1);
 }
 
 HWY_INLINE Vec tanh(Vec x) {
-  const Vec e = bounded_expm1(x + x);
+  const Vec e = bounded_expm1(x, 2);
   return e / (e + splat(2));
 }
 

@@ -7,7 +7,7 @@
 #include "cpu/routines.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
-#define TREADLE_UNROLL _Pragma("GCC unroll 16")
+#define TREADLE_UNROLL _Pragma("GCC unroll 20")
 // For lambdas, which do not inherit the instruction set.
 #define TREADLE_VECTOR_LAMBDA __attribute__((always_inline)) HWY_ATTR
 
@@ -27,6 +27,14 @@ HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vec zero() { return hn::Zero(kFloats); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, kFloats, to); }
+
+// Hides where a pointer comes from. The compiler would otherwise work out every address of an unrolled walk ahead of
+// the loop around it, and then spill them.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
 
 // These pass on a NaN in x.
 #if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR

@@ -68,10 +68,6 @@ HWY_NOINLINE void slide_pixels(const WindowRow& row, int64_t pixel) {
   for (; channel + kPanel <= row.channels; channel += kPanel) {
     slide_tile<kKind, kTileVectors, kAtEdge>(row, pixel, channel, Whole{});
   }
-  if (kKind == Kind::weighted && kTileVectors > 2 && channel + 2 * kLanes <= row.channels) {
-    slide_tile<kKind, 2, kAtEdge>(row, pixel, channel, Whole{});
-    channel += 2 * kLanes;
-  }
   for (; channel < row.channels; channel += kLanes) {
     slide_tile<kKind, 1, kAtEdge>(row, pixel, channel, Part(row.channels - channel));
   }
@@ -90,9 +86,68 @@ void slide_row(const WindowRow& row) {
   }
 }
 
+// The usual depthwise windows, where the compiler knows which outputs each input serves, so that it is loaded once.
+template <int kSize, int kStride, int kCount, bool kAtEdge>
+HWY_NOINLINE void convolve_pixels(const WindowRow& row, int64_t pixel) {
+  constexpr int kColumns = (kCount - 1) * kStride + kSize;
+  const int64_t channels = row.channels, first = pixel * kStride - row.pad, pixels = row.pixels.end - pixel;
+  const int64_t width = row.width, tap_stride = row.weights.stride;
+  const float low = row.epilogue->low, high = row.epilogue->high;
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    const Part part(channels - channel);
+    Vec sums[kCount];
+    TREADLE_UNROLL
+    for (int p = 0; p < kCount; ++p) sums[p] = load(row.bias + channel);
+    const float* taps = row.weights.data + channel;
+    for (int64_t r = 0; r < row.rows; ++r) {
+      Vec weights[kSize];
+      TREADLE_UNROLL
+      for (int k = 0; k < kSize; ++k, taps += tap_stride) weights[k] = load(taps);
+      const float* x = opaque(row.x[r] + first * channels + channel);
+      TREADLE_UNROLL
+      for (int column = 0; column < kColumns; ++column, x = opaque(x + channels)) {
+        if (kAtEdge && static_cast<uint64_t>(first + column) >= static_cast<uint64_t>(width)) continue;
+        const Vec value = part.load(x);
+        TREADLE_UNROLL
+        for (int p = 0; p < kCount; ++p) {
+          const int k = column - p * kStride;
+          if (k >= 0 && k < kSize) sums[p] = hn::MulAdd(value, weights[k], sums[p]);
+        }
+      }
+    }
+    float* y = row.y + pixel * channels + channel;
+    TREADLE_UNROLL
+    for (int p = 0; p < kCount; ++p, y = opaque(y + channels)) {
+      if (!kAtEdge || p < pixels) part.store(clamp(sums[p], low, high), y);
+    }
+  }
+}
+
+template <int kSize, int kStride>
+void convolve_row(const WindowRow& row) {
+  constexpr int kMany = 2 * kPixels;
+  for (int64_t pixel = row.pixels.begin; pixel < row.pixels.end; pixel += kMany) {
+    const int64_t first = pixel * kStride - row.pad, left = row.pixels.end - pixel;
+    if (left <= kPixels) {
+      convolve_pixels<kSize, kStride, kPixels, true>(row, pixel);
+    } else if (first >= 0 && first + (kMany - 1) * kStride + kSize <= row.width && left >= kMany) {
+      convolve_pixels<kSize, kStride, kMany, false>(row, pixel);
+    } else {
+      convolve_pixels<kSize, kStride, kMany, true>(row, pixel);
+    }
+  }
+}
+
+void convolve(const WindowRow& row) {
+  const bool is_plain = row.dilation == 1 && row.stride <= 2 && row.residual == nullptr;
+  if (is_plain && row.size == 3) return row.stride == 1 ? convolve_row<3, 1>(row) : convolve_row<3, 2>(row);
+  if (is_plain && row.size == 5) return row.stride == 1 ? convolve_row<5, 1>(row) : convolve_row<5, 2>(row);
+  slide_row<Kind::weighted>(row);
+}
+
 void slide(const WindowRow& row) {
   switch (row.kind) {
-    case Kind::weighted: slide_row<Kind::weighted>(row); break;
+    case Kind::weighted: convolve(row); break;
     case Kind::sum: slide_row<Kind::sum>(row); break;
     case Kind::max: slide_row<Kind::max>(row); break;
   }

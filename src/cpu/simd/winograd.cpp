@@ -95,32 +95,42 @@ void transform_patch(const float* const* patch, int64_t channels, Out to) {
     TREADLE_UNROLL
     for (int i = 0; i < kSpan; ++i) {
       TREADLE_UNROLL
-      for (int j = 0; j < kSpan; ++j) half[i][j] = part.load(patch[i * kSpan + j] + channel);
+      for (int j = 0; j < kSpan; ++j) half[i][j] = part.load(patch[j * kSpan + i] + channel);
       transform_input(half[i]);
     }
+    float* next = to.data + channel;
     TREADLE_UNROLL
-    for (int j = 0; j < kSpan; ++j) {
-      Vec column[kSpan];
+    for (int i = 0; i < kSpan; ++i) {
+      Vec row[kSpan];
       TREADLE_UNROLL
-      for (int i = 0; i < kSpan; ++i) column[i] = half[i][j];
-      transform_input(column);
+      for (int j = 0; j < kSpan; ++j) row[j] = half[j][i];
+      transform_input(row);
       TREADLE_UNROLL
-      for (int i = 0; i < kSpan; ++i) store(column[i], to[i * kSpan + j] + channel);
+      for (int j = 0; j < kSpan; ++j, next = opaque(next + to.stride)) store(row[j], next);
     }
   }
 }
 
-// Writes one row of a tile's pixels, or of its pooled pixels.
-template <int kSize>
-HWY_INLINE void write_row(const WinogradTile& tile, int row, int64_t channel, Part part, const Vec (&sums)[kSize + 2]) {
+// Writes the largest of each block of kDown by kAcross sums, which are by column and then row.
+template <int kDown, int kAcross, int kSize, int kSpan>
+HWY_INLINE void write_pixels(const WinogradTile& tile, int64_t channel, Part part, const Vec (&sums)[kSize][kSpan]) {
   const Vec bias = load(tile.bias + channel);
+  const float low = tile.epilogue->low, high = tile.epilogue->high;
+  const int64_t step = tile.pixel_stride;
+  const int columns = tile.columns;
+  const bool has_residual = kDown * kAcross == 1 && tile.residual.data != nullptr;
   TREADLE_UNROLL
-  for (int j = 0; j < kSize; ++j) {
-    if (j >= tile.columns) break;
-    const int64_t at = j * tile.pixel_stride + channel;
-    Vec value = (tile.pool_columns == 2 ? maximum(sums[2 * j % kSize], sums[(2 * j + 1) % kSize]) : sums[j]) + bias;
-    if (tile.residual.data != nullptr) value += part.load(tile.residual[row] + at);
-    part.store(clamp(value, tile.epilogue->low, tile.epilogue->high), tile.y[row] + at);
+  for (int i = 0; i < kSize; i += kDown) {
+    if (i / kDown >= tile.rows) break;
+    float* y = tile.y[i / kDown] + channel;
+    TREADLE_UNROLL
+    for (int j = 0; j < kSize; j += kAcross, y = opaque(y + step)) {
+      if (j / kAcross >= columns) break;
+      Vec value = kDown == 2 ? maximum(sums[j][i], sums[j][i + 1]) : sums[j][i];
+      if constexpr (kAcross == 2) value = maximum(value, kDown == 2 ? maximum(sums[j + 1][i], sums[j + 1][i + 1]) : sums[j + 1][i]);
+      if (has_residual) value += part.load(tile.residual[i] + j * step + channel);
+      part.store(clamp(value + bias, low, high), y);
+    }
   }
 }
 
@@ -129,29 +139,28 @@ void transform_products(const WinogradTile& tile) {
   constexpr int kSpan = kSize + 2;
   for (int64_t channel = 0; channel < tile.channels; channel += kLanes) {
     const Part part(tile.channels - channel);
-    Vec half[kSize][kSpan];
+    Vec half[kSpan][kSpan];
+    const float* next = tile.products.data + channel;
     TREADLE_UNROLL
-    for (int j = 0; j < kSpan; ++j) {
-      Vec column[kSpan];
+    for (int i = 0; i < kSpan; ++i) {
       TREADLE_UNROLL
-      for (int i = 0; i < kSpan; ++i) column[i] = part.load(tile.products[i * kSpan + j] + channel);
-      transform_output(column);
-      TREADLE_UNROLL
-      for (int i = 0; i < kSize; ++i) half[i][j] = column[i];
-    }
-    TREADLE_UNROLL
-    for (int i = 0; i < kSize; ++i) {
+      for (int j = 0; j < kSpan; ++j, next = opaque(next + tile.products.stride)) half[i][j] = part.load(next);
       transform_output(half[i]);
-      if (tile.pool_rows == 2) {
-        if (i % 2 == 0) continue;
-        TREADLE_UNROLL
-        for (int j = 0; j < kSize; ++j) half[i][j] = maximum(half[i][j], half[i & ~1][j]);
-      }
-      const int row = tile.pool_rows == 2 ? i / 2 : i;
-      if (row < tile.rows) write_row<kSize>(tile, row, channel, part, half[i]);
+    }
+    Vec columns[kSize][kSpan];
+    TREADLE_UNROLL
+    for (int j = 0; j < kSize; ++j) {
+      TREADLE_UNROLL
+      for (int i = 0; i < kSpan; ++i) columns[j][i] = half[i][j];
+      transform_output(columns[j]);
+    }
+    if (tile.pool_rows == 2) {
+      tile.pool_columns == 2 ? write_pixels<2, 2>(tile, channel, part, columns) : write_pixels<2, 1>(tile, channel, part, columns);
+    } else {
+      tile.pool_columns == 2 ? write_pixels<1, 2>(tile, channel, part, columns) : write_pixels<1, 1>(tile, channel, part, columns);
     }
   }
-  if (!tile.epilogue->follows) return;
+if (!tile.epilogue->follows) return;
   for (int row = 0; row < tile.rows; ++row) {
     finish(tile.epilogue, {tile.y[row], tile.pixel_stride}, tile.columns, tile.channels);
   }
