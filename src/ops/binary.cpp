@@ -26,7 +26,10 @@ struct BinaryFunction {
   int properties = 0;
 };
 
-Wide wrapped_product(Wide a, Wide b) { return static_cast<Wide>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b)); }
+Wide wrapped_product(Wide a, Wide b) {
+  const uint64_t low_bits = static_cast<uint64_t>(a) * static_cast<uint64_t>(b);
+  return low_bits;
+}
 
 Wide floor_remainder(Wide a, Wide b) {
   const Wide rest = b == 0 ? 0 : a % b;
