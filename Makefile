@@ -59,4 +59,4 @@ $(PYTHON): | packages
 	$(PYTHON) -m pip install --quiet -r $<
 	touch $@
 
--include fuzz/fuzz.mk src/cpu/aarch64.mk
+-include fuzz/fuzz.mk cmake/aarch64.mk

@@ -27,10 +27,10 @@ bool is_one_character(const std::string& symbol) {
   return std::count_if(symbol.begin(), symbol.end(), [](char byte) { return (byte & 0xc0) != 0x80; }) == 1;
 }
 
-// A line of white space alone is the space symbol.
+// One space or tab alone is a symbol; more of them are an empty line.
 std::string trimmed(std::string_view line) {
   const size_t first = line.find_first_not_of(" \t");
-  if (first == std::string_view::npos) return std::string(line.substr(0, 1));
+  if (first == std::string_view::npos) return std::string(line.size() == 1 ? line : "");
   return std::string(line.substr(first, line.find_last_not_of(" \t") + 1 - first));
 }
 
@@ -49,11 +49,12 @@ AlphabetFile::AlphabetFile(std::string name, std::string_view text) : name_(std:
     text.remove_prefix(line.size());
     text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
     ++number;
-    if (line.empty()) {
+    std::string symbol = trimmed(line);
+    if (symbol.empty()) {
       if (first_empty == 0) first_empty = number;
       continue;
     }
-    lines_.push_back(trimmed(line));
+    lines_.push_back(std::move(symbol));
     first_empty_line_ = first_empty;
   }
 }

@@ -93,7 +93,7 @@ def test_bad_pictures_are_named_and_do_not_stop_the_rest(treadle):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\r"),
         lambda text: text.rstrip("\n"),
-        lambda text: text.replace("a\n", "a \n\n") + "\n\n",
+        lambda text: text.replace("a\n", "a \n\n") + "\n   \n",
         lambda text: "Symbols of the reader\n" + text,
     ],
 )
