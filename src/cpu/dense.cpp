@@ -9,17 +9,13 @@ namespace {
 
 using namespace lower;
 
-class DenseKernel final : public CpuKernel {
+class DenseKernel final : public PackedKernel {
  public:
-  DenseKernel(const Node& node, Resources& resources) : CpuKernel(resources), epilogue_(Dense::of(node).activation) {
+  DenseKernel(const Node& node, Resources& resources) : PackedKernel(resources), epilogue_(Dense::of(node).activation) {
     const Tensor weights = node.input(kProductWeights)->constant()->converted(DType::f32);
     const int64_t depth = weights.shape[0], columns = weights.shape[1];
     bias_ = pack_bias(resources, node.input(kProductBias), 0, columns);
     weights_ = pack(resources, MatrixSource::strided(weights.as<float>(), depth, columns, columns, 1));
-  }
-
-  Use use(int input) const override {
-    return input == kProductWeights || input == kProductBias ? Use::shape : Use::data;
   }
 
   size_t bind(Call& call) const override {

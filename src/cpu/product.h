@@ -4,9 +4,21 @@
 #include <type_traits>
 
 #include "cpu/kernel.h"
+#include "lower/ops.h"
 
 // What the kernels built on matrix products share: packing, blocking for the cache and splitting over threads.
 namespace treadle::cpu {
+
+// For a FusedConv or a Dense, whose weights and bias are packed at load.
+class PackedKernel : public CpuKernel {
+ public:
+  Use use(int input) const override {
+    return input == lower::kProductWeights || input == lower::kProductBias ? Use::shape : Use::data;
+  }
+
+ protected:
+  using CpuKernel::CpuKernel;
+};
 
 // Weights in any layout: element (k, n) is data[row_offsets[k] + column_offset(n)], or zero if the latter is negative.
 struct MatrixSource {

@@ -191,6 +191,15 @@ TEST(CpuPool, AnyWindow) {
   }
 }
 
+TEST(CpuPool, AWindowFarLargerThanTheImage) {
+  EXPECT_TRUE(runs_right({random_tensor({2, 3, 4, 9}, 1)}, [](Builder& b, const Values& x) {
+    const auto pool = [&](const char* op, int64_t size, int64_t dilation) {
+      return b.op(op, x, {{"size", Ints{1, size}}, {"dilations", Ints{1, dilation}}, {"padding", "same_upper"}});
+    };
+    return Values{pool("MaxPool", 1 << 30, 1), pool("AveragePool", 1 << 28, 3), pool("MaxPool", 10, 2)};
+  }));
+}
+
 TEST(CpuWinograd, EveryBorderWithPoolsAndResiduals) {
   Dice dice(8);
   for (int i = 0; i < 16; ++i) {

@@ -33,8 +33,6 @@ class DirectConv final : public Layer {
     depth_ = filters.taps * channels_;
     runs_per_row_ = filters.conv.groups == 1 && window_[1].dilation == 1 ? 1 : window_[1].size;
     MatrixSource source = MatrixSource::strided(nullptr, depth_, 1, filters_, depth_);
-    for (int64_t& k : source.row_offsets)
-      k = k / channels_ * filters.tap_stride + k % channels_ * filters.channel_stride;
     for (int64_t group = 0; group < filters.conv.groups; ++group) {
       source.data = filters.weights.as<float>() + group * filters_ * depth_;
       const float* bias = pack_bias(resources, node.input(kProductBias), group * filters_, filters_);

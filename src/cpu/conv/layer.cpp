@@ -5,13 +5,9 @@ namespace {
 
 using namespace lower;
 
-class LayerKernel final : public CpuKernel {
+class LayerKernel final : public PackedKernel {
  public:
-  LayerKernel(const Node& node, Resources& resources) : CpuKernel(resources), layer_(make_layer(node, resources)) {}
-
-  Use use(int input) const override {
-    return input == kProductWeights || input == kProductBias ? Use::shape : Use::data;
-  }
+  LayerKernel(const Node& node, Resources& resources) : PackedKernel(resources), layer_(make_layer(node, resources)) {}
 
   size_t bind(Call& call) const override {
     State& state = call.state<State>();
@@ -92,9 +88,7 @@ Filters::Filters(const Node& node)
       weights(node.input(kProductWeights)->constant()->converted(DType::f32)),
       count(weights.shape[0]),
       channels(weights.shape[3]),
-      taps(conv.window[0].size * conv.window[1].size),
-      tap_stride(channels),
-      channel_stride(1) {}
+      taps(conv.window[0].size * conv.window[1].size) {}
 
 void Layer::run(ThreadPool& pool, const Geometry& geometry, const Partition& partition, Images images, const Call& call,
                 const Scratch& scratch) const {

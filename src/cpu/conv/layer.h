@@ -62,9 +62,9 @@ struct Filters {
   explicit Filters(const Node& node);
 
   lower::FusedConv conv;
-  Tensor weights;
+  Tensor weights;           // [count, taps, channels]
   int64_t count, channels;  // all the filters, and the channels that each reads
-  int64_t taps, tap_stride, channel_stride;
+  int64_t taps;
 
   bool is_depthwise() const { return channels == 1 && count == conv.groups && count > 1; }
 };

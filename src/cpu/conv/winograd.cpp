@@ -12,10 +12,10 @@ constexpr int kTaps = 9, kMaxPositions = 36;
 // With fewer channels or filters the transforms cost more than they save.
 constexpr int64_t kLeastChannels = 16;
 
-class WinogradConv final : public CpuKernel {
+class WinogradConv final : public PackedKernel {
  public:
   WinogradConv(const Node& node, Resources& resources)
-      : CpuKernel(resources), size_(winograd_tile(node)), positions_((size_ + 2) * (size_ + 2)) {
+      : PackedKernel(resources), size_(winograd_tile(node)), positions_((size_ + 2) * (size_ + 2)) {
     const Filters filters(node);
     conv_ = filters.conv;
     epilogue_ = Epilogue(conv_.activation);
@@ -28,10 +28,6 @@ class WinogradConv final : public CpuKernel {
     block_ = (floats <= cache_floats() * 3 / 4 ? 4 : 10) * kTileRows;
     weights_ = resources.weights.allocate(floats);
     transform_filters(filters);
-  }
-
-  Use use(int input) const override {
-    return input == kProductWeights || input == kProductBias ? Use::shape : Use::data;
   }
 
   size_t bind(Call& call) const override {
@@ -85,18 +81,18 @@ class WinogradConv final : public CpuKernel {
 
   // The weights lie by panel, then position, then channel.
   void transform_filters(const Filters& filters) {
-    
     MatrixSource source =
         MatrixSource::strided(filters.weights.as<float>(), channels_ * kTaps, 1, filters_, channels_ * kTaps);
-    for (int64_t& k : source.row_offsets) k = k % kTaps * filters.tap_stride + k / kTaps * filters.channel_stride;
+    for (int64_t& k : source.row_offsets) k = k % kTaps * channels_ + k / kTaps;
     const int64_t panels = divide_up(filters_, routines_.panel), panel_floats = channels_ * kTaps * routines_.panel;
     std::vector<float> packed(panel_floats * std::min<int64_t>(pool_.threads(), panels));
     pool_.run(panels, [&](int64_t panel, int worker) {
       const int64_t column = panel * routines_.panel, width = panel_width(column);
       float* taps = packed.data() + worker * panel_floats;
       pack_panel(routines_, source, column, taps);
-      routines_.winograd_filters(size_, taps, channels_, width, {weights_ + column * positions_ * channels_, channels_ * width});
-});
+      routines_.winograd_filters(size_, taps, channels_, width,
+                                 {weights_ + column * positions_ * channels_, channels_ * width});
+    });
   }
 
   int64_t panel_width(int64_t column) const {

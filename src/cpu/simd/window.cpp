@@ -16,7 +16,7 @@ HWY_INLINE Vec take_tap(Vec sum, Vec x, Vec weight) {
 
 // Up to kPixels pixels by kVectors vectors of channels. Only a tile at an edge tests its taps and pixels.
 template <Kind kKind, int kVectors, bool kAtEdge, class Access>
-HWY_INLINE void slide_tile(const WindowRow& row, int64_t pixel, int64_t channel, Access access) {
+HWY_INLINE void slide_tile(const WindowRow& row, int64_t pixel, Range taps, int64_t channel, Access access) {
   const int64_t pixels = kAtEdge ? row.pixels.end - pixel : kPixels;
   const int64_t first = pixel * row.stride - row.pad, pixel_step = row.stride * row.channels;
   Vec sums[kPixels][kVectors];
@@ -27,14 +27,14 @@ HWY_INLINE void slide_tile(const WindowRow& row, int64_t pixel, int64_t channel,
     TREADLE_UNROLL
     for (int p = 0; p < kPixels; ++p) sums[p][v] = initial;
   }
-  int64_t tap = channel;
   for (int64_t r = 0; r < row.rows; ++r) {
-    for (int64_t k = 0, column = first; k < row.size; ++k, column += row.dilation, tap += row.weights.stride) {
+    for (int64_t k = taps.begin; k < taps.end; ++k) {
+      const int64_t column = first + k * row.dilation;
       const float* x = row.x[r] + column * row.channels + channel;
       Vec weights[kVectors];
       TREADLE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        weights[v] = kKind == Kind::weighted ? load(row.weights.data + tap + v * kLanes) : zero();
+        weights[v] = kKind == Kind::weighted ? load(row.weights[r * row.size + k] + channel + v * kLanes) : zero();
       }
       TREADLE_UNROLL
       for (int p = 0; p < kPixels; ++p) {
@@ -64,12 +64,18 @@ HWY_INLINE void slide_tile(const WindowRow& row, int64_t pixel, int64_t channel,
 
 template <Kind kKind, bool kAtEdge>
 HWY_NOINLINE void slide_pixels(const WindowRow& row, int64_t pixel) {
+  Range taps{0, row.size};
+  if (kAtEdge && row.size > row.width) {  // most of such a window is padding
+    const int64_t first = pixel * row.stride - row.pad;
+    const int64_t last = first + (HWY_MIN(kPixels, row.pixels.end - pixel) - 1) * row.stride;
+    taps = {HWY_MAX(-last, 0) / row.dilation, HWY_MIN(row.size, divide_up(row.width - first, row.dilation))};
+  }
   int64_t channel = 0;
   for (; channel + kPanel <= row.channels; channel += kPanel) {
-    slide_tile<kKind, kTileVectors, kAtEdge>(row, pixel, channel, Whole{});
+    slide_tile<kKind, kTileVectors, kAtEdge>(row, pixel, taps, channel, Whole{});
   }
   for (; channel < row.channels; channel += kLanes) {
-    slide_tile<kKind, 1, kAtEdge>(row, pixel, channel, Part(row.channels - channel));
+    slide_tile<kKind, 1, kAtEdge>(row, pixel, taps, channel, Part(row.channels - channel));
   }
 }
 
