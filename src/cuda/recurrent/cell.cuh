@@ -15,6 +15,8 @@ constexpr int kExchanges = kHasInner ? 2 : 1;
 
 using StateExchange = Exchange<kGroups, WIDTH>;
 constexpr int kSentPieces = StateExchange::kSentPieces;
+// While one tile computes, the next one's state is loaded.
+constexpr bool kFetchesAhead = kTeam == Team::grid && kTiles > 1;
 
 struct Weights {
   Product<kRecurrent> recurrent;
@@ -49,16 +51,18 @@ __forceinline__ float lstm(const float* z, const UnitConstants& constants, float
 // One tile of rows on its way through the steps. Version v of its state is the one after v steps.
 class Tile {
  public:
-  __forceinline__ Tile(const CellArguments& arguments, const Role& role, const Seat& seat, Supply& supply, int index)
+  __forceinline__ Tile(const CellArguments& arguments, const Role& role, const Seat& seat, Supply supply, int index)
       : role_(role),
         seat_(seat),
+        index_(index),
         row_(arguments, role, seat, index),
         state_(supply, kTeam == Team::grid || !role.is_top() ? history(arguments, team_index(), index, 0) : nullptr),
         inner_(kHasInner
                    ? StateExchange(supply, kTeam == Team::grid ? history(arguments, team_index(), index, 1) : nullptr)
                    : state_),
         fed_(supply),
-        below_(role.layer > 0 ? history(arguments, team_index() - 1, index, 0) : nullptr) {
+        below_(role.layer > 0 ? history(arguments, team_index() - 1, index, 0) : nullptr),
+        next_(history(arguments, team_index(), (index + 1) % kTiles, 0) + (index + 1) / kTiles * kSentPieces) {
     if constexpr (kLayers > 1) fed_.initialize(kSentPieces);
   }
 
@@ -66,14 +70,15 @@ class Tile {
   __forceinline__ int begin() { return row_.begin(h_, c_); }
 
   // Sends the initial state and starts to fetch for step `t`, the first.
-  __forceinline__ void start(int t) {
+  __forceinline__ void start(int t, Fetch<kSentPieces>& ahead) {
     state_.send(seat_, 0, h_);
+    if (kFetchesAhead && index_ == kTiles - 1) ahead.start(next_ - kSentPieces);
     row_.start(t);
     if (role_.layer > 0) feed_.start(feed_record(0));
   }
 
   // Takes step `t` from this version of the state; `left` more will follow.
-  __forceinline__ void step(const Weights& weights, uint32_t version, int t, int left) {
+  __forceinline__ void step(const Weights& weights, uint32_t version, int t, int left, Fetch<kSentPieces>& ahead) {
     // All that does not need the state comes first, while that is still on its way.
     float input[kGroups * kGates];
     const bool taken = row_.read(t, left, input);
@@ -81,7 +86,12 @@ class Tile {
     if (role_.layer > 0) multiply_feed(weights, version, left > 0, running, input);
 
     float sums[kRecurrent.slots()], h[kGroups];
-    weights.recurrent.add_to(running, seat_, state_.receive(version));
+    const uint4* state =
+        kFetchesAhead ? state_.receive(version, turn(version), ahead) : state_.receive(version, turn(version));
+    // Of two tiles, the other has only just sent its state.
+    if (kFetchesAhead && kTiles > 2) ahead.start(next_ + uint64_t{version} * kSentPieces);
+    weights.recurrent.add_to(running, seat_, state);
+    if (kFetchesAhead && kTiles == 2) ahead.start(next_ + uint64_t{version} * kSentPieces);
     running.finish(seat_, sums);
     if constexpr (kKind == Kind::lstm) {
       step_lstm(weights, version, input, sums, taken, h);
@@ -103,13 +113,16 @@ class Tile {
   __forceinline__ void end(uint32_t version) const {
     row_.end(h_, c_);
     // A block must outlive the stores to its shared memory.
-    if (kTeam == Team::cluster && version > 0) state_.receive(version);
+    if (kTeam == Team::cluster && version > 0) state_.receive(version, version);
   }
 
  private:
   static __forceinline__ uint4* history(const CellArguments& arguments, int team, int tile, int exchange) {
     const int64_t sequence = (int64_t{team} * kTiles + tile) * kExchanges + exchange;
     return static_cast<uint4*>(arguments.history) + sequence * (arguments.steps + 1) * kSentPieces;
+  }
+  __forceinline__ uint32_t turn(uint32_t version) const {
+    return kTeam == Team::grid ? version * kTiles + index_ : version;
   }
   // The input of the step from this version: the next version of the layer below.
   __forceinline__ const uint4* feed_record(uint32_t version) const {
@@ -121,13 +134,13 @@ class Tile {
   __forceinline__ void multiply_feed(const Weights& weights, uint32_t version, bool has_next, Running& running,
                                      float* input) {
     if constexpr (kLayers > 1) {
-      feed_.finish(feed_record(version), fed_.buffer(version));
+      feed_.finish(feed_record(version), fed_.buffer(turn(version)));
       if (has_next) feed_.start(feed_record(version) + kSentPieces);
       float apart[kGroups * kGates];
       if constexpr (kKind == Kind::gru) {
-        weights.feed.apply(seat_, fed_.buffer(version), apart);
+        weights.feed.apply(seat_, fed_.buffer(turn(version)), apart);
       } else {
-        weights.feed.add_to(running, seat_, fed_.buffer(version));
+        weights.feed.add_to(running, seat_, fed_.buffer(turn(version)));
       }
 #pragma unroll
       for (int i = 0; i < kGroups * kGates; ++i) {
@@ -142,7 +155,7 @@ class Tile {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) values[group] = row_.is_unit(group, kHidden) ? values[group] : 0;
     inner_.send(seat_, version, values);
-    weights.inner.apply(seat_, inner_.receive(version), values);
+    weights.inner.apply(seat_, inner_.receive(version, turn(version)), values);
   }
 
   __forceinline__ void step_lstm(const Weights& weights, uint32_t version, const float* input, float* sums, bool taken,
@@ -181,21 +194,29 @@ class Tile {
 
   const Role& role_;
   const Seat& seat_;
+  const int index_;
   CellRow row_;
   const StateExchange state_, inner_;
   const Mailbox<(kLayers > 1 ? WIDTH / kPieceElements * kRows : 0)> fed_;
   const uint4* const below_;
+  const uint4* const next_;  // what the next tile will need after this one's first step
   Fetch<kSentPieces> feed_;
   float h_[kGroups], c_[kGroups];
 };
+
+// The shared memory between one tile's and the next's. The tiles of a grid have the same.
+constexpr int kTilePieces =
+    kTeam == Team::grid ? 0
+                        : kTiling.mailbox_pieces(WIDTH) * kExchanges + kTiling.mailbox_pieces(kLayers > 1 ? WIDTH : 0);
 
 // Tiles in an array, each built from its index.
 template <int kCount>
 struct Tiles : Tiles<kCount - 1> {
   Tile last;
 
-  __forceinline__ Tiles(const CellArguments& arguments, const Role& role, const Seat& seat, Supply& supply)
-      : Tiles<kCount - 1>(arguments, role, seat, supply), last(arguments, role, seat, supply, kCount - 1) {}
+  __forceinline__ Tiles(const CellArguments& arguments, const Role& role, const Seat& seat, const Supply& supply)
+      : Tiles<kCount - 1>(arguments, role, seat, supply),
+        last(arguments, role, seat, Supply{supply.weights, supply.shared + (kCount - 1) * kTilePieces}, kCount - 1) {}
 
   template <class Action>
   __forceinline__ void each(Action action) {
@@ -206,7 +227,7 @@ struct Tiles : Tiles<kCount - 1> {
 
 template <>
 struct Tiles<0> {
-  __forceinline__ Tiles(const CellArguments&, const Role&, const Seat&, Supply&) {}
+  __forceinline__ Tiles(const CellArguments&, const Role&, const Seat&, const Supply&) {}
   template <class Action>
   __forceinline__ void each(Action) {}
 };
@@ -232,7 +253,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1) cell(const __grid_cons
 
   if (role.is_backward()) write_beyond();
   int t = role.is_backward() ? longest - 1 : 0;
-  if (longest > 0) tiles.each([&](Tile& tile) { tile.start(t); });
+  Fetch<kSentPieces> ahead;
+  if (longest > 0) tiles.each([&](Tile& tile) { tile.start(t, ahead); });
   // Where the code is short, two steps a round make the choice of buffer a constant.
   constexpr int kRound =
       kRows == 1 && (kRecurrent.chunks + kInner.chunks + kFeed.chunks) * kRecurrent.slots() <= 128 ? 2 : 1;
@@ -242,7 +264,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1) cell(const __grid_cons
     for (uint32_t turn = 0; turn < kRound; ++turn) {
       const uint32_t version = first / kRound * kRound + turn;
       if (turn > 0 && version == longest) break;
-      tiles.each([&](Tile& tile) { tile.step(weights, version, t, longest - 1 - version); });
+      tiles.each([&](Tile& tile) { tile.step(weights, version, t, longest - 1 - version, ahead); });
       t += role.step();
     }
   }

@@ -10,15 +10,18 @@ int other_registers(const CellSizes& sizes, const Tiling& tiling, int groups) {
   const int state_pieces = tiling.units(groups) * tiling.rows / tiling.piece_elements();
   const int in_flight = 4 * std::min(8, divide_up(state_pieces, tiling.threads()));
   const int feed = sizes.layers > 1 ? tiling.tiles * (in_flight + 4) + 8 * groups : 0;
-  const int exchange = tiling.team == Team::grid ? in_flight + 4 : tiling.staged ? in_flight : 0;
-  return 24 + 4 * groups + tiling.tiles * (10 + 6 * groups) + 2 * groups + exchange + feed;
+  const int exchange = tiling.team == Team::grid || tiling.is_staged() ? in_flight + 4 : 0;
+  const int fetching_ahead = tiling.team == Team::grid && tiling.tiles > 1 && !tiling.tensor ? 16 : 0;
+  return 18 + 6 * groups + tiling.tiles * (10 + 6 * groups) + exchange + fetching_ahead + feed;
 }
 
 double step_cost(const CellSizes& sizes, const Layout& layout) {
   const Tiling& tiling = layout.tiling;
   const int groups = layout.matrices[kRecurrentMatrix].groups;
   const Cost exchange = exchange_cost(tiling, groups);
-  Cost cost{tiling.warps_per_scheduler() * (17 + groups * (10 + 4.0 * sizes.cell.gates())), 175};
+
+  const double activations = (sizes.cell.gates() + 1) * (tiling.element_bytes == 4 ? 12.0 : 4.1);
+  Cost cost{tiling.warps_per_scheduler() * (9.4 + groups * (9.6 + activations)), 110.0};
   cost += product_cost(layout, layout.matrices[kRecurrentMatrix]);
   cost += exchange;
   if (sizes.has_inner()) {
@@ -28,8 +31,10 @@ double step_cost(const CellSizes& sizes, const Layout& layout) {
   // A warp does one thing at a time, so only the exchange's wait can be spent on other work.
   const Cost feed = product_cost(layout, layout.matrices[kFeedMatrix]);
   const double own = cost.busy + cost.waiting - exchange.waiting;
-  const double feeding = sizes.layers > 1 ? feed.busy + 200 : 0;
-  return std::max(own + exchange.waiting, tiling.tiles * (own + feeding));
+  const double feeding = sizes.layers > 1 ? feed.busy + 320.0 : 0;
+  // Of a grid's fetch, which the tile before has started.
+  const double hidden = tiling.team == Team::grid && tiling.tiles > 1 ? 0.3 * exchange.busy : 0;
+  return std::max(own + exchange.waiting, tiling.tiles * (own + feeding - hidden));
 }
 
 void consider(const CellSizes& sizes, const Tiling& tiling, int groups, const Gpu& gpu, std::vector<Candidate>& out) {
@@ -40,7 +45,8 @@ void consider(const CellSizes& sizes, const Tiling& tiling, int groups, const Gp
                  matrix_for(tiling, groups, gates, sizes.layers > 1 ? sizes.state : 0)}};
   const int mailbox = tiling.mailbox_pieces(buffer_width(layout));
   const int mailboxes = mailbox * (sizes.has_inner() ? 2 : 1) + (sizes.layers > 1 ? mailbox : 1);
-  if (!layout.place(other_registers(sizes, tiling, groups), tiling.tiles * mailboxes, gpu)) return;
+  const int pieces = (tiling.team == Team::grid ? 1 : tiling.tiles) * mailboxes;
+  if (!layout.place(other_registers(sizes, tiling, groups), pieces, gpu)) return;
   const double step = step_cost(sizes, layout);
   out.push_back({std::move(layout), step, sizes.cell.directions() * sizes.layers});
 }
@@ -49,15 +55,13 @@ void consider(const CellSizes& sizes, const Tiling& tiling, int groups, const Gp
 std::vector<Tiling> teams_of(const CellSizes& sizes, Tiling tiling, const Gpu& gpu) {
   if (tiling.blocks == 1) return {tiling};
   std::vector<Tiling> teams;
-  for (tiling.tiles = 1; tiling.tiles <= (tiling.rows == 8 ? 4 : 1); ++tiling.tiles) {
+  // More tiles on the float units would overflow even the second instruction cache.
+  const int most_tiles = tiling.rows < 8 ? 1 : tiling.tensor ? 4 : 2;
+  for (tiling.tiles = 1; tiling.tiles <= most_tiles; ++tiling.tiles) {
     if (tiling.blocks * sizes.cell.directions() * sizes.layers <= gpu.multiprocessors) {
       teams.emplace_back(tiling).team = Team::grid;
     }
-    if (tiling.blocks > largest_cluster(gpu)) continue;
-    for (const bool staged : {false, true}) {
-      teams.emplace_back(tiling).team = Team::cluster;
-      teams.back().staged = staged;
-    }
+    if (tiling.blocks <= largest_cluster(gpu)) teams.emplace_back(tiling).team = Team::cluster;
   }
   return teams;
 }

@@ -82,9 +82,7 @@ int team_units(const Layout& layout) { return layout.tiling.units(layout.matrice
 }  // namespace
 
 CellProgram::CellProgram(const Node& node, const Candidate& candidate, Target& target)
-    : candidate_(candidate),
-      sizes_(CellSizes::of(node, layer_count(node))),
-      concurrent_teams_(concurrent_teams(candidate.layout.tiling, target.gpu())) {
+    : candidate_(candidate), sizes_(CellSizes::of(node, layer_count(node))), gpu_(target.gpu()) {
   const Layout& layout = candidate.layout;
   const Precision precision = target.precision(node);
   function_ = &target.function(cell_source(node, sizes_, layout, precision), "cell");
@@ -108,14 +106,17 @@ CellProgram::CellProgram(const Node& node, const Candidate& candidate, Target& t
 // The blocks of a grid must all be resident, so a batch that needs more takes several launches.
 int64_t CellProgram::launch_rows(int64_t rows) const {
   if (candidate_.layout.tiling.team != Team::grid) return rows;
-  return std::min(rows, concurrent_teams_ / candidate_.teams_per_row * candidate_.team_rows());
+  return std::min(rows,
+                  concurrent_teams(candidate_.layout.tiling, gpu_) / candidate_.teams_per_row * candidate_.team_rows());
 }
 
 size_t CellProgram::history_bytes(int64_t steps, int64_t rows) const {
   const Tiling& tiling = candidate_.layout.tiling;
   if (tiling.team != Team::grid && sizes_.layers == 1) return 0;
   const int64_t vectors = round_up(launch_rows(rows), candidate_.team_rows()) * candidate_.teams_per_row;
-  return (steps + 1) * vectors * (sizes_.has_inner() ? 2 : 1) * team_units(candidate_.layout) * tiling.element_bytes;
+  const int64_t sequences = vectors * (sizes_.has_inner() ? 2 : 1);
+  return ((steps + 1) * sequences + int64_t{kHistorySlack} * tiling.rows) * team_units(candidate_.layout) *
+         tiling.element_bytes;
 }
 
 void CellProgram::launch(CudaStream& stream, CellArguments arguments) const {
@@ -126,7 +127,7 @@ void CellProgram::launch(CudaStream& stream, CellArguments arguments) const {
     const int64_t rows = std::min(at_once, arguments.rows - arguments.first_row);
     if (const size_t bytes = history_bytes(arguments.steps, rows)) stream.zero(arguments.history, bytes);
     const int64_t teams = divide_up(rows, candidate_.team_rows()) * candidate_.teams_per_row;
-    stream.launch(*function_, candidate_.layout.launch(teams), arguments);
+    stream.launch(*function_, candidate_.layout.launch(teams, gpu_), arguments);
   }
 }
 

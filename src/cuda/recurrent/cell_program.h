@@ -20,7 +20,7 @@ class CellProgram {
 
   Candidate candidate_;
   CellSizes sizes_;
-  int concurrent_teams_;
+  const Gpu& gpu_;
   const Function* function_;
   const void* weights_;
   const UnitConstants* constants_;

@@ -7,7 +7,7 @@ namespace treadle::cuda::recurrent {
 namespace {
 
 // Another kernel is compiled only if it is this much faster at some batch size than those before it.
-constexpr double kWorthCompiling = 1.2;
+constexpr double kWorthCompiling = 1.15;
 
 // Instructions that the cache holds. A longer step is fetched anew every time, which a lone warp cannot hide.
 constexpr int kCachedInstructions = 2000;
@@ -20,11 +20,12 @@ int instructions(const Tiling& tiling, const Matrix& matrix, int chunks) {
 double arithmetic_cost(const Layout& layout, const Matrix& matrix) {
   const Tiling& tiling = layout.tiling;
   const double turns = tiling.warps_per_scheduler();
-  if (tiling.tensor) return matrix.chunks * matrix.pieces(tiling) * std::max(9 * turns, 10.0);
+  if (tiling.tensor) return matrix.chunks * matrix.pieces(tiling) * std::max(8.9 * turns, 10.0);
+  // The product's shuffles, the cell, and every unrolled chunk.
   int code = matrix.slots() * tiling.rows * 2 + 100 * matrix.groups;
   for (const Matrix& each : layout.matrices) code += instructions(tiling, each, each.in_registers + each.in_shared);
-  const double fetch = code * tiling.tiles > kCachedInstructions ? 2.1 : 1;
-  return instructions(tiling, matrix, matrix.chunks) * std::max(turns, fetch);
+  const double fetch = code * tiling.tiles > kCachedInstructions ? 1.6 : 0.78;
+  return instructions(tiling, matrix, matrix.chunks) * std::max(0.75 * turns, fetch);
 }
 
 }  // namespace
@@ -36,19 +37,21 @@ Cost product_cost(const Layout& layout, const Matrix& matrix) {
   const int stages = tiling.tensor ? 1 : std::countr_zero(static_cast<unsigned>(tiling.lanes));
   const int shuffles = tiling.warps_per_scheduler() * matrix.slots() * (tiling.tensor ? 1 : stages + tiling.rows - 1);
   const int operand_loads = tiling.tensor ? (tiling.rows == 1 ? 1 : 4) : tiling.rows * (tiling.lanes == 32 ? 4 : 2);
-  const double loads = tiling.warps * (0.3 * matrix.chunks * operand_loads + 3.9 * matrix.in_shared * pieces);
+  const double loads = tiling.warps * (0.7 * matrix.chunks * operand_loads + 3.5 * matrix.in_shared * pieces);
   const double arithmetic = arithmetic_cost(layout, matrix);
   const int streamed = (matrix.chunks - matrix.in_registers - matrix.in_shared) * pieces;
-  return {std::max(arithmetic, loads) + 0.4 * std::min(arithmetic, loads) + 5.5 * shuffles +
-              streamed * std::max(11 * tiling.warps, 41),
-          70 + 8.0 * stages};
+  // Loads from shared memory overlap the arithmetic only in part.
+  return {std::max(arithmetic, loads) + 0.72 * std::min(arithmetic, loads) + 3.6 * shuffles +
+              streamed * std::max(12.0 * tiling.warps, 46.0),
+          58.0 + 6.6 * stages};
 }
 
 Cost exchange_cost(const Tiling& tiling, int groups) {
   const double pieces = 1.0 * tiling.units(groups) * tiling.rows / tiling.piece_elements();
-  if (tiling.team == Team::block) return {1.4 * tiling.warps, 10};
-  if (tiling.team == Team::grid) return {500 + 1.0 * pieces, 350 + 0.6 * tiling.blocks};
-  return tiling.staged ? Cost{170 + 0.7 * pieces, 170 + 0.2 * pieces} : Cost{2.0 * pieces, 250 + 0.3 * pieces};
+  if (tiling.team == Team::block) return {2.1 * tiling.warps, 44.0};
+  if (tiling.team == Team::grid) return {760.0 + 0.71 * pieces, 210.0 + 1.1 * tiling.blocks};
+  if (tiling.is_staged()) return {92.0 + 0.42 * pieces, 62.0 + 0.16 * pieces + 9.8 * tiling.blocks};
+  return {1.2 * pieces, 96.0 + 1.2 * pieces + 8.8 * tiling.blocks};
 }
 
 int concurrent_teams(const Tiling& tiling, const Gpu& gpu) {
@@ -61,8 +64,8 @@ double Candidate::cost(int64_t rows, const Gpu& gpu) const {
   const int64_t teams = divide_up(rows, team_rows()) * teams_per_row;
   int64_t at_once = concurrent_teams(layout.tiling, gpu);
   if (layout.tiling.team == Team::grid) at_once -= at_once % teams_per_row;
-  // Of two that are as fast, the smaller leaves more of the GPU to other work.
-  const double size = 1 + 0.0002 * layout.tiling.blocks;
+  // Of two that are as fast, the smaller leaves more of the GPU to other work; and a grid is slower to launch.
+  const double size = 1 + 0.0002 * layout.tiling.blocks + (layout.tiling.team == Team::grid ? 0.05 : 0);
   return size * step * static_cast<double>(divide_up(teams, at_once));
 }
 
@@ -73,7 +76,7 @@ const Candidate& cheapest(std::span<const Candidate> candidates, int64_t rows, c
 std::vector<Candidate> shortlist(std::span<const Candidate> candidates, const Dim& rows, const Gpu& gpu) {
   if (rows.is_constant()) return {cheapest(candidates, std::max<int64_t>(rows.value(), 1), gpu)};
   std::vector<Candidate> chosen;
-  for (const int batch : {1, 32, 128, 8, 64, 16, 4}) {
+  for (const int batch : {1, 128, 32, 8, 64, 16, 4}) {
     const Candidate& best = cheapest(candidates, batch, gpu);
     if (chosen.empty() || cheapest(chosen, batch, gpu).cost(batch, gpu) > kWorthCompiling * best.cost(batch, gpu)) {
       chosen.push_back(best);

@@ -72,7 +72,8 @@ class Fetch {
   }
 
  private:
-  static constexpr int kRounds = divide_up(kPieces, 8 * kThreads), kInFlight = divide_up(kPieces, kRounds* kThreads);
+  static constexpr int kRounds = divide_up(kPieces, 8 * kThreads);
+  static constexpr int kInFlight = divide_up(divide_up(kPieces, kRounds), kThreads);
 
   static __forceinline__ int index(int first, int i) { return first + i * kThreads + threadIdx.x; }
   static __forceinline__ bool is_piece(int first, int i) {
@@ -96,7 +97,6 @@ class Exchange {
  public:
   static constexpr int kSlicePieces = kTiling.block_units(kGroups) / kPieceElements * kRows;
   static constexpr int kSentPieces = kBlocks * kSlicePieces;
-  using Buffers = Mailbox<kWidth / kPieceElements * kRows>;
 
   // `history` has room for every version. A grid needs it; in other teams it may be null, and serves the layer above.
   __forceinline__ Exchange(Supply& supply, uint4* history) : mailbox_(supply), history_(history) {
@@ -112,55 +112,72 @@ class Exchange {
       }
       if constexpr (kStaged) send_slice(version);
     } else if constexpr (kTeam == Team::cluster) {
-      for_words(seat, values, [&](int offset, uint32_t word, int copy) {
-        const auto* place = reinterpret_cast<uint32_t*>(mailbox_.buffer(version)) + offset;
-#pragma unroll
-        for (int first = 0; first < kBlocks; first += kWordCopies) {
-          if (kBlocks % kWordCopies == 0 || first + copy < kBlocks) mailbox_.send(version, first + copy, place, word);
-        }
-      });
-      mailbox_.expect(version, kSentPieces * kPieceBytes);
+      send_words(seat, version, values);
     }
-    if (kTeam == Team::grid || history_ != nullptr) {
-      for_words(seat, values, [&](int offset, uint32_t word, int copy) {
-        constexpr uint32_t kMinusZero = 1U << 31;
-        if (copy == 0) publish(reinterpret_cast<uint32_t*>(record(version)) + offset, word == 0 ? kMinusZero : word);
-      });
-    }
+    if (kTeam == Team::grid || history_ != nullptr) publish_words(seat, version, values);
   }
 
-  __forceinline__ const uint4* receive(uint32_t version) const {
+  // The tiles of a grid take turns with one pair of buffers, so `turn` counts the receipts of them all.
+  __forceinline__ const uint4* receive(uint32_t version, uint32_t turn) const {
     if constexpr (kTeam == Team::block) {
       __syncthreads();
     } else if constexpr (kTeam == Team::cluster) {
       mailbox_.wait(version);
     } else {
+      // A load that comes too early costs a whole trip to the cache, and the stores are still on their way.
+      for (const uint32_t start = cycles(); cycles() - start < kStoreCycles;) {
+      }
       Fetch<kSentPieces> fetch;
       fetch.start(record(version));
-      fetch.finish(record(version), mailbox_.buffer(version));
+      return receive(version, turn, fetch);
     }
     return mailbox_.buffer(version);
   }
 
+  // In a grid, with a fetch of this version that has been started.
+  __forceinline__ const uint4* receive(uint32_t version, uint32_t turn, Fetch<kSentPieces>& fetch) const {
+    fetch.finish(record(version), mailbox_.buffer(turn));
+    return mailbox_.buffer(turn);
+  }
+
  private:
-  static constexpr bool kStaged = kTeam == Team::cluster && kTiling.staged;
-  static constexpr int kWordElements = 4 / sizeof(Element), kWordCopies = kCopies * kWordElements;
+  static constexpr bool kStaged = kTiling.is_staged();
+  static constexpr uint32_t kStoreCycles = 220;
 
   __forceinline__ uint4* record(uint32_t version) const { return history_ + uint64_t{version} * kSentPieces; }
 
-  // Gives `action` each word of this thread's elements, where it lies, and which of the lanes that have it this is.
-  template <class Action>
-  static __forceinline__ void for_words(const Seat& seat, const float* values, Action action) {
+  // Of a single row of floats. The lanes that have an element share out the blocks.
+  __forceinline__ void send_words(const Seat& seat, uint32_t version, const float* values) const {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      const int offset = element_offset(seat.unit<kGroups>(group), seat.row) / kWordElements;
-      if constexpr (kIsNarrow<Element>) {
-        const float low = __shfl_sync(~0U, values[group], seat.lane & ~4);
-        const float high = __shfl_sync(~0U, values[group], seat.lane | 4);
-        action(offset, pack_pair<Element>(low, high), 2 * seat.copy + seat.lane_unit % 2);
-      } else {
-        action(offset, __float_as_uint(widen(to_element(values[group]))), seat.copy);
+      const float* place = reinterpret_cast<float*>(mailbox_.buffer(version)) + seat.unit<kGroups>(group);
+#pragma unroll
+      for (int first = 0; first < kBlocks; first += kCopies) {
+        const int block = first + seat.copy;
+        if (kBlocks % kCopies == 0 || block < kBlocks)
+          mailbox_.send(version, block, place, __float_as_uint(values[group]));
       }
+    }
+    mailbox_.expect(version, kSentPieces * kPieceBytes);
+  }
+
+  __forceinline__ void publish_words(const Seat& seat, uint32_t version, const float* values) const {
+    constexpr int kWordElements = 4 / sizeof(Element);
+    constexpr uint32_t kMinusZero = 1U << 31;
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+      uint32_t word;
+      if constexpr (kIsNarrow<Element>) {
+        word = pack_pair<Element>(values[group], __shfl_xor_sync(~0U, values[group], 4));
+      } else {
+        word = __float_as_uint(widen(to_element(values[group])));
+      }
+      if (seat.copy > 0 || seat.lane_unit % kWordElements > 0) continue;
+      uint32_t* place = reinterpret_cast<uint32_t*>(record(version)) +
+                        element_offset(seat.unit<kGroups>(group), seat.row) / kWordElements;
+      publish(place, word == 0 ? kMinusZero : word);
+      // A long history has left the cache since it was zeroed.
+      if constexpr (kRows > 1) prefetch(place + kHistorySlack * kSentPieces * 4);
     }
   }
 
@@ -183,6 +200,6 @@ class Exchange {
     mailbox_.expect(version, kMessages * kPieceBytes);
   }
 
-  Buffers mailbox_;
+  Mailbox<kWidth / kPieceElements * kRows> mailbox_;
   uint4* history_;
 };

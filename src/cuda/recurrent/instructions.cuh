@@ -36,6 +36,12 @@ __forceinline__ uint32_t load_bits(const T* from) {
   return bits;
 }
 
+__forceinline__ uint32_t cycles() {
+  uint32_t count;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(count));
+  return count;
+}
+
 __forceinline__ void prefetch(const void* data) { asm volatile("prefetch.global.L2 [%0];" ::"l"(data)); }
 
 // Four matrices of eight rows, one piece each, as tensor core fragments. Each lane names one row.

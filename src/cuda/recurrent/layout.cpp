@@ -45,14 +45,15 @@ bool Layout::place(int other_registers, int other_pieces, const Gpu& gpu) {
   return true;
 }
 
-bool Layout::is_resident() const {
-  return std::ranges::all_of(matrices, [](const Matrix& m) { return m.in_registers + m.in_shared == m.chunks; });
-}
-
-Launch Layout::launch(int64_t teams) const {
-  return {.grid = {teams * tiling.blocks},
+Launch Layout::launch(int64_t teams, const Gpu& gpu) const {
+  // Blocks that start while the kernel before still runs pile up wherever there is room first, and then stay there.
+  // With over half of a multiprocessor's shared memory, each gets its own.
+  const int64_t blocks = teams * tiling.blocks;
+  const int spreading =
+      blocks <= gpu.multiprocessors && getenv("X_EXCL") ? gpu.shared_bytes_per_multiprocessor / 2 + kPieceBytes : 0;
+  return {.grid = {blocks},
           .threads = tiling.threads(),
-          .shared_bytes = shared_bytes,
+          .shared_bytes = std::max(shared_bytes, spreading),
           .cluster = {tiling.team == Team::cluster ? tiling.blocks : 1},
           .cooperative = tiling.team == Team::grid};
 }
@@ -60,9 +61,8 @@ Launch Layout::launch(int64_t teams) const {
 Source Layout::source(std::string file, Precision precision) const {
   const Tiling& t = tiling;
   Source source{std::move(file)};
-  source.define("TILING",
-                fmt::format("{{Team({}), {}, {}, {}, {}, {}, {}, {}, {}}}", static_cast<int>(t.team), t.tensor,
-                            t.element_bytes, t.blocks, t.warps, t.lanes, t.rows, t.tiles, t.staged));
+  source.define("TILING", fmt::format("{{Team({}), {}, {}, {}, {}, {}, {}, {}}}", static_cast<int>(t.team), t.tensor,
+                                      t.element_bytes, t.blocks, t.warps, t.lanes, t.rows, t.tiles));
   source.define("ELEMENT", element_type(tiling, precision));
   return source;
 }
@@ -82,7 +82,7 @@ std::vector<Tiling> block_tilings(const Gpu& gpu, Precision precision) {
   for (int warps = 1; warps <= 16; ++warps) {
     for (const int rows : {1, 2, 4, 8}) {
       if (tensor) tilings.push_back({.tensor = true, .element_bytes = narrow_bytes, .warps = warps, .rows = rows});
-      if (tensor && narrow_bytes < 4) continue;
+
       for (int lanes = rows == 1 ? 2 : 8; lanes <= 32; lanes *= 2) {
         tilings.push_back({.warps = warps, .lanes = lanes, .rows = rows});
       }

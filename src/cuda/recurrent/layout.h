@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <vector>
 
@@ -21,10 +20,9 @@ struct Layout {
   // Decides how much of each matrix stays in registers and in shared memory, earlier matrices first, given what the
   // rest of the kernel takes of both. False if even that does not fit.
   bool place(int other_registers, int other_pieces, const Gpu& gpu);
-  bool is_resident() const;  // no weights are read from global memory after the start
 
   // `teams` teams in one launch.
-  Launch launch(int64_t teams) const;
+  Launch launch(int64_t teams, const Gpu& gpu) const;
   // With TILING and ELEMENT, for team.cuh.
   Source source(std::string file, Precision precision) const;
 };

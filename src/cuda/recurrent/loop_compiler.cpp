@@ -329,8 +329,14 @@ class LoopCompiler {
   void normalize(const Node& node) {
     need(is_outermost(node.output(), axis_of(node)));
     Row x = floats_of(node.input(0));
-    if (!node.attrs.flag("rms")) x = map("a - b", {x, writer_.reduce(Reduction::Mean, x)});
-    const Row variance = writer_.reduce(Reduction::Mean, map("a * a", {x}));
+    Row variance;
+    if (node.attrs.flag("rms")) {
+      variance = writer_.reduce(Reduction::Mean, map("a * a", {x}));
+    } else {
+      const auto moments = writer_.moments(x);
+      x = map("a - b", {x, moments.first});
+      variance = moments.second;
+    }
     x = map("a * b", {x, map(fmt::format("rsqrtf(a + {})", real_code(node.attrs.real("epsilon"))), {variance})});
     if (node.input(1) != nullptr) x = map("a * b", {x, operand_of(node.input(1), node.output())});
     if (node.input(2) != nullptr) x = map("a + b", {x, operand_of(node.input(2), node.output())});

@@ -42,7 +42,7 @@ void consider(const PersistentLoop& op, std::span<const Tensor> matrices, const 
 
   for (const Matrix& matrix : layout.matrices) {
     const Cost product = product_cost(layout, matrix);
-    step += product.busy + product.waiting + barrier;
+    step += product.busy + product.waiting + barrier + (tiling.tensor ? 200 : 0);
     const double messages = tiling.units(1) * (matrix.slots() % 4 == 0 ? matrix.slots() / 4 : matrix.slots());
     step += tiling.team == Team::block ? barrier : 280 + messages;
     if (tiling.rows > 1) step += 330 + tiling.rows * matrix.chunks * tiling.chunk_pieces();

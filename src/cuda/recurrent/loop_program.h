@@ -15,6 +15,7 @@ class LoopProgram {
 
  private:
   Layout layout_;
+  const Gpu& gpu_;
   const Function* function_;
   const void* weights_ = nullptr;
 };

@@ -105,8 +105,8 @@ class Reducer {
     value = warp_reduce(value, combine);
     if constexpr (kThreads == 32) return {value};
 
-    constexpr int kWarps = divide_up(kWidth < kThreads ? kWidth : kThreads, 32);
-    auto* of_warps = reinterpret_cast<float*>(pieces_ + trip % 2 * (kReducerPieces / 2));
+    constexpr int kWarps = warps_of(kWidth);
+    auto* of_warps = reinterpret_cast<float*>(buffer(trip));
     if (lane_index() == 0) of_warps[threadIdx.x / 32] = value;
     __syncthreads();
     float values[kWarps];
@@ -120,7 +120,43 @@ class Reducer {
     return {values[0]};
   }
 
+  // The mean and the variance, with one barrier. Each warp sums distances from its own first element, which keeps the
+  // squares from cancelling however far the mean is from zero.
+  template <int kWidth>
+  __forceinline__ float2 moments(uint32_t trip, const Row<float, kWidth>& row) const {
+    const float origin = __shfl_sync(~0U, row.at[0], 0);
+    float sum = 0, squares = 0;
+    row.each([&](int i, int) {
+      sum += row.at[i] - origin;
+      squares += (row.at[i] - origin) * (row.at[i] - origin);
+    });
+    sum = warp_sum(sum), squares = warp_sum(squares);
+    auto* of_warps = reinterpret_cast<float4*>(buffer(trip));
+    if (lane_index() == 0) of_warps[threadIdx.x / 32] = {origin, sum, squares, 0};
+    __syncthreads();
+
+    constexpr int kWarps = warps_of(kWidth);
+    const auto count = [](int warp) -> float {
+      return kWidth / kThreads * 32 + max(0, min(kWidth % kThreads - 32 * warp, 32));
+    };
+    float means[kWarps], mean = 0, variance = 0;
+#pragma unroll
+    for (int warp = 0; warp < kWarps; ++warp) {
+      const float4 part = of_warps[warp];
+      const float offset = part.y * (1 / count(warp));
+      means[warp] = part.x + offset;
+      mean += means[warp] * (count(warp) / kWidth);
+      variance += part.z - part.y * offset;
+    }
+#pragma unroll
+    for (int warp = 0; warp < kWarps; ++warp) variance += count(warp) * (means[warp] - mean) * (means[warp] - mean);
+    return {mean, variance * (1.F / kWidth)};
+  }
+
  private:
+  static constexpr int warps_of(int width) { return divide_up(width < kThreads ? width : kThreads, 32); }
+  __forceinline__ uint4* buffer(uint32_t trip) const { return pieces_ + trip % 2 * (kReducerPieces / 2); }
+
   uint4* pieces_;
 };
 

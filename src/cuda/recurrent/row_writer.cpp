@@ -42,14 +42,25 @@ Row RowWriter::reduce(Reduction reduction, const Row& row) {
   constexpr std::pair<const char*, const char*> kForms[] = {
       {"0", "Add"}, {"0", "Add"}, {"-infinity()", "Max"}, {"infinity()", "Min"}, {"1", "Mul"}};
   const auto [identity, combine] = kForms[static_cast<int>(reduction)];
-  const std::string reducer = name('r');
-  ++op_.reducers;
-  line(kSetup, fmt::format("const Reducer {}(supply);", reducer));
   const Row result = define(kStep, {.batched = row.batched},
                             fmt::format("{}.reduce(trip, {}, {}, [](float a, float b) {{ return math::{}(a, b); }})",
-                                        reducer, row.name, identity, combine));
+                                        reducer(), row.name, identity, combine));
   if (reduction != Reduction::Mean) return result;
   return map(DType::f32, 1, "a * " + real_code(1 / static_cast<double>(row.width)), {result});
+}
+
+std::pair<Row, Row> RowWriter::moments(const Row& row) {
+  const std::string both = name('v');
+  line(kStep, fmt::format("const float2 {} = {}.moments(trip, {});", both, reducer(), row.name));
+  const Row scalar{.batched = row.batched};
+  return {define(kStep, scalar, "{" + both + ".x}"), define(kStep, scalar, "{" + both + ".y}")};
+}
+
+std::string RowWriter::reducer() {
+  std::string reducer = name('r');
+  ++op_.reducers;
+  line(kSetup, fmt::format("const Reducer {}(supply);", reducer));
+  return reducer;
 }
 
 std::string RowWriter::shuffle(int64_t width, int64_t period) {

@@ -36,6 +36,7 @@ class RowWriter {
   // `expression` is in terms of a, b and c. Operands have the result's width, or 1.
   Row map(DType dtype, int64_t width, const std::string& expression, const std::vector<Row>& operands);
   Row reduce(Reduction reduction, const Row& row);
+  std::pair<Row, Row> moments(const Row& row);  // the mean and the variance
   std::vector<Row> slice(const Row& row, std::span<const Run> runs);
   Row concatenate(std::span<const Row> parts);
   // By the next matrix; returns these runs of the product.
@@ -43,6 +44,7 @@ class RowWriter {
 
  private:
   std::string name(char letter) { return letter + std::to_string(names_++); }
+  std::string reducer();
   std::string shuffle(int64_t width, int64_t period);
   std::vector<Row> read_runs(const std::string& holder, bool batched, std::span<const Run> runs);
 

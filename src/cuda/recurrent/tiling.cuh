@@ -22,10 +22,9 @@ struct Tiling {
   bool tensor = false;    // on tensor cores
   int element_bytes = 4;  // of weights and operands
   int blocks = 1, warps = 1;
-  int lanes = 8;        // that share a unit: a power of two; 8 on tensor cores, and at least 8 with several rows
-  int rows = 1;         // of a tile: 1, 2, 4 or 8
-  int tiles = 1;        // that take turns, so that one computes while the state of another travels
-  bool staged = false;  // a cluster's block gathers its part of the state before sending it, in whole pieces
+  int lanes = 8;  // that share a unit: a power of two; 8 on tensor cores, and at least 8 with several rows
+  int rows = 1;   // of a tile: 1, 2, 4 or 8
+  int tiles = 1;  // that take turns, so that one computes while the state of another travels
 
   constexpr int threads() const { return 32 * warps; }
   constexpr int warps_per_scheduler() const { return divide_up(warps, 4); }
@@ -35,6 +34,8 @@ struct Tiling {
   constexpr int piece_elements() const { return kPieceBytes / element_bytes; }
   constexpr int chunk_pieces() const { return tensor ? 4 : lanes; }
   constexpr int chunk_elements() const { return chunk_pieces() * piece_elements(); }
+  // Whether a cluster's block gathers its part of the state and sends whole pieces, rather than each lane its word.
+  constexpr bool is_staged() const { return team == Team::cluster && (tensor || rows > 1); }
   // Two barriers, and two buffers in which piece p of row r lies at p * rows + r.
   constexpr int mailbox_pieces(int width) const { return 1 + 2 * rows * divide_up(width, piece_elements()); }
 };
@@ -51,6 +52,8 @@ struct Matrix {
 };
 
 inline constexpr int kMaxLayers = 8;
+// How many versions ahead a history is prefetched, and so how many it has to spare at its end.
+inline constexpr int kHistorySlack = 3;
 
 // What a unit of a cell needs beside its matrices.
 struct UnitConstants {
@@ -77,8 +80,8 @@ struct CellArguments {
 };
 
 inline constexpr int kMaxLoopPorts = 96;
-// The shared memory of one reduction: two buffers of a float for each warp.
-inline constexpr int kReducerPieces = 8;
+// The shared memory of one reduction: two buffers of a piece for each warp.
+inline constexpr int kReducerPieces = 32;
 
 struct LoopKernelArguments {
   const void* weights;  // [blocks, ...]

@@ -203,10 +203,10 @@ TEST(CellPlan, EverySizeHasALayoutThatCoversItAndFits) {
       const auto candidates = cuda::recurrent::cell_candidates({.hidden = hidden, .state = hidden}, precision, gpu);
       ASSERT_FALSE(candidates.empty()) << hidden << " on sm_" << architecture;
       for (const auto& candidate : shortlist(candidates, Dim::symbol(), gpu)) {
-        const auto& [tiling, matrices, shared_bytes] = candidate.layout;
-        EXPECT_GE(tiling.units(matrices[0].groups), hidden);
+        const auto& tiling = candidate.layout.tiling;
+        EXPECT_GE(tiling.units(candidate.layout.matrices[0].groups), hidden);
         EXPECT_LE(tiling.blocks, gpu.multiprocessors);
-        EXPECT_LE(shared_bytes, gpu.shared_bytes_per_block);
+        EXPECT_LE(candidate.layout.shared_bytes, gpu.shared_bytes_per_block);
         EXPECT_TRUE(gpu.has_clusters || tiling.team != Team::cluster);
       }
     }
