@@ -5,6 +5,7 @@
 #include "cuda/conv/tiling.h"
 #include "cuda/gpu_test.h"
 #include "ops/compose.h"
+#include "runtime/engine.h"
 
 namespace treadle::test {
 namespace {
@@ -187,6 +188,26 @@ TEST(ConvCompiles, ForOldAndNewGpusWithNothingLeftToTheHost) {
     compiled.ops.erase("Const");
     EXPECT_EQ(compiled.ops, (std::map<std::string, int>{{"FusedConv", 3}, {"FusedPool", 1}}));
   }
+}
+
+using TimedPlans = GpuTest;
+
+TEST_F(TimedPlans, AreRememberedAndFollowedAndNonsenseIsPassedOver) {
+  const std::vector<Tensor> inputs = {random_tensor({700, 1024}, 1)};
+  const Model model = make_model({{DType::f32, {700, 1024}}}, [](Builder& b, const Values& x) {
+    return Values{b.op("MatMul", {x[0], b.constant(random_tensor({1024, 500}, 2))})};
+  });
+  const auto choices_after = [&](const KernelChoices& known) {
+    return Engine(model.clone(), make_backend(Device::cuda, {.precision = Precision::fp16, .choices = known}))
+        .backend()
+        .choices();
+  };
+  KernelChoices choices = choices_after({});
+  ASSERT_EQ(choices.size(), 1);
+  EXPECT_EQ(choices_after(choices), choices);
+  EXPECT_TRUE(matches_reference(model, {inputs}, Device::cuda, {.precision = Precision::fp16, .choices = choices}));
+  choices.begin()->second = "nonsense";
+  EXPECT_NE(choices_after(choices), choices);
 }
 
 }  // namespace

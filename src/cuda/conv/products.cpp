@@ -3,6 +3,7 @@
 
 #include "cuda/conv/tiled_product.h"
 #include "cuda/registry.h"
+#include "cuda/trial_call.h"
 #include "lower/lower.h"
 
 namespace treadle::cuda {
@@ -61,10 +62,17 @@ class PackedProduct : public LayerKernel {
                   .columns = columns_,
                   .depth = weights.values.count() / (groups_ * columns_),
                   .batches = groups_,
-                  .gather = planar || channels_ % chunk_depth(numerics_) != 0},
+                  .gather = planar || channels_ % chunk_depth(numerics_) != 0,
+                  .timed = TrialCall::suits(node)},
                  target),
         weights_(pack_weights(weights.values, groups_, node.is(Dense::kName), numerics_, product_.unit(), target)),
-        bias_(upload_bias(node, target, groups_, round_up(columns_, kUnitColumns), kWidestTile)) {}
+        bias_(upload_bias(node, target, groups_, round_up(columns_, kUnitColumns), kWidestTile)) {
+    if (!product_.needs_timing()) return;
+    target.after_compile([this, &node, &target](CudaStream& stream) {
+      const TrialCall call(node, *this, stream, target.memory());
+      product_.choose_by_timing(stream, args(call), target);
+    });
+  }
 
   // How the rows of the product lie in x.
   virtual void set_rows(ProductArgs& args, const Call& call) const = 0;

@@ -1,6 +1,7 @@
 #include "cuda/conv/tiled_product.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 
@@ -55,6 +56,8 @@ TiledProduct::TiledProduct(const Numerics& numerics, const ProductForm& form, Ta
   const char* forced = std::getenv("TREADLE_CUDA_TILING");
   if (size_t index = 0; forced && std::sscanf(forced, "%zu,%d", &index, &forced_splits_) == 2) {
     tilings_.push_back(all[index % all.size()]);
+  } else if (form.timed && form.pixels > 0 && gpu_.is_present) {
+    consider_close_plans(all, target);
   } else if (form.columns > 0 && form.depth > 0) {
     tilings_ = useful_tilings(all, measure(form.pixels, form.columns, form.depth, form.batches), gpu_);
   } else {
@@ -63,6 +66,50 @@ TiledProduct::TiledProduct(const Numerics& numerics, const ProductForm& form, Ta
   for (const Tiling& tiling : tilings_) {
     functions_.push_back(&target.function(product_source(numerics, form, unit_, tiling), "product"));
   }
+}
+
+std::string TiledProduct::name_of(const Tiling& tiling, int splits) const {
+  constexpr const char* kUnits[] = {"scalar", "mma", "wgmma"};
+  return fmt::format("{} {}x{}{}", kUnits[static_cast<int>(unit_)], tiling.rows, tiling.columns,
+                     splits > 1 ? fmt::format(" split {}", splits) : "");
+}
+
+std::string TiledProduct::timing_key() const {
+  const ProductSize size = measure(form_.pixels, form_.columns, form_.depth, form_.batches);
+  return fmt::format("product {}x{}x{}x{} of {} on unit {}", size.batches, size.rows, size.columns, form_.depth,
+                     numerics_.x, static_cast<int>(unit_));
+}
+
+// A name that is none of the plans, from another release or a damaged file, is passed over.
+void TiledProduct::keep_recalled_plan(std::span<const Tiling> tilings, const Target& target) {
+  const std::string* recalled = target.recall(timing_key());
+  const auto kept = std::ranges::find_if(
+      plans_, [&](const Plan& plan) { return recalled && *recalled == name_of(tilings[plan.tiling], plan.splits); });
+  if (kept != plans_.end()) plans_ = {*kept};
+}
+
+void TiledProduct::consider_close_plans(std::span<const Tiling> all, const Target& target) {
+  plans_ = close_plans(all, measure(form_.pixels, form_.columns, form_.depth, form_.batches), gpu_);
+  keep_recalled_plan(all, target);
+  for (Plan& plan : plans_) {
+    tilings_.push_back(all[plan.tiling]);
+    plan.tiling = static_cast<int>(tilings_.size()) - 1;
+  }
+}
+
+void TiledProduct::choose_by_timing(CudaStream& stream, const ProductArgs& args, Target& target) {
+  constexpr double kNoise = 0.03;
+  keep_recalled_plan(tilings_, target);  // an equal layer may just have been timed
+  if (!needs_timing()) return;
+  Plan best;
+  double least = HUGE_VAL;
+  for (const Plan& plan : std::vector(plans_)) {
+    plans_ = {plan};
+    const double time = stream.measure([&] { launch(stream, args); });
+    if (time < (1 - kNoise) * least) best = plan, least = time;
+  }
+  plans_ = {best};
+  target.remember(timing_key(), name_of(tilings_[best.tiling], best.splits));
 }
 
 ProductSize TiledProduct::measure(int64_t pixels, int64_t columns, int64_t depth, int64_t batches) const {
@@ -76,6 +123,7 @@ ProductSize TiledProduct::measure(const ProductArgs& args) const {
 }
 
 Plan TiledProduct::plan(const ProductSize& size) const {
+  if (!plans_.empty()) return plans_.front();
   if (forced_splits_ <= 0) return choose_plan(tilings_, size, gpu_);
   int splits = forced_splits_;
   while (!can_split(tilings_[0], splits, size, gpu_)) --splits;
@@ -114,11 +162,8 @@ void TiledProduct::launch(CudaStream& stream, ProductArgs args) const {
 }
 
 std::string TiledProduct::describe(const ProductArgs& args) const {
-  constexpr const char* kUnits[] = {"scalar", "mma", "wgmma"};
-  const auto [index, splits, time] = plan(measure(args));
-  const Tiling& tiling = tilings_[index];
-  return fmt::format("{} {}x{}{}", kUnits[static_cast<int>(unit_)], tiling.rows, tiling.columns,
-                     splits > 1 ? fmt::format(" split {}", splits) : "");
+  const Plan chosen = plan(measure(args));
+  return name_of(tilings_[chosen.tiling], chosen.splits);
 }
 
 void set_matrix(ProductArgs& args, int64_t rows, int64_t depth, DType dtype) {

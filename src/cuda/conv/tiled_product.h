@@ -12,6 +12,7 @@ struct ProductForm {
   int64_t batches = 1;
   bool gather = false;  // 16 bytes of a row of x are not always together and aligned
   bool packed = true;   // the weights are from pack_weights()
+  bool timed = false;   // every size is fixed, and the owner will call choose_by_timing()
 };
 
 // The kernel of product.cuh, in the tilings that may suit its sizes.
@@ -25,10 +26,18 @@ class TiledProduct {
 
   Unit unit() const { return unit_; }
 
+  // Whether there are close plans, and no earlier timing of them to go by.
+  bool needs_timing() const { return plans_.size() > 1; }
+  void choose_by_timing(CudaStream& stream, const ProductArgs& args, Target& target);
+
  private:
   ProductSize measure(int64_t pixels, int64_t columns, int64_t depth, int64_t batches) const;
   ProductSize measure(const ProductArgs& args) const;
   Plan plan(const ProductSize& size) const;
+  std::string name_of(const Tiling& tiling, int splits) const;
+  std::string timing_key() const;
+  void keep_recalled_plan(std::span<const Tiling> tilings, const Target& target);
+  void consider_close_plans(std::span<const Tiling> all, const Target& target);
 
   const Gpu& gpu_;
   Numerics numerics_;
@@ -36,6 +45,7 @@ class TiledProduct {
   Unit unit_;
   std::vector<Tiling> tilings_;
   std::vector<const Function*> functions_;
+  std::vector<Plan> plans_;  // for fixed sizes: the first is the one in use
   int forced_splits_ = 0;
 };
 

@@ -41,6 +41,16 @@ double expected_time(const Tiling& tiling, const Split& split, const ProductSize
   return products + exposed_loads + stalls + exchange + stores;
 }
 
+template <class Visit>
+void for_each_plan(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu, Visit visit) {
+  for (int index = 0; index < std::ssize(tilings); ++index) {
+    for (const Split& split : kSplits) {
+      if (!can_split(tilings[index], split.count, size, gpu)) break;
+      visit(Plan{index, split.count, expected_time(tilings[index], split, size, gpu)});
+    }
+  }
+}
+
 }  // namespace
 
 int Tiling::shared_bytes(int splits) const {
@@ -69,14 +79,20 @@ bool can_split(const Tiling& tiling, int splits, const ProductSize& size, const 
 
 Plan choose_plan(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu) {
   Plan best{.time = HUGE_VAL};
-  for (int index = 0; index < std::ssize(tilings); ++index) {
-    for (const Split& split : kSplits) {
-      if (!can_split(tilings[index], split.count, size, gpu)) break;
-      const double time = expected_time(tilings[index], split, size, gpu);
-      if (time < best.time) best = {index, split.count, time};
-    }
-  }
+  for_each_plan(tilings, size, gpu, [&](const Plan& plan) { best = plan.time < best.time ? plan : best; });
   return best;
+}
+
+std::vector<Plan> close_plans(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu) {
+  constexpr size_t kMostPlans = 4;
+  constexpr double kShortestWorthTiming = 1.5;  // below this, the launch is most of a kernel's time
+  std::vector<Plan> plans;
+  for_each_plan(tilings, size, gpu, [&](const Plan& plan) { plans.push_back(plan); });
+  std::ranges::stable_sort(plans, {}, &Plan::time);
+  const double best = plans.front().time;
+  plans.resize(best < kShortestWorthTiming ? 1 : std::min(plans.size(), kMostPlans));
+  std::erase_if(plans, [&](const Plan& plan) { return plan.time > 1.25 * best; });
+  return plans;
 }
 
 std::vector<Tiling> useful_tilings(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu) {

@@ -44,6 +44,8 @@ struct Plan {
 bool can_split(const Tiling& tiling, int splits, const ProductSize& size, const Gpu& gpu);
 // The plan that a model of the GPU expects to be fastest. Quick, and does not allocate.
 Plan choose_plan(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu);
+// The plan that the model chooses, then the few that it cannot tell from that one with confidence.
+std::vector<Plan> close_plans(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu);
 // The tilings that are worth compiling for this size or, if its rows are 0, for any number of rows.
 std::vector<Tiling> useful_tilings(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu);
 
