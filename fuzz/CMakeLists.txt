@@ -20,3 +20,13 @@ endfunction()
 
 treadle_fuzzer(engine runtime)
 treadle_fuzzer(onnx onnx import passes runtime)
+treadle_fuzzer(tensorflow tensorflow import passes runtime)
+treadle_fuzzer(uff uff import passes runtime)
+
+# The Keras module is linked in, instead of being loaded, so that its converter can be handed a configuration.
+treadle_fuzzer(keras import passes runtime)
+file(GLOB_RECURSE keras_sources CONFIGURE_DEPENDS ../src/import/keras/module/*.cpp)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(KERAS_FILES REQUIRED IMPORTED_TARGET hdf5 libzip)
+target_sources(fuzz_keras PRIVATE ${keras_sources})
+target_link_libraries(fuzz_keras PRIVATE PkgConfig::KERAS_FILES)
