@@ -3,7 +3,7 @@
 #include "runtime/engine_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace treadle;
+  using namespace treadle::core;
   if (size < sizeof(uint64_t)) return 0;
   // A tensor has the alignment that the loader needs.
   const auto copy = std::make_shared<Tensor>(Tensor::from_bytes(DType::u8, {static_cast<int64_t>(size)}, data, size));

@@ -10,7 +10,7 @@
 #include "import/keras/module/files/readers.h"
 #include "passes/optimize.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 using Json = nlohmann::json;
@@ -61,14 +61,14 @@ std::string mutate(Json input, unsigned seed) {
 }
 
 }  // namespace
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
   const auto input = nlohmann::json::parse(data, data + size, nullptr, false);
   if (input.is_discarded() || seed % 8 == 0) return LLVMFuzzerMutate(data, size, max_size);
-  const std::string text = treadle::keras::mutate(input, seed);
+  const std::string text = treadle::core::keras::mutate(input, seed);
   if (text.size() > max_size) return size;
   std::memcpy(data, text.data(), text.size());
   return text.size();
@@ -76,8 +76,8 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
-    treadle::keras::import_configuration({reinterpret_cast<const char*>(data), size});
-  } catch (const treadle::Error&) {
+    treadle::core::keras::import_configuration({reinterpret_cast<const char*>(data), size});
+  } catch (const treadle::core::Error&) {
     // Refusing is right. Any other exception is a finding.
   }
   return 0;

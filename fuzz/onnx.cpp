@@ -9,7 +9,7 @@
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 class Mutator {
@@ -95,17 +95,17 @@ class Mutator {
 };
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity, unsigned seed) {
-  treadle::onnx::format::Model model;
+  treadle::core::onnx::format::Model model;
   if (seed % 2 == 0 && model.ParseFromArray(data, static_cast<int>(size))) {
-    treadle::onnx::Mutator(seed).mutate(*model.mutable_graph());
+    treadle::core::onnx::Mutator(seed).mutate(*model.mutable_graph());
     if (model.SerializeToArray(data, static_cast<int>(capacity))) return model.ByteSizeLong();
   }
   return LLVMFuzzerMutate(data, size, capacity);
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  return treadle::fuzz::import_bytes(".onnx", data, size);
+  return treadle::core::fuzz::import_bytes(".onnx", data, size);
 }

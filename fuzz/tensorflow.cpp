@@ -1,5 +1,5 @@
 #include "support/import_bytes.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  return treadle::fuzz::import_bytes(".pb", data, size);
+  return treadle::core::fuzz::import_bytes(".pb", data, size);
 }

@@ -12,7 +12,7 @@
 #include "ops/recurrent.h"
 #include "runtime/engine.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 // Steps and batch are free, so one engine serves them all.
@@ -73,13 +73,13 @@ void time_layers() {
 }
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core
 
 int main() {
   try {
-    treadle::time_layers();
+    treadle::core::time_layers();
     return 0;
-  } catch (const treadle::Error& error) {
+  } catch (const treadle::core::Error& error) {
     fmt::print(stderr, "error: {}\n", error.what());
     return 1;
   }

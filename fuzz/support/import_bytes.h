@@ -9,7 +9,7 @@
 #include "import/import.h"
 #include "passes/optimize.h"
 
-namespace treadle::fuzz {
+namespace treadle::core::fuzz {
 
 // An empty folder for as long as the fuzzer runs, so that a model finds no other file beside it.
 class ScratchFolder {
@@ -40,4 +40,4 @@ inline int import_bytes(const std::string& extension, const uint8_t* data, size_
   return 0;
 }
 
-}  // namespace treadle::fuzz
+}  // namespace treadle::core::fuzz

@@ -6,7 +6,7 @@
 #include "base/module.h"
 #include "cpu/backend.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 // `automatic` asks first, so that a machine with no GPU never loads the CUDA module and its libraries.
@@ -40,4 +40,4 @@ std::unique_ptr<Backend> make_backend(Device device, const BackendOptions& optio
   return cpu::make_backend(options);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

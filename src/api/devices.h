@@ -2,7 +2,7 @@
 
 #include "runtime/backend.h"
 
-namespace treadle {
+namespace treadle::core {
 
 enum class Device : uint8_t { automatic, cpu, cuda, reference };
 
@@ -10,4 +10,4 @@ enum class Device : uint8_t { automatic, cpu, cuda, reference };
 // The CUDA module exports: extern "C" Backend* treadle_make_cuda_backend(const BackendOptions&), which may throw.
 std::unique_ptr<Backend> make_backend(Device device, const BackendOptions& options = {});
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -7,7 +7,7 @@
 #include "passes/optimize.h"
 #include "runtime/engine_file.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 int input_index(const Model& model, const std::string& name) {
@@ -77,4 +77,4 @@ Model load_model(const std::string& path, const ImportOptions& options) {
   return model;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

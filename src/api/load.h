@@ -2,10 +2,10 @@
 
 #include "import/import.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // An engine file as it was saved, or any other model imported and optimised. Of the options, an engine file takes
 // `outputs` that are among its own, and `shapes` that fix sizes.
 Model load_model(const std::string& path, const ImportOptions& options = {});
 
-}  // namespace treadle
+}  // namespace treadle::core

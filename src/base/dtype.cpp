@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-namespace treadle {
+namespace treadle::core {
 
 std::string to_string(DType dtype) {
   constexpr const char* kNames[kDTypeCount] = {"float32", "float16", "bfloat16", "float64", "int8",   "int16", "int32",
@@ -43,4 +43,4 @@ uint16_t float_to_bfloat(float value) {
   return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

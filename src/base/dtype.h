@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // Engine files store these numbers: append only.
 enum class DType : uint8_t { f32, f16, bf16, f64, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
@@ -30,6 +30,6 @@ float bfloat_to_float(uint16_t bits);
 uint16_t float_to_half(float value);
 uint16_t float_to_bfloat(float value);
 
-}  // namespace treadle
+}  // namespace treadle::core
 
-TREADLE_FORMATTABLE(treadle::DType);
+TREADLE_FORMATTABLE(treadle::core::DType);

@@ -1,7 +1,7 @@
 #include "base/error.h"
 
-namespace treadle {
+namespace treadle::core {
 
 void throw_error(fmt::string_view format, fmt::format_args args) { throw Error(fmt::vformat(format, args)); }
 
-}  // namespace treadle
+}  // namespace treadle::core

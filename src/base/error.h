@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace treadle {
+namespace treadle::core {
 
 // Anything that a model, an input or the machine can cause. The message is meant for the user.
 class Error : public std::runtime_error {
@@ -41,8 +41,8 @@ struct StringFormatter {
   }
 };
 
-}  // namespace treadle
+}  // namespace treadle::core
 
 #define TREADLE_FORMATTABLE(Type) \
   template <>                     \
-  struct fmt::formatter<Type> : treadle::StringFormatter {}
+  struct fmt::formatter<Type> : treadle::core::StringFormatter {}

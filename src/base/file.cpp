@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void check(bool ok, const char* action, const std::string& path) {
@@ -65,4 +65,4 @@ void AtomicFile::commit() {
   temporary_.clear();
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

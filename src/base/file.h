@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace treadle {
+namespace treadle::core {
 
 // A whole file, mapped read-only. Errors name the path.
 class MappedFile {
@@ -38,4 +38,4 @@ class AtomicFile {
   std::FILE* file_ = nullptr;
 };
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // Every limit here is documented in docs/limits.md.
-namespace treadle {
+namespace treadle::core {
 
 inline constexpr int kMaxRank = 12;
 inline constexpr int64_t kMaxDimension = 0x7fffffff;
@@ -15,4 +15,4 @@ inline constexpr int64_t kMaxListLength = int64_t{1} << 24;
 // Folding may produce this many bytes, or four times its operands' (int8 weights to float32) if that is more.
 inline constexpr int64_t kMaxFoldedBytes = 1 << 20;
 
-}  // namespace treadle
+}  // namespace treadle::core

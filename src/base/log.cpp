@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-namespace treadle {
+namespace treadle::core {
 
 void notice(std::string_view message) { fmt::print(stderr, "note: {}\n", message); }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace treadle {
+namespace treadle::core {
 
 void* module_symbol(const std::string& name, const char* symbol) {
   Dl_info core = {};
@@ -17,4 +17,4 @@ void* module_symbol(const std::string& name, const char* symbol) {
   return address;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -93,4 +93,4 @@ void write_npy(const std::string& path, const View& tensor) {
   file.commit();
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

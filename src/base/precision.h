@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-namespace treadle {
+namespace treadle::core {
 
 // Engine files store these numbers: append only.
 enum class Precision : uint8_t { fp32, tf32, fp16, bf16 };
@@ -13,4 +13,4 @@ inline std::string to_string(Precision precision) {
   return kNames[static_cast<int>(precision)];
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace treadle {
+namespace treadle::core {
 
 Shape::Shape(std::span<const int64_t> sizes) {
   require(sizes.size() <= kMaxRank, "a tensor has {} axes; the limit is {}", sizes.size(), kMaxRank);
@@ -44,4 +44,4 @@ bool advance(Shape& index, const Shape& shape) {
   return false;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 
-namespace treadle {
+namespace treadle::core {
 
 using Ints = std::vector<int64_t>;
 
@@ -56,7 +56,7 @@ int normalize_axis(int64_t axis, int rank);
 // Steps `index` through `shape` in row-major order; false once it has wrapped round to all zeros.
 bool advance(Shape& index, const Shape& shape);
 
-}  // namespace treadle
+}  // namespace treadle::core
 
-TREADLE_FORMATTABLE(treadle::Shape);
-TREADLE_FORMATTABLE(treadle::Ints);
+TREADLE_FORMATTABLE(treadle::core::Shape);
+TREADLE_FORMATTABLE(treadle::core::Ints);

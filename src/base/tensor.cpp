@@ -6,7 +6,7 @@
 #include <cstring>
 #include <limits>
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 struct Half {
@@ -175,4 +175,4 @@ bool identical(const View& a, const View& b) {
 
 std::string to_string(const View& view) { return to_string(view.dtype) + to_string(view.shape); }
 
-}  // namespace treadle
+}  // namespace treadle::core

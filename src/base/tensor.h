@@ -8,7 +8,7 @@
 #include "base/dtype.h"
 #include "base/shape.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // Dense row-major data that something else owns, on the host or on a device. A bool is one byte, 0 or 1.
 struct View {
@@ -69,7 +69,7 @@ size_t checked_bytes(DType dtype, const Shape& shape);
 bool identical(const View& a, const View& b);  // same dtype, shape and bytes
 std::string to_string(const View& view);       // "float32[1, 3]"
 
-}  // namespace treadle
+}  // namespace treadle::core
 
-TREADLE_FORMATTABLE(treadle::View);
-TREADLE_FORMATTABLE(treadle::Tensor);
+TREADLE_FORMATTABLE(treadle::core::View);
+TREADLE_FORMATTABLE(treadle::core::Tensor);

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace treadle {
+namespace treadle::core {
 
 // The formatted items of a range, with a separator between them.
 template <class Range>
@@ -19,4 +19,4 @@ std::string joined(const Range& items, std::string_view separator = ", ") {
   return text;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

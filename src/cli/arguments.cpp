@@ -5,7 +5,7 @@
 
 #include "base/npy.h"
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 namespace {
 
 [[noreturn]] void misuse(std::string_view flag, std::string_view expected, std::string_view found) {
@@ -112,4 +112,4 @@ Type free_type(DType dtype, size_t rank) {
   return {dtype, dims};
 }
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

@@ -8,7 +8,7 @@
 #include "import/import.h"
 #include "runtime/engine.h"
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 
 // A mistake in the command line itself, which ends with status 2.
 class UsageError : public Error {
@@ -56,4 +56,4 @@ struct InputFiles {
 // The dtype and rank, with every size free.
 Type free_type(DType dtype, size_t rank);
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -85,4 +85,4 @@ int bench(const ModelArguments& arguments, const BenchArguments& bench) {
   return 0;
 }
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

@@ -6,7 +6,7 @@
 #include "api/load.h"
 #include "base/log.h"
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 namespace {
 
 bool accepts(const Type& type, const ShapeArgument& shape) {
@@ -105,4 +105,4 @@ std::span<const View> BenchInputs::draw() {
   return drawn_;
 }
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

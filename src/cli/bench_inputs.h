@@ -4,7 +4,7 @@
 
 #include "cli/arguments.h"
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 
 // The inputs of `bench`: given files, and seeded random tensors whose sizes may be drawn anew for every call.
 class BenchInputs {
@@ -31,4 +31,4 @@ class BenchInputs {
   bool varies_ = false;
 };
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "runtime/engine_file.h"
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 
 int build(const ModelArguments& arguments, const std::string& engine_path) {
   std::error_code ignored;
@@ -18,4 +18,4 @@ int build(const ModelArguments& arguments, const std::string& engine_path) {
   return 0;
 }
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

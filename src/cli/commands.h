@@ -4,7 +4,7 @@
 #include "vision/text_reader.h"
 
 // Each returns the exit status, or throws.
-namespace treadle::cli {
+namespace treadle::core::cli {
 
 struct BenchArguments {
   double seconds = 3;
@@ -25,4 +25,4 @@ int ocr(const ModelArguments& arguments, const OcrArguments& ocr);
 
 inline void print_error(std::string_view message) { fmt::print(stderr, "error: {}\n", message); }
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 namespace {
 
 using Counts = std::map<std::string, int>;
@@ -71,4 +71,4 @@ int inspect(const ModelArguments& arguments, bool json) {
   return 0;
 }
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 
 using Json = nlohmann::ordered_json;
 
@@ -13,4 +13,4 @@ inline void print_json(const Json& json) {
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 namespace {
 
 constexpr const char* kShapeHelp =
@@ -156,10 +156,10 @@ int dispatch(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli
 
 int main(int argc, char** argv) {
-  using namespace treadle;
+  using namespace treadle::core;
   try {
     const int status = cli::dispatch(argc, argv);
     require(std::fflush(stdout) == 0, "cannot write to standard output");

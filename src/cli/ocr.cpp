@@ -1,7 +1,7 @@
 #include "api/load.h"
 #include "cli/commands.h"
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 
 int ocr(const ModelArguments& arguments, const OcrArguments& ocr) {
   vision::AlphabetFile alphabet = vision::AlphabetFile::read(ocr.alphabet);
@@ -19,4 +19,4 @@ int ocr(const ModelArguments& arguments, const OcrArguments& ocr) {
   return status;
 }
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 
-namespace treadle::cli {
+namespace treadle::core::cli {
 namespace {
 
 std::string first_values(const View& tensor) {
@@ -53,4 +53,4 @@ int run(const ModelArguments& arguments, const std::string& save_folder) {
   return 0;
 }
 
-}  // namespace treadle::cli
+}  // namespace treadle::core::cli

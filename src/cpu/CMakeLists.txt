@@ -7,7 +7,7 @@ get_target_property(sources treadle_cpu SOURCES)
 list(REMOVE_ITEM sources ${vector_sources})
 set_target_properties(treadle_cpu PROPERTIES SOURCES "${sources}")
 
-# Compiles simd/ for one Highway target, into the namespace treadle::cpu::NAME. Highway switches the instructions on
+# Compiles simd/ for one Highway target, into the namespace treadle::core::cpu::NAME. Highway switches the instructions on
 # function by function, so no inline function that other code shares is compiled with them.
 function(treadle_instruction_set name target)
   add_library(treadle_cpu_${name} OBJECT ${vector_sources})

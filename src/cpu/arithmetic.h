@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return divide_up(a, multiple) * multiple; }
@@ -26,4 +26,4 @@ constexpr Range share(int64_t count, int64_t part, int64_t parts, int64_t grain 
           std::min(count, divide_up(grains * (part + 1), parts) * grain)};
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -7,7 +7,7 @@
 #include "cpu/lowering.h"
 #include "cpu/machine.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 std::map<std::string_view, KernelMaker>& kernel_makers() {
@@ -73,4 +73,4 @@ std::unique_ptr<Backend> make_backend(const BackendOptions& options) {
   return std::make_unique<CpuBackend>(options.threads > 0 ? options.threads : usable_cores());
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -2,8 +2,8 @@
 
 #include "runtime/backend.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 std::unique_ptr<Backend> make_backend(const BackendOptions& options);
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -4,7 +4,7 @@
 #include "cpu/product.h"
 #include "lower/ops.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 using namespace lower;
@@ -127,4 +127,4 @@ const KernelRegistration kKernels{
 };
 
 }  // namespace
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -6,7 +6,7 @@
 #include "cpu/instruction.h"
 #include "cpu/strided_copy.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 using lower::Elementwise;
@@ -214,4 +214,4 @@ class ElementwiseKernel final : public CpuKernel {
 const KernelRegistration kKernels{{Elementwise::kName, make_kernel<ElementwiseKernel>}};
 
 }  // namespace
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -5,7 +5,7 @@
 #include "cpu/strided_copy.h"
 #include "ops/strided.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 // The places in the data that the indices select, in order. They repeat in each of `blocks` equal parts of it.
@@ -189,4 +189,4 @@ const KernelRegistration kKernels{
 };
 
 }  // namespace
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

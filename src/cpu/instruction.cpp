@@ -7,7 +7,7 @@
 
 #include "ops/binary.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 using Step = lower::Elementwise::Step;
@@ -188,4 +188,4 @@ bool has_instruction(const Node& node) {
   return is_float(dtype) || (dtype == DType::boolean && unary->function == Unary::Not);
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -5,7 +5,7 @@
 #include "cpu/routines.h"
 #include "lower/ops.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // One computing step of an Elementwise program, as a loop over arrays. The result may overwrite an operand of its
 // own dtype.
@@ -25,4 +25,4 @@ struct Instruction {
 // Whether the node is elementwise and can be an instruction.
 bool has_instruction(const Node& node);
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

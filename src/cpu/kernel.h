@@ -10,7 +10,7 @@
 #include "runtime/backend.h"
 
 // What the kernels of the CPU back end share.
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 struct Resources {
   const Routines& routines;
@@ -97,4 +97,4 @@ void for_row_pieces(Range flat, int64_t width, const Body& body) {
   }
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -12,7 +12,7 @@
 #include "lower/rewrite.h"
 #include "ops/compose.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 // The weights of a convolution tell the rank of its input, which a Transpose that moves nothing makes known.
@@ -109,4 +109,4 @@ void lower_graph(Graph& graph) {
   join_chains(graph);
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <string>
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 namespace fs = std::filesystem;
@@ -53,4 +53,4 @@ int64_t cache_floats() {
   return (reported > 0 ? std::clamp<int64_t>(reported, 256 << 10, 2 << 20) : 512 << 10) / int64_t{sizeof(float)};
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

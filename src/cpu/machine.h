@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // The cores that this process may use: those of its affinity mask, within its control group's quota.
 int usable_cores();
@@ -15,4 +15,4 @@ std::optional<int> quota_cores(const std::filesystem::path& root = "/");
 // The floats that fit one core's second-level cache.
 int64_t cache_floats();
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

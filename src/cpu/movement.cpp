@@ -5,7 +5,7 @@
 #include "ops/pad.h"
 #include "ops/slice.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 // Plans the copy of a box of `shape` elements.
@@ -158,4 +158,4 @@ const KernelRegistration kKernels{
 };
 
 }  // namespace
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -1,7 +1,7 @@
 // Softmax, LogSoftmax and LayerNorm.
 #include "cpu/kernel.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 class SoftmaxKernel final : public CpuKernel {
@@ -76,4 +76,4 @@ const KernelRegistration kKernels{
 };
 
 }  // namespace
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

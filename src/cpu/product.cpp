@@ -4,7 +4,7 @@
 
 #include "cpu/machine.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 // A long job gets several tasks a thread, so that threads which finish early have some to take over.
@@ -125,4 +125,4 @@ Partition Partition::by_rows(int threads, int64_t rows, int64_t columns, int64_t
   return partition;
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -7,7 +7,7 @@
 #include "lower/ops.h"
 
 // What the kernels built on matrix products share: packing, blocking for the cache and splitting over threads.
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // For a FusedConv or a Dense, whose weights and bias are packed at load.
 class PackedKernel : public CpuKernel {
@@ -93,4 +93,4 @@ class Partition {
   int64_t rows_ = 0, columns_ = 0, panel_ = 1, row_parts_ = 1, column_parts_ = 1;
 };
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -6,7 +6,7 @@
 
 #include "cpu/kernel.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 // Reduces one run of neighbouring axes at a time, the innermost first.
@@ -174,4 +174,4 @@ const KernelRegistration kKernels{
 };
 
 }  // namespace
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -3,7 +3,7 @@
 
 #include "cpu/kernel.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 class ResizeKernel final : public CpuKernel {
@@ -93,4 +93,4 @@ std::unique_ptr<Kernel> make_resize(const Node& node, Resources& resources) {
 const KernelRegistration kKernels{{"Resize", make_resize}};
 
 }  // namespace
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // simd/table.cpp defines one of these each time it is compiled.
 // clang-format off
@@ -67,4 +67,4 @@ const Routines& chosen_routines() {
   fail("TREADLE_CPU_ISA is '{}', but this processor runs only: {}", wanted, names);
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -9,7 +9,7 @@
 #include "ops/math.h"
 
 // The vector loops of simd/, as the kernels see them. All run on the calling thread, and strides count floats.
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // Rows of floats.
 template <class T>
@@ -65,7 +65,6 @@ struct Product {
   int64_t runs = 1;
   // Takes the panels from last to first. Alternating finds what the last pass left in the cache.
   bool backwards = false;
-  
 };
 
 // Part of one output row of a depthwise convolution or a pool, channels last. Taps in the padding are left out.
@@ -171,4 +170,4 @@ const std::vector<Routines>& supported_routines();
 // The fastest, unless the environment variable TREADLE_CPU_ISA names another.
 const Routines& chosen_routines();
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 template <int kBytes>
@@ -111,4 +111,4 @@ void StridedCopy::copy_from(const Routines& routines, int axis, int64_t count, c
   }
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

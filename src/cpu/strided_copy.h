@@ -4,7 +4,7 @@
 
 #include "cpu/kernel.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // The sizes, or the strides, of a two-dimensional block of elements.
 struct Block {
@@ -41,4 +41,4 @@ class StridedCopy {
   std::array<Axis, 2 * kMaxRank + 1> axes_;
 };
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 using namespace std::chrono_literals;
@@ -207,4 +207,4 @@ void ThreadPool::run_steps(int64_t steps, int parts, const void* body, StepCall 
   });
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

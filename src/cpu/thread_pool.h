@@ -9,7 +9,7 @@
 
 #include "cpu/arithmetic.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // Runs a kernel's tasks on the calling thread and its helpers. Nobody waits for a helper that has not started: its
 // tasks go to whoever is free, so a job is never much slower than on one thread, however busy the cores are.
@@ -86,4 +86,4 @@ class ThreadPool {
   alignas(64) std::atomic<bool> taken_ = false;
 };
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "cpu/arithmetic.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 constexpr size_t kHugePage = 2 << 20;
@@ -36,4 +36,4 @@ float* WeightStore::allocate(int64_t floats) {
   return result;
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // Memory for packed weights, which lives as long as the back end. Weights lie in the order in which they are read,
 // on huge pages where the system has them: small pages scatter over the cache's sets, so that a matrix which should
@@ -25,4 +25,4 @@ class WeightStore {
   std::span<std::byte> free_;
 };
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

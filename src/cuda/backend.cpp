@@ -7,7 +7,7 @@
 #include "cuda/stream.h"
 #include "lower/lower.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 class CudaBackend : public Backend {
@@ -53,10 +53,11 @@ std::unique_ptr<Backend> make_backend(const Gpu& gpu, const BackendOptions& opti
   return std::make_unique<CudaBackend>(gpu, options);
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda
 
-extern "C" treadle::Backend* treadle_make_cuda_backend(const treadle::BackendOptions& options) {
-  using treadle::cuda::Gpu;
+extern "C" treadle::core::Backend* treadle_make_cuda_backend(const treadle::core::BackendOptions& options) {
+  using treadle::core::cuda::Gpu;
   const char* target = std::getenv("TREADLE_CUDA_TARGET");
-  return treadle::cuda::make_backend(target ? Gpu::described(std::atoi(target)) : Gpu::present(), options).release();
+  return treadle::core::cuda::make_backend(target ? Gpu::described(std::atoi(target)) : Gpu::present(), options)
+      .release();
 }

@@ -8,7 +8,7 @@
 #include "cuda/driver.h"
 #include "cuda/nvrtc.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 Compiler::~Compiler() {
   for (const auto& [text, unit] : units_) {
@@ -79,4 +79,4 @@ void Compiler::load(Unit& unit) const {
   }
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -8,7 +8,7 @@
 
 struct CUmod_st;
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // Gathers an engine's functions, compiles them together and keeps them loaded.
 class Compiler {
@@ -36,4 +36,4 @@ class Compiler {
   std::map<std::string, Unit> units_;  // by text
 };
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

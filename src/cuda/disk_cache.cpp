@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 constexpr size_t kDigestLength = 32;
@@ -70,4 +70,4 @@ void store_cached(const std::string& key, std::string_view bytes) {
   }
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 constexpr const char* kRemedy = "use --device cpu, or --device auto to take a GPU only where there is one";
@@ -49,4 +49,4 @@ void check(CUresult result, const char* action) {
   if (result != CUDA_SUCCESS) fail("CUDA could not {}: {}", action, reason(driver(), result));
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 #define TREADLE_DRIVER_FUNCTIONS(X)              \
   X(cuCtxPopCurrent)                             \
@@ -78,4 +78,4 @@ class ContextScope {
 
 inline CUdeviceptr address(const void* data) { return reinterpret_cast<CUdeviceptr>(data); }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

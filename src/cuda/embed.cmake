@@ -7,7 +7,7 @@ foreach(path ${FILES})
 endforeach()
 file(WRITE ${OUTPUT} "#include \"cuda/nvrtc.h\"
 
-std::span<const treadle::cuda::KernelFile> treadle::cuda::kernel_files() {
+std::span<const treadle::core::cuda::KernelFile> treadle::core::cuda::kernel_files() {
   static constexpr KernelFile kFiles[] = {
 ${entries}  };
   return kFiles;

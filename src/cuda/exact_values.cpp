@@ -3,7 +3,7 @@
 #include "cuda/precision.h"
 #include "ops/control_flow.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 // Ops that pick among scores. Rounding may change a close call, as it may any output, but not turn 2049 into 2048.
@@ -92,4 +92,4 @@ class Search {
 
 std::unordered_set<const Value*> find_exact_values(const Graph& graph) { return Search(graph).found; }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -4,7 +4,7 @@
 
 #include "cuda/driver.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 Source& Source::define(std::string name, std::string value) {
   defines.emplace_back(std::move(name), std::move(value));
@@ -62,4 +62,4 @@ int Function::resident_clusters(int cluster, int threads, int shared_bytes) cons
   return clusters;
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

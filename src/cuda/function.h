@@ -9,7 +9,7 @@
 
 struct CUfunc_st;
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // One unit of compilation: the prelude, then `defines`, `code` and `file`. Equal sources are compiled once.
 struct Source {
@@ -56,4 +56,4 @@ class Function {
   CUfunc_st* handle_ = nullptr;
 };
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "cuda/driver.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 constexpr int kOldestArchitecture = 75;
@@ -61,4 +61,4 @@ Gpu Gpu::described(int architecture) {
   return gpu;
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

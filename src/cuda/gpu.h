@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // What kernels may count on.
 struct Gpu {
@@ -27,4 +27,4 @@ struct Gpu {
   static Gpu described(int architecture);
 };
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -3,7 +3,7 @@
 #include "cuda/driver.h"
 #include "cuda/stream.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // A Launch in the driver's terms, for a stream and for a recording alike.
 class LaunchConfig {
@@ -35,4 +35,4 @@ inline LaunchConfig::LaunchConfig(const Launch& shape) {
   if (cooperative) add({.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}});
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

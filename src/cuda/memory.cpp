@@ -4,7 +4,7 @@
 
 #include "cuda/driver.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 void* DeviceMemory::allocate(size_t bytes) {
   const ContextScope scope;
@@ -31,4 +31,4 @@ void DeviceMemory::write(void* to, const void* from_host, size_t bytes) {
   check(driver().cuStreamSynchronize(CU_STREAM_PER_THREAD), "upload a constant");
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

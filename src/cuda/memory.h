@@ -2,7 +2,7 @@
 
 #include "runtime/backend.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 class DeviceMemory : public Memory {
  public:
@@ -22,4 +22,4 @@ class AbsentMemory : public Memory {
   alignas(256) char placeholder_ = 0;
 };
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "cuda/disk_cache.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 using Files = std::vector<const KernelFile*>;
@@ -111,4 +111,4 @@ std::string compile(const std::string& text, const Gpu& gpu) {
   return code;
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -6,7 +6,7 @@
 
 #include "cuda/gpu.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 struct KernelFile {
   const char* path;  // from src/
@@ -19,4 +19,4 @@ std::span<const KernelFile> kernel_files();
 // The machine code for `text`, from the disk cache or else from NVRTC. Thread-safe, and needs no GPU.
 std::string compile(const std::string& text, const Gpu& gpu);
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

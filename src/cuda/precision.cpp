@@ -7,7 +7,7 @@
 #include "ir/builder.h"
 #include "ir/inference.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 using ValueSet = std::unordered_set<const Value*>;
@@ -190,4 +190,4 @@ void apply_precision(Graph& graph, Target& target) {
   infer(graph);
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -4,7 +4,7 @@
 
 #include "cuda/target.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // The values, regions included, whose rounding could change an integer, a size or which way control flows.
 std::unordered_set<const Value*> find_exact_values(const Graph& graph);
@@ -14,4 +14,4 @@ std::unordered_set<const Value*> find_exact_values(const Graph& graph);
 // merely move data; all other arithmetic stays in float32, between Casts that join elementwise groups.
 void apply_precision(Graph& graph, Target& target);
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -6,7 +6,7 @@
 
 #include "cuda/launch.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 constexpr const char* kAction = "record a graph";
@@ -83,4 +83,4 @@ RecordingCache::Entry& RecordingCache::sight(const void* run, std::span<const in
   return *entry;
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

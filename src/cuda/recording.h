@@ -8,7 +8,7 @@
 #include "cuda/driver.h"
 #include "cuda/stream.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 struct DestroyRecording {
   void operator()(CUgraphExec recording) const { driver().cuGraphExecDestroy(recording); }
@@ -61,4 +61,4 @@ class RecordingCache {
   uint64_t clock_ = 0;
 };
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

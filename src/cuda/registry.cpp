@@ -2,7 +2,7 @@
 
 #include <map>
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 struct Registry {
@@ -42,4 +42,4 @@ void run_steps(Stage stage, Graph& graph, Target& target) {
   for (const LoweringStep step : found->second) step(graph, target);
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -6,7 +6,7 @@
 #include "cuda/target.h"
 
 // How kernels and rewrites join the back end: each file holds static instances of these registrations.
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // Null leaves the node to the host.
 using KernelFactory = std::unique_ptr<Kernel> (*)(const Node& node, Target& target);
@@ -57,4 +57,4 @@ KernelFactory find_factory(std::string_view op);      // null if there is none
 const NarrowOp* find_narrow_op(std::string_view op);  // likewise
 void run_steps(Stage stage, Graph& graph, Target& target);
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -15,7 +15,7 @@
 #include "cuda/recording.h"
 #include "cuda/task_order.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 // A size that comes this often is likely to stay. Random sizes rarely do before the cache has forgotten them.
@@ -251,4 +251,4 @@ void CudaStream::wait() {
        fault.index, fault.size);
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

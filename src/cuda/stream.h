@@ -9,7 +9,7 @@
 #include "cuda/gpu.h"
 #include "runtime/backend.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 struct Extent {
   int64_t x = 1, y = 1, z = 1;
@@ -85,4 +85,4 @@ class Counters {
   size_t bytes_ = 0;
 };
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

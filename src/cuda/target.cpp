@@ -7,7 +7,7 @@
 #include "cuda/memory.h"
 #include "cuda/stream.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 std::string key_for(const Gpu& gpu, const std::string& key) {
@@ -61,4 +61,4 @@ void Target::finish() {
   }
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

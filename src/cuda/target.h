@@ -10,7 +10,7 @@
 #include "cuda/gpu.h"
 #include "runtime/backend.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 class Compiler;
 class CudaStream;
@@ -68,4 +68,4 @@ constexpr DType narrow_dtype(Precision precision) {
   return precision == Precision::fp16 ? DType::f16 : precision == Precision::bf16 ? DType::bf16 : DType::f32;
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -1,6 +1,6 @@
 #include "cuda/task_order.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 using Ranges = std::vector<Footprint::Range>;
@@ -53,4 +53,4 @@ std::vector<std::vector<int>> find_predecessors(std::span<const Footprint> tasks
   return predecessors;
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

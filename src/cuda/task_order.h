@@ -6,7 +6,7 @@
 
 #include "runtime/backend.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // The memory that a task touches.
 struct Footprint {
@@ -21,4 +21,4 @@ struct Footprint {
 // For each task, the earlier ones that must end before it starts, less those that the others imply.
 std::vector<std::vector<int>> find_predecessors(std::span<const Footprint> tasks);
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 bool TrialCall::suits(const Node& node) {
   const auto is_fixed = [](const Value* value) { return !value || value->type.fixed_shape(); };
@@ -32,4 +32,4 @@ View* TrialCall::add(const Value& value, bool has_data, Memory& memory) {
   return &view;
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

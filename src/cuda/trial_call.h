@@ -5,7 +5,7 @@
 #include "cuda/stream.h"
 #include "runtime/arena.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // Made-up float operands for a node of fixed sizes, on which to time its kernel before the model has run.
 class TrialCall final : public Call {
@@ -25,4 +25,4 @@ class TrialCall final : public Call {
   std::vector<Buffer> buffers_;
 };
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // Of `count` numbered nodes, the `wanted` ones and all that they read, each after its inputs. Throws on a cycle.
 // The walk keeps its own stack, since a file may hold a chain of any length.
@@ -39,4 +39,4 @@ inline std::vector<size_t> dependency_order(size_t count, const std::vector<size
   return order;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 std::vector<Importer>& importers() {
@@ -79,4 +79,4 @@ Model import_model(const std::string& path, const ImportOptions& options) {
   }
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -6,7 +6,7 @@
 
 #include "ir/model.h"
 
-namespace treadle {
+namespace treadle::core {
 
 struct ImportOptions {
   // Tensors of the source, interior ones too, in the order wanted. Any other input that the outputs need follows
@@ -37,4 +37,4 @@ struct ImporterRegistration {
 // The graph as the source has it, before any pass.
 Model import_model(const std::string& path, const ImportOptions& options = {});
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 template <class T>
@@ -105,4 +105,4 @@ std::string to_string(const Attr& attr) {
   return attr.name + "=" + std::visit(text, attr.value);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

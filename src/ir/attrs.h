@@ -8,7 +8,7 @@
 
 #include "base/tensor.h"
 
-namespace treadle {
+namespace treadle::core {
 
 using Floats = std::vector<double>;
 
@@ -65,4 +65,4 @@ class Attrs {
 
 std::string to_string(const Attr& attr);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 
 #include "ir/inference.h"
 
-namespace treadle {
+namespace treadle::core {
 
 Builder::Builder(Graph& region, Builder& outer)
     : sources(outer.sources),
@@ -93,4 +93,4 @@ Value* Builder::capture(Value* value) {
   return captured_params_.emplace_back(graph_->add_param(outer->type, outer->name));
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

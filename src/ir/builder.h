@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // Adds nodes to a graph, inferring their types at once. A node that its shape rule rejects is not added.
 class Builder {
@@ -52,4 +52,4 @@ class Builder {
   Values captured_, captured_params_;
 };
 
-}  // namespace treadle
+}  // namespace treadle::core

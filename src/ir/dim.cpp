@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "ir/polynomial.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 using P = Polynomial;
@@ -215,4 +215,4 @@ std::string to_string(const Dim& dim) {
 
 std::string to_string(const Dims& dims) { return "[" + joined(dims) + "]"; }
 
-}  // namespace treadle
+}  // namespace treadle::core

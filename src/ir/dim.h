@@ -9,7 +9,7 @@
 
 #include "base/shape.h"
 
-namespace treadle {
+namespace treadle::core {
 
 enum class Truth : uint8_t { no, yes, unknown };
 
@@ -68,7 +68,7 @@ std::optional<Ints> to_ints(const Dims& dims);  // if all are constant
 std::string to_string(const Dim& dim);    // "floor(width/4) - 1"
 std::string to_string(const Dims& dims);  // "[N, 3, 32]"
 
-}  // namespace treadle
+}  // namespace treadle::core
 
-TREADLE_FORMATTABLE(treadle::Dim);
-TREADLE_FORMATTABLE(treadle::Dims);
+TREADLE_FORMATTABLE(treadle::core::Dim);
+TREADLE_FORMATTABLE(treadle::core::Dims);

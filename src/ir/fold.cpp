@@ -3,7 +3,7 @@
 #include "ir/inference.h"
 #include "ir/operands.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 class ConstantOperands final : public Operands {
@@ -58,4 +58,4 @@ std::optional<std::vector<Tensor>> fold(const Node& node) {
   return std::move(operands.results);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

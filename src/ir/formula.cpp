@@ -5,7 +5,7 @@
 
 #include "ir/polynomial.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 // Engine files store these numbers: append only. The first two are followed by their operand.
@@ -103,4 +103,4 @@ int64_t evaluate_formula(std::span<const int64_t> code, const int64_t* variables
   return stack[0];
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -6,7 +6,7 @@
 #include "ir/dim.h"
 
 // Sizes as postfix code over numbered variables: the form in which they are saved, and evaluated at run time.
-namespace treadle {
+namespace treadle::core {
 
 // Appends the code for `dim`. `variable` numbers a symbol, or declines to.  False if it declined one.
 using VariableOf = std::function<std::optional<int64_t>(const Dim& symbol)>;
@@ -18,4 +18,4 @@ Dims decode_formulas(std::span<const int64_t> code, const Dims& variables);
 // The one size that trusted code computes. Does not allocate; throws on overflow.
 int64_t evaluate_formula(std::span<const int64_t> code, const int64_t* variables);
 
-}  // namespace treadle
+}  // namespace treadle::core

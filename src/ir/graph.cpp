@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void check_arity(const OpDef& op, const Values& inputs, size_t regions) {
@@ -182,4 +182,4 @@ std::unique_ptr<Graph> Graph::clone() const {
   return graph;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -11,7 +11,7 @@
 #include "ir/op_def.h"
 #include "ir/type.h"
 
-namespace treadle {
+namespace treadle::core {
 
 class Graph;
 class Node;
@@ -153,4 +153,4 @@ class Graph {
 // One line per node, with types; for tests and debugging.
 std::string to_string(const Graph& graph);
 
-}  // namespace treadle
+}  // namespace treadle::core

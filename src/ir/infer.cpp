@@ -5,7 +5,7 @@
 #include "ir/inference.h"
 #include "ir/polynomial.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 // A longer expression becomes a symbol, so that sizes cannot grow without bound along a deep network.
@@ -158,4 +158,4 @@ std::vector<Type> infer_outputs(const Node& node, std::vector<const Type*> input
   return std::move(context.outputs());
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

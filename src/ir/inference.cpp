@@ -5,7 +5,7 @@
 
 #include "ir/polynomial.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 Truth holds(const SizeCheck& check) {
@@ -76,7 +76,7 @@ Dims Inference::broadcast(const Dims& a, const Dims& b) {
     Dim& dim = dims[offset + i];
     expect({SizeCheck::kBroadcastable, dim, shorter[i]}, "the shapes {} and {} do not broadcast",
            fmt::make_format_args(a, b));
-    dim = treadle::broadcast(dim, shorter[i]);
+    dim = treadle::core::broadcast(dim, shorter[i]);
   }
   return dims;
 }
@@ -100,4 +100,4 @@ void Inference::set(int output, Type type) {
   outputs_[output] = std::move(type);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 
 #include "ir/graph.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // A shape rule's view of one node. The same rule runs on symbolic types when a graph is built and on concrete ones
 // at run time. A rule sets every output; if it cannot know a size it uses fresh(), and if it cannot know the rank
@@ -78,4 +78,4 @@ std::vector<Type> infer_outputs(const Node& node, std::vector<const Type*> input
 // The outputs of a node whose inputs are all constants, if it has a reference kernel and they fit the folding limit.
 std::optional<std::vector<Tensor>> fold(const Node& node);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -1,6 +1,6 @@
 #include "ir/model.h"
 
-namespace treadle {
+namespace treadle::core {
 
 int find_port(const std::vector<std::string>& names, std::string_view name) {
   const auto bare = [](std::string_view text) { return text.ends_with(":0") ? text.substr(0, text.size() - 2) : text; };
@@ -12,4 +12,4 @@ int find_port(const std::vector<std::string>& names, std::string_view name) {
   return found;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -8,7 +8,7 @@
 #include "base/precision.h"
 #include "ir/graph.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // What a back end learnt by timing, under keys of its own that include the device. Always safe to drop.
 using KernelChoices = std::map<std::string, std::string>;
@@ -29,4 +29,4 @@ struct Model {
 // The index of `name`, which may add or omit TensorFlow's ":0"; -1 if there is none.
 int find_port(const std::vector<std::string>& names, std::string_view name);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -2,7 +2,7 @@
 
 #include "ir/graph.h"
 
-namespace treadle {
+namespace treadle::core {
 
 Node* Value::producer(std::string_view op) const { return producer_ && producer_->is(op) ? producer_ : nullptr; }
 
@@ -59,4 +59,4 @@ std::string Node::label() const {
   return sources.empty() || sources[0].empty() ? std::string(op_->name) : fmt::format("{} ({})", sources[0], op_->name);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -2,7 +2,7 @@
 
 #include <map>
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 std::map<std::string_view, OpDef>& registry() {
@@ -32,4 +32,4 @@ std::vector<const OpDef*> all_ops() {
   return ops;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 
 #include "ir/attrs.h"
 
-namespace treadle {
+namespace treadle::core {
 
 class Inference;
 class Operands;
@@ -67,4 +67,4 @@ struct OpRegistration {
 const OpDef* find_op(std::string_view name);  // null if unknown
 std::vector<const OpDef*> all_ops();          // sorted by name
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 #include "ir/graph.h"
 #include "ir/op_def.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // What a kernel reads and writes. The shape rule has accepted the inputs and, unless the op sizes itself, the
 // outputs have their shape and their (uninitialised) memory. Kernels do not run if every output is empty.
@@ -39,4 +39,4 @@ class Operands {
   std::vector<View*> outputs_;
 };
 
-}  // namespace treadle
+}  // namespace treadle::core

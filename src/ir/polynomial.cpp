@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 // Inference gives a size a symbol of its own long before this, so only one absurd node can get here.
@@ -192,4 +192,4 @@ Dim operator*(const Dim& a, const Dim& b) {
   return Polynomial::make(std::move(terms), checked_multiply(ca, cb));
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

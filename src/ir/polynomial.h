@@ -7,7 +7,7 @@
 #include "ir/dim.h"
 
 // The inside of a Dim, for the files that implement it.
-namespace treadle {
+namespace treadle::core {
 
 // Saturated at plus or minus kUnbounded.
 struct Bounds {
@@ -58,4 +58,4 @@ int64_t checked_multiply(int64_t a, int64_t b);
 int64_t floor_quotient(int64_t a, int64_t b);  // 0 if b is 0
 Bounds operator*(Bounds a, Bounds b);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "ir/graph.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 class Printer {
@@ -55,4 +55,4 @@ class Printer {
 
 std::string to_string(const Graph& graph) { return Printer().print(graph, ""); }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace treadle {
+namespace treadle::core {
 
 Type Type::of_constant(const Tensor& tensor) {
   Type type(tensor.dtype, to_dims(tensor.shape));
@@ -59,4 +59,4 @@ std::string to_string(const Type& type) {
   return fmt::format("{}{}{}", type.is_list ? "list of " : "", type.dtype, shape);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

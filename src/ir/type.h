@@ -5,7 +5,7 @@
 #include "base/tensor.h"
 #include "ir/dim.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // Integer and bool tensors up to this many elements carry symbolic contents, and inference evaluates a node on
 // constants if its results are no larger.
@@ -46,6 +46,6 @@ Type join(const Type& a, const Type& b);
 
 std::string to_string(const Type& type);  // "float32[N, 3]"
 
-}  // namespace treadle
+}  // namespace treadle::core
 
-TREADLE_FORMATTABLE(treadle::Type);
+TREADLE_FORMATTABLE(treadle::core::Type);

@@ -3,7 +3,7 @@
 #include "lower/rewrite.h"
 #include "ops/compose.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 bool has_fast_dtype(const Value* x) { return is_float(x->dtype()) && x->dtype() != DType::f64; }
@@ -90,4 +90,4 @@ void convert_product(Node& node) {
   }
 }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

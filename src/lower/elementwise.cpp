@@ -2,7 +2,7 @@
 #include "ir/inference.h"
 #include "lower/ops.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 using Step = Elementwise::Step;
@@ -68,4 +68,4 @@ Node& Elementwise::add(Builder& builder, const Values& inputs) const {
   return builder.node(op, inputs, attrs_of(*this));
 }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

@@ -5,7 +5,7 @@
 #include "lower/ops.h"
 #include "lower/rewrite.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 // A product with no activation yet, and the nodes, last first, by which its output alone reaches a value.
@@ -136,4 +136,4 @@ void fuse_epilogue(Node& node) {
   if (function == Binary::Add && !fuse_residual(node, a, b)) fuse_residual(node, b, a);
 }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

@@ -2,7 +2,7 @@
 #include "lower/ops.h"
 #include "lower/rewrite.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 void read_planar_input(Node& node, int64_t max_channels) {
@@ -68,4 +68,4 @@ void read_planar_inputs(Graph& graph, int64_t max_channels) {
 
 void fuse_pools(Graph& graph) { rewrite_nodes(graph, fuse_pool); }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

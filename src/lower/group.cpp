@@ -9,7 +9,7 @@
 #include "lower/ops.h"
 #include "lower/rewrite.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 using Step = Elementwise::Step;
@@ -191,4 +191,4 @@ void group_elementwise(Graph& graph, const Accepts& accepts) {
   rewrite_graphs(graph, [&](Graph& part) { group_graph(part, accepts); });
 }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

@@ -8,7 +8,7 @@
 #include "lower/sink_rules.h"
 #include "ops/compose.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 Values laid_out_inputs(const Node& node) { return joins_inputs(node) ? node.inputs() : Values{node.input(0)}; }
@@ -160,4 +160,4 @@ void transpose_to_view(Node& node) {
   replace_node(node, unsqueeze(b, squeeze(b, node.input(0), unit_axes(node.input(0))), unit_axes(node.output())));
 }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

@@ -6,7 +6,7 @@
 
 // The steps that back ends call from Backend::lower, in the order given here; any may be left out. Each covers
 // regions, keeps the types of the graph's ports and the nodes' sources, and leaves no dead nodes.
-namespace treadle::lower {
+namespace treadle::core::lower {
 
 // Computes in float32 whatever was float16 or bfloat16, with a Cast at each such port.
 void widen(Graph& graph);
@@ -32,4 +32,4 @@ void fuse_pools(Graph& graph);
 // give a few integers or bools from a few integers or bools (sizes, counters), which the runtime may keep on the host.
 void group_elementwise(Graph& graph, const std::function<bool(const Node&)>& accepts);
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

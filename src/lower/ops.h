@@ -9,7 +9,7 @@
 
 // The ops that lowering makes. They have no reference kernel and never reach an engine file. Each struct decodes a
 // node with of() and makes one with add().
-namespace treadle::lower {
+namespace treadle::core::lower {
 
 // The inputs of FusedConv and Dense, which give activation(product + bias + residual). The weights and the bias are
 // constants of any float dtype. The residual has exactly the output's shape. The last two may be absent.
@@ -81,4 +81,4 @@ struct Elementwise {
   Node& add(Builder& builder, const Values& inputs) const;
 };
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

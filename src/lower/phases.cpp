@@ -6,7 +6,7 @@
 #include "lower/rewrite.h"
 #include "ops/compose.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 // Along one axis, the filters of all phases may hold this many times the original taps, the rest being zeros.
@@ -109,4 +109,4 @@ Value* convolve_by_phases(Builder& b, const Node& node, Value* x) {
   return crop(b, interleave(b, y, groups, rows.original.stride, columns.original.stride), rows, columns);
 }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

@@ -3,7 +3,7 @@
 #include "ir/inference.h"
 #include "lower/ops.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 using Window = std::array<WindowAxis, 2>;
@@ -125,4 +125,4 @@ Node& FusedPool::add(Builder& builder, Value* x) const {
   return builder.node(op, {x}, attrs_of(*this));
 }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

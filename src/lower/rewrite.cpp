@@ -4,7 +4,7 @@
 
 #include "ir/inference.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 void visit(Graph& graph, const std::function<void(Graph&)>& step) {
@@ -74,4 +74,4 @@ bool keeps_order(const Dims& dims, const Ints& perm) {
   return std::ranges::is_sorted(moved);
 }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

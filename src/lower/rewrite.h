@@ -6,7 +6,7 @@
 #include "ir/builder.h"
 
 // What the steps of lowering share.
-namespace treadle::lower {
+namespace treadle::core::lower {
 
 // Applies `step` to the graph and to each of its regions, then drops dead nodes and infers the types again.
 void rewrite_graphs(Graph& graph, const std::function<void(Graph&)>& step);
@@ -34,4 +34,4 @@ void fuse_epilogue(Node& node);
 // A ConvTranspose of channels-last `x` as a FusedConv and a depth-to-space; null if its pads are not yet known.
 Value* convolve_by_phases(Builder& builder, const Node& node, Value* x);
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

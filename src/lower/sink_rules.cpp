@@ -8,7 +8,7 @@
 #include "lower/rewrite.h"
 #include "ops/compose.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 int rank_of(const Sinking& s) { return static_cast<int>(s.perm.size()); }
@@ -179,4 +179,4 @@ Ints inverse(const Ints& perm) {
   return result;
 }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

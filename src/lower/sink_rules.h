@@ -4,7 +4,7 @@
 
 #include "ir/builder.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 
 // Where a Transpose stands on its way down a graph: `node` reads base.transpose(perm).
 struct Sinking {
@@ -25,4 +25,4 @@ SinkRule find_sink_rule(const Node& node);  // null if the op has none
 bool joins_inputs(const Node& node);
 Ints inverse(const Ints& perm);
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

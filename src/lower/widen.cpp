@@ -3,7 +3,7 @@
 #include "lower/lower.h"
 #include "lower/rewrite.h"
 
-namespace treadle::lower {
+namespace treadle::core::lower {
 namespace {
 
 bool is_narrow(const Value* value) { return value && (value->dtype() == DType::f16 || value->dtype() == DType::bf16); }
@@ -66,4 +66,4 @@ void widen(Graph& graph) {
   rewrite_graphs(graph, [](Graph&) {});
 }
 
-}  // namespace treadle::lower
+}  // namespace treadle::core::lower

@@ -8,7 +8,7 @@
 #include "ir/operands.h"
 #include "ops/contents.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 // Holds every int64 and uint64, so that one function serves both.
@@ -180,4 +180,4 @@ void combine(Binary function, const View& a, int64_t i, const View& b, int64_t j
   apply(kFunctions[static_cast<int>(function)], a, i, b, j, result, k);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

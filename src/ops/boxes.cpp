@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace treadle {
+namespace treadle::core {
 
 std::vector<Box> read_boxes(const View& boxes, bool centered) {
   std::vector<Box> result(boxes.count() / 4);
@@ -24,4 +24,4 @@ float intersection_over_union(const Box& a, const Box& b) {
   return shared > 0 ? static_cast<float>(shared / (a.area() + b.area() - shared)) : 0;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 #include "base/tensor.h"
 
 // What the suppression ops share.
-namespace treadle {
+namespace treadle::core {
 
 struct Box {
   double low[2], high[2];
@@ -19,4 +19,4 @@ std::vector<Box> read_boxes(const View& boxes, bool centered);
 // Rounded to float32 as the threshold is, so that an overlap of exactly the threshold does not exceed it.
 float intersection_over_union(const Box& a, const Box& b);
 
-}  // namespace treadle
+}  // namespace treadle::core

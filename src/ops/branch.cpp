@@ -2,7 +2,7 @@
 #include "ops/control_flow.h"
 #include "ops/regions.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 constexpr const char* kErrorAttrs[] = {"then_error", "else_error"};
@@ -97,4 +97,4 @@ Values build_if(Builder& builder, Value* condition, const Branch& then_branch, c
   return builder.node("If", inputs, attrs, std::move(regions)).outputs();
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -6,7 +6,7 @@
 
 #include "ir/attrs.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // A text attribute as the enumerator at the same position as its value is in `names`.
 template <class Enum>
@@ -20,4 +20,4 @@ Enum choice_of(const Attrs& attrs, std::string_view attr, std::span<const std::s
   fail("{} is '{}'; expected one of {}", attr, text, known);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 Value* product_of(Builder& b, Value* sizes) { return reduce(b, "ReduceProd", sizes, {0}, true); }
@@ -188,4 +188,4 @@ Value* reduce(Builder& b, std::string_view op, Value* x, const Ints& axes, bool 
   return axes.empty() ? x : b.op(op, {x, b.ints(axes)}, {{"keep_dims", keep_dims}});
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

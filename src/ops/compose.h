@@ -6,7 +6,7 @@
 
 // Short spellings of common nodes, and ops that are compositions of others. Axes may be negative. Unless it says
 // otherwise, a helper works on a value whose rank is unknown. One that has nothing to do may return its input.
-namespace treadle {
+namespace treadle::core {
 
 // A slice's end that lies past every size; its negation lies before every start, for negative steps.
 inline constexpr int64_t kOpenEnd = std::numeric_limits<int64_t>::max();
@@ -97,4 +97,4 @@ Value* group_norm(Builder& b, Value* x, Value* groups, Value* scale, Value* bias
 // NumPy's einsum, as transposes, sums and matrix products. A term with an ellipsis needs its rank.
 Value* einsum(Builder& b, std::string_view equation, const Values& operands);
 
-}  // namespace treadle
+}  // namespace treadle::core

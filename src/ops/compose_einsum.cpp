@@ -4,7 +4,7 @@
 
 #include "ops/compose.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 // One character per axis. The axes that an ellipsis covers are labelled 1, 2, ... from its right-hand end.
@@ -147,4 +147,4 @@ Value* einsum(Builder& b, std::string_view equation, const Values& operands) {
   return arranged(b, total, result);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -2,7 +2,7 @@
 
 #include "ops/compose.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 Value* block_size(Builder& b, int64_t block) {
@@ -58,4 +58,4 @@ Value* group_norm(Builder& b, Value* x, Value* groups, Value* scale, Value* bias
   return bias ? add(b, y, along_axis(b, bias, x, 1)) : y;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

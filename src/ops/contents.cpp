@@ -1,6 +1,6 @@
 #include "ops/contents.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 // Sizes in int32 are taken not to overflow, as the frameworks that compute them so take for granted.
@@ -86,4 +86,4 @@ Type unsized_type(DType dtype, std::optional<int> rank) {
   return type;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

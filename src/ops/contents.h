@@ -7,7 +7,7 @@
 #include "ops/strided.h"
 
 // What shape rules share: carrying the symbolic contents of small integer tensors, and reading size inputs.
-namespace treadle {
+namespace treadle::core {
 
 // The shape of a type that may carry contents: an integer or bool one that is fixed and small.
 std::optional<Shape> small_shape(const Type& type);
@@ -31,4 +31,4 @@ Dims fresh_dims(int rank);
 // A type with a fresh symbol for each size, or with no rank.
 Type unsized_type(DType dtype, std::optional<int> rank);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 
 #include "ir/builder.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // Loop runs its region while the trip index is below `count` and the condition holds. With no count, sliced ports
 // set it by their common length; with one, reading past a sliced port's end is an error.
@@ -70,4 +70,4 @@ const std::string& branch_error(const Node& node, int branch);
 using Branch = std::function<Values(Builder&)>;
 Values build_if(Builder& builder, Value* condition, const Branch& then_branch, const Branch& else_branch);
 
-}  // namespace treadle
+}  // namespace treadle::core

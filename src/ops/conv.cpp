@@ -5,7 +5,7 @@
 #include "ops/product.h"
 #include "ops/window.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 constexpr int kBias = 2, kOutputSize = 3;
@@ -187,4 +187,4 @@ const OpRegistration kOps{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -3,7 +3,7 @@
 #include "ir/operands.h"
 #include "ops/contents.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void infer_where(Inference& in) {
@@ -82,4 +82,4 @@ const OpRegistration kRegistration{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

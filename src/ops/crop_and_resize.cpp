@@ -5,7 +5,7 @@
 #include "ir/operands.h"
 #include "ops/contents.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 enum Input : uint8_t { kPictures, kBoxes, kPictureIndices, kSize };
@@ -90,4 +90,4 @@ const OpRegistration kOps{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

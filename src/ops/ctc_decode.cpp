@@ -8,7 +8,7 @@
 #include "ir/inference.h"
 #include "ir/operands.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 constexpr int64_t kMaxBeamWidth = 1 << 16;
@@ -220,4 +220,4 @@ const OpRegistration kOps{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -2,7 +2,7 @@
 #include "ir/operands.h"
 #include "ops/lanes.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 enum Code : uint8_t { kSum, kProduct };
@@ -63,4 +63,4 @@ OpDef cumulative_op(std::string_view name, Code code) {
 const OpRegistration kOps{cumulative_op("CumSum", kSum), cumulative_op("CumProd", kProduct)};
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 #include "ir/inference.h"
 #include "ir/operands.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void infer_determinant(Inference& in) {
@@ -50,4 +50,4 @@ const OpRegistration kRegistration{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -6,7 +6,7 @@
 #include "ops/contents.h"
 #include "ops/lanes.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 using Complex = std::complex<double>;
@@ -119,4 +119,4 @@ const OpRegistration kRegistration{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -7,7 +7,7 @@
 #include "ops/binary.h"
 #include "ops/contents.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 // Requires that the data and the indices agree on their first `batch_dims` axes, which must be at most `most`.
@@ -224,4 +224,4 @@ const OpRegistration kRegistration{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -6,7 +6,7 @@
 #include "base/tensor.h"
 
 // For the reference kernels that work along one axis or put elements in order.
-namespace treadle {
+namespace treadle::core {
 
 // A tensor seen as `count` lanes of `size` elements, each running along one axis.
 struct Lanes {
@@ -43,4 +43,4 @@ inline void copy_element(const View& from, int64_t from_index, const View& to, i
   std::memcpy(to.as<char>() + to_index * size, from.as<char>() + from_index * size, size);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

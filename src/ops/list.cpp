@@ -7,7 +7,7 @@
 #include "ir/inference.h"
 #include "ir/operands.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 Type list_of(Type element) {
@@ -283,4 +283,4 @@ const OpRegistration kOps{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 #include "ops/control_flow.h"
 #include "ops/regions.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 using Types = std::vector<Type>;
@@ -192,4 +192,4 @@ Node& build_loop(Builder& builder, LoopPorts ports,
   }
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-namespace treadle {
+namespace treadle::core {
 
 class Node;
 
@@ -102,4 +102,4 @@ std::optional<Binary> as_binary(const Node& node);
 // The exact function, for reference kernels.
 double evaluate(const Activation& activation, double x);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 #include "ir/operands.h"
 #include "ops/product.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void infer_matmul(Inference& inference) {
@@ -84,4 +84,4 @@ const OpRegistration kOps{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 #include "ir/operands.h"
 #include "ops/boxes.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 enum Input : uint8_t { kBoxes, kScores, kMaxPerClass, kIouThreshold, kScoreThreshold };
@@ -79,4 +79,4 @@ const OpRegistration kOps{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 #include "ir/operands.h"
 #include "ops/lanes.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void infer_along_axis(Inference& inference) {
@@ -142,4 +142,4 @@ const OpRegistration kOps{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

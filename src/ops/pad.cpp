@@ -6,7 +6,7 @@
 #include "ops/choice.h"
 #include "ops/contents.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void infer_pad(Inference& in) {
@@ -110,4 +110,4 @@ int64_t padded_index(PadMode mode, int64_t index, int64_t size) {
   return phase < size ? phase : period - phase - (mode == PadMode::symmetric ? 1 : 0);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 
 #include "ir/attrs.h"
 
-namespace treadle {
+namespace treadle::core {
 
 enum class PadMode : uint8_t { constant, reflect, edge, wrap, symmetric };
 
@@ -14,4 +14,4 @@ PadMode pad_mode(const Attrs& attrs);  // of a Pad node; throws on an unknown on
 // constant, the size must be positive.
 int64_t padded_index(PadMode mode, int64_t index, int64_t size);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -6,7 +6,7 @@
 #include "ops/lanes.h"
 #include "ops/window.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 Dims pooled_dims(Inference& inference) {
@@ -108,4 +108,4 @@ const OpRegistration kOps{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

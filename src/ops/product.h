@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace treadle {
+namespace treadle::core {
 
 // sums += matrix . vector, for a row-major matrix: the inner loop of the reference kernels.
 template <class T>
@@ -30,4 +30,4 @@ void add_product(const T* matrix, const T* vector, T* sums, int64_t rows, int64_
   }
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

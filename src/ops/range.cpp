@@ -4,7 +4,7 @@
 #include "ir/operands.h"
 #include "ops/contents.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 Dim float_length(Inference& in) {
@@ -55,4 +55,4 @@ const OpRegistration kRegistration{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 #include "ir/operands.h"
 #include "ops/contents.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 int source_axis(const Ints& perm, int axis, int rank) {
@@ -204,4 +204,4 @@ const OpRegistration kRegistration{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

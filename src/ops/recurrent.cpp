@@ -6,7 +6,7 @@
 #include "ir/operands.h"
 #include "ops/product.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 using Kind = Cell::Kind;
@@ -177,4 +177,4 @@ OpDef recurrent_op(Kind kind) {
 const OpRegistration kOps{recurrent_op(Kind::LSTM), recurrent_op(Kind::GRU), recurrent_op(Kind::RNN)};
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

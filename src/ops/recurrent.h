@@ -3,7 +3,7 @@
 #include "ir/graph.h"
 #include "ops/math.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // LSTM, GRU and RNN over T steps of N rows, in D directions, with H units in each of G gates. The state h has P
 // elements: H, unless an LSTM projects it.
@@ -62,4 +62,4 @@ struct Cell {
 
 bool is_recurrent(const Node& node);
 
-}  // namespace treadle
+}  // namespace treadle::core

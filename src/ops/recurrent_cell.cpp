@@ -1,7 +1,7 @@
 #include "ops/choice.h"
 #include "ops/recurrent.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 constexpr std::string_view kKinds[] = {"LSTM", "GRU", "RNN"};
@@ -61,4 +61,4 @@ Attrs Cell::attrs() const {
 
 bool is_recurrent(const Node& node) { return node.is(kKinds[0]) || node.is(kKinds[1]) || node.is(kKinds[2]); }
 
-}  // namespace treadle
+}  // namespace treadle::core

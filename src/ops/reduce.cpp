@@ -6,7 +6,7 @@
 #include "ir/operands.h"
 #include "ops/lanes.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 bool has_axis(uint32_t axes, int axis) { return (axes >> axis & 1U) != 0; }
@@ -222,4 +222,4 @@ uint32_t reduced_axes(const View* axes, int rank) {
   return mask;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-namespace treadle {
+namespace treadle::core {
 
 enum class Reduction : uint8_t { Sum, Mean, Max, Min, Prod };
 
@@ -14,4 +14,4 @@ std::optional<Reduction> as_reduction(const Node& node);
 // Throws on an axis that is out of range or named twice.
 uint32_t reduced_axes(const View* axes, int rank);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -3,7 +3,7 @@
 #include "ir/graph.h"
 
 // Checks that Loop and If share.
-namespace treadle {
+namespace treadle::core {
 
 inline constexpr std::string_view kTooDeep = "nested too deeply";
 
@@ -23,4 +23,4 @@ inline void require_scalar(const Value* value, bool is_bool, std::string_view wh
           "{} must be one {}, but is {}", what, is_bool ? "bool" : "integer", type);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -7,7 +7,7 @@
 #include "ops/choice.h"
 #include "ops/lanes.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 constexpr std::string_view kModes[] = {"nearest", "linear", "cubic"};
@@ -163,4 +163,4 @@ ResizeAxis ResizeAxis::of(const Operands& operands, int axis) {
   return resized;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 #include "ir/attrs.h"
 #include "ir/operands.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // Resize(x, scales?, sizes?, roi?) resamples each axis in turn. With both, `sizes` gives the output's shape and
 // `scales` the coordinates; with scales alone a size is floor(input * scale).
@@ -66,4 +66,4 @@ struct ResizeTaps {
   void compute(const Resampling& resampling, const ResizeAxis& axis);
 };
 
-}  // namespace treadle
+}  // namespace treadle::core

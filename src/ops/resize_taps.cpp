@@ -3,7 +3,7 @@
 
 #include "ops/resize.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 using Coordinates = Resampling::Coordinates;
@@ -97,4 +97,4 @@ void ResizeTaps::compute(const Resampling& resampling, const ResizeAxis& axis) {
   }
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

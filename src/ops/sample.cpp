@@ -8,7 +8,7 @@
 #include "ops/contents.h"
 #include "ops/pad.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 constexpr int kMaxSpatialAxes = 3;
@@ -197,4 +197,4 @@ const OpRegistration kRegistration{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

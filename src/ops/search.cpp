@@ -7,7 +7,7 @@
 #include "ir/operands.h"
 #include "ops/lanes.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void infer_top_k(Inference& inference) {
@@ -149,4 +149,4 @@ const OpRegistration kOps{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

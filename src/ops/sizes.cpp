@@ -7,7 +7,7 @@
 #include "ir/inference.h"
 #include "ir/operands.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void infer_const(Inference& c) {
@@ -98,4 +98,4 @@ Value* sizes_like(Builder& builder, const Type& type, const SymbolOrigins& origi
       {{"axes", axes}, {"formulas", formulas}, {"shape", to_ints(type.dims()).value()}, {"dtype", type.dtype}});
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 
 #include "ir/builder.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // Where a graph can read each symbol: the first tensor that has it as a whole size.
 class SymbolOrigins {
@@ -26,4 +26,4 @@ class SymbolOrigins {
 // Null if they mention a symbol that has no origin.
 Value* sizes_like(Builder& builder, const Type& type, const SymbolOrigins& origins);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 
 #include "ops/contents.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 enum SliceInput : uint8_t { kData, kStarts, kEnds, kAxes, kSteps };
@@ -103,4 +103,4 @@ StridedRead slice_read(const Operands& slice) {
   return read;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 #include "ir/operands.h"
 #include "ops/boxes.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 enum Input : uint8_t { kBoxes, kScores, kLimit, kOverlapThreshold, kScoreThreshold, kSigma, kInputCount };
@@ -85,4 +85,4 @@ const OpRegistration kOps{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -1,6 +1,6 @@
 #include "ops/strided.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 template <class Bits>
@@ -68,4 +68,4 @@ int64_t checked_index(const View& indices, int64_t position, int64_t size) {
   return index < 0 ? index + size : index;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

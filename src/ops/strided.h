@@ -7,7 +7,7 @@
 #include "base/tensor.h"
 
 // What the reference kernels that move or combine elements share. Nothing here allocates.
-namespace treadle {
+namespace treadle::core {
 
 // Walks a shape in row-major order, a row at a time, with the position in up to three strided operands. Rows are
 // as long as the strides allow, so that folding large weights spends no time on indices.
@@ -62,4 +62,4 @@ inline void store(const View& view, int64_t index, double value) {
 // Element `position` of `indices` as an index into `size` elements: negative ones count from the end.
 int64_t checked_index(const View& indices, int64_t position, int64_t size);
 
-}  // namespace treadle
+}  // namespace treadle::core

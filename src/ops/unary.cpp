@@ -9,7 +9,7 @@
 #include "ops/contents.h"
 #include "ops/math.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -177,4 +177,4 @@ double evaluate(const Activation& activation, double x) {
   return row_of(activation.function).real({x, activation.alpha, activation.beta});
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 
 #include "ops/contents.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void set_view(Inference& in, Dims dims) {
@@ -133,4 +133,4 @@ const OpRegistration kRegistration{
 };
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 #include "ir/inference.h"
 #include "ops/choice.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 constexpr std::string_view kPaddings[] = {"given", "same_upper", "same_lower"};
@@ -112,4 +112,4 @@ std::vector<WindowAxis> resolved(std::vector<WindowAxis> window, const Shape& in
   return window;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

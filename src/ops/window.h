@@ -3,7 +3,7 @@
 #include "ir/attrs.h"
 #include "ir/dim.h"
 
-namespace treadle {
+namespace treadle::core {
 
 class Inference;
 
@@ -47,4 +47,4 @@ std::vector<WindowTap> taps_at(const std::vector<WindowAxis>& window, const Shap
 Shape spatial_shape(const Shape& shape);
 std::vector<WindowAxis> resolved(std::vector<WindowAxis> window, const Shape& input);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 size_t hash_of(const Node& node) {
@@ -35,4 +35,4 @@ Node* CommonCode::find_or_add(Node& node) {
   return nullptr;
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // Finds nodes that compute the same thing. It is shown one graph's nodes, in order.
 class CommonCode {
@@ -16,4 +16,4 @@ class CommonCode {
   std::unordered_multimap<size_t, Node*> seen_;
 };
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

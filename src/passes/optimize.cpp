@@ -8,7 +8,7 @@
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 constexpr std::string_view kCommonCode = "common_code";
@@ -110,9 +110,9 @@ class Driver {
 };
 
 }  // namespace
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes
 
-namespace treadle {
+namespace treadle::core {
 
 RewriteCounts optimize(Model& model, int64_t max_rewrites) {
   using namespace passes;
@@ -129,4 +129,4 @@ RewriteCounts optimize(Model& model, int64_t max_rewrites) {
   return driver.counts();
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -2,7 +2,7 @@
 
 #include "ir/model.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // How often each rewrite fired, by name. Those that never did are there too.
 using RewriteCounts = std::map<std::string, int64_t, std::less<>>;
@@ -11,4 +11,4 @@ using RewriteCounts = std::map<std::string, int64_t, std::less<>>;
 // `max_rewrites`, if not negative, stops after that many, to bisect a miscompile.
 RewriteCounts optimize(Model& model, int64_t max_rewrites = -1);
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -5,7 +5,7 @@
 #include "ops/compose.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // The positions of the unit sizes that `longer` has beyond `shorter`, if nothing else differs.
@@ -79,7 +79,7 @@ bool Site::knows(const Dims& dims) const {
 }
 
 Value* Site::sizes_like(const Type& type) {
-  return knows(*type.contents) ? treadle::sizes_like(b, type, walk.origins) : nullptr;
+  return knows(*type.contents) ? treadle::core::sizes_like(b, type, walk.origins) : nullptr;
 }
 
 Value* Site::sizes(const Dims& dims) {
@@ -103,4 +103,4 @@ Value* Site::view_as(Value* x, const Dims& dims) {
   return target ? reshape(b, x, target) : nullptr;
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -8,7 +8,7 @@
 #include "ir/builder.h"
 #include "ops/sizes.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 using Remarks = std::vector<std::string>;
 
@@ -74,4 +74,4 @@ Rewrites unrolled_rewrites();
 Rewrites recurrence_rewrites();
 Rewrites direction_rewrites();
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

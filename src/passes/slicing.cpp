@@ -4,7 +4,7 @@
 
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 bool reaches_end(int64_t bound, const Dim& size) { return bound >= std::min(size.upper_bound(), kMaxDimension); }
@@ -74,4 +74,4 @@ std::optional<Pick> pick_of(Value* value) {
   return node->is("Gather") ? pick_by_gather(*node) : pick_by_slice(*node);
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // What a Slice takes along one axis, with the bounds as they were given.
 struct AxisSlice {
@@ -31,4 +31,4 @@ struct Pick {
 };
 std::optional<Pick> pick_of(Value* value);
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

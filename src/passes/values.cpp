@@ -4,7 +4,7 @@
 #include <cstring>
 #include <unordered_set>
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 std::optional<double> uniform_element(const Tensor& tensor) {
@@ -155,4 +155,4 @@ std::optional<int> axis_before(const Node& node, int axis) {
   return std::nullopt;
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

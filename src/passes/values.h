@@ -6,7 +6,7 @@
 #include "ir/graph.h"
 
 // Questions about values and nodes that several rewrites ask.
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 bool is_used(const Node& node);
 // False for constants and sizes, which many unrelated source nodes share.
@@ -56,4 +56,4 @@ std::optional<int> axis_before(const Node& node, int axis);
 // Whether the node is a Transpose or a view, between known ranks.
 bool only_rearranges(const Node& node);
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
@@ -60,4 +60,4 @@ size_t ArenaLayout::place(size_t bytes, int first, int last) {
   return offset;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

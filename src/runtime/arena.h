@@ -5,7 +5,7 @@
 
 #include "runtime/backend.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // A block that only grows: in a back end's memory, or on the host if that is null.
 class Buffer {
@@ -53,4 +53,4 @@ class ArenaLayout {
   std::vector<Block> live_;  // by offset
 };
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <cstring>
 
-namespace treadle {
+namespace treadle::core {
 
 void Task::run() const {
   try {
@@ -29,4 +29,4 @@ double Stream::time(const Task& task) {
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

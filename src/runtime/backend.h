@@ -8,7 +8,7 @@
 #include "ir/operands.h"
 
 // What a back end implements. The runtime does the rest: sizes, memory, views, lists, loops, branches and copies.
-namespace treadle {
+namespace treadle::core {
 
 class Stream;
 
@@ -119,4 +119,4 @@ class Backend {
   virtual KernelChoices choices() const { return {}; }
 };
 
-}  // namespace treadle
+}  // namespace treadle::core

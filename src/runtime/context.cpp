@@ -4,7 +4,7 @@
 #include "runtime/engine.h"
 #include "runtime/frame.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 class Working {
@@ -164,4 +164,4 @@ std::vector<KernelTime> Context::profile() {
   return times;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

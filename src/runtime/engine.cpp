@@ -3,7 +3,7 @@
 #include "ir/inference.h"
 #include "runtime/plan.h"
 
-namespace treadle {
+namespace treadle::core {
 
 Engine::Engine(Model model, std::unique_ptr<Backend> backend, int64_t max_loop_trips)
     : model_(std::move(model)), backend_(std::move(backend)), lowered_(model_.graph->clone()) {
@@ -22,4 +22,4 @@ Engine::~Engine() = default;
 
 const std::map<std::string, int>& Engine::host_ops() const { return program_->host_ops; }
 
-}  // namespace treadle
+}  // namespace treadle::core

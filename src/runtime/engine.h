@@ -8,7 +8,7 @@
 
 #include "runtime/backend.h"
 
-namespace treadle {
+namespace treadle::core {
 
 struct Program;
 
@@ -65,4 +65,4 @@ class Context {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace treadle
+}  // namespace treadle::core

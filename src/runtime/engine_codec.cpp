@@ -7,7 +7,7 @@
 #include "ir/inference.h"
 #include "ops/regions.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 class Encoder {
@@ -230,4 +230,4 @@ Model decode_model(std::string_view graph, std::string_view notes, std::string_v
   return model;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

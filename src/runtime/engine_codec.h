@@ -7,7 +7,7 @@
 #include "ir/model.h"
 
 // Between a Model and the sections of an engine file.
-namespace treadle {
+namespace treadle::core {
 
 inline constexpr size_t kEngineAlignment = 64;
 
@@ -26,4 +26,4 @@ EncodedModel encode_model(const Model& model);
 Model decode_model(std::string_view graph, std::string_view notes, std::string_view weights,
                    const std::shared_ptr<const void>& owner);
 
-}  // namespace treadle
+}  // namespace treadle::core

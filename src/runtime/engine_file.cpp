@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "runtime/engine_codec.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "engine files are little-endian");
@@ -146,4 +146,4 @@ bool is_engine_file(const std::string& path) {
   }
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

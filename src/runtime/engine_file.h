@@ -7,7 +7,7 @@
 #include "ir/model.h"
 
 // The format is described in docs/engine-file.md.
-namespace treadle {
+namespace treadle::core {
 
 // `path` is left as it was if this fails.
 void save_engine_file(const Model& model, const std::string& path);
@@ -23,4 +23,4 @@ bool is_engine_file(const std::string& path);
 // What the last 8 bytes of a file must be, given all before them.
 uint64_t engine_checksum(std::string_view bytes);
 
-}  // namespace treadle
+}  // namespace treadle::core

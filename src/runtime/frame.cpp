@@ -1,7 +1,7 @@
 // Running a plan.
 #include "runtime/frame.h"
 
-namespace treadle {
+namespace treadle::core {
 
 Frame::SegmentState::SegmentState(const Segment& segment, Frame& frame)
     : bound_values(segment.variables.size()),
@@ -109,4 +109,4 @@ void Frame::run_last_step(const Step& step, SegmentState& state) {
   }
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

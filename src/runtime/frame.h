@@ -5,7 +5,7 @@
 
 #include "runtime/plan.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // What the frames of one Context share.
 struct Session {
@@ -102,4 +102,4 @@ class Frame {
   Ints key_;
 };
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 #include "ir/inference.h"
 #include "runtime/frame.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 std::vector<Type> infer_on(const Node& node, const std::vector<std::optional<Type>>& inputs) {
@@ -159,4 +159,4 @@ void Frame::bind_last_step(const Step& step, SegmentState& state) {
   state.signature = key_;
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

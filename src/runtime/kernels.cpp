@@ -4,7 +4,7 @@
 
 #include "runtime/frame.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 class ReferenceKernel final : public Kernel {
@@ -65,4 +65,4 @@ std::unique_ptr<Kernel> make_if_kernel(Plan then_plan, Plan else_plan) {
   return std::make_unique<IfKernel>(std::move(then_plan), std::move(else_plan));
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 #include "runtime/plan.h"
 
 // The kernels that the runtime has of its own, for every back end.
-namespace treadle {
+namespace treadle::core {
 
 std::unique_ptr<Kernel> make_reference_kernel();
 std::unique_ptr<Kernel> make_copy_kernel(Stream::Copy direction);
@@ -18,4 +18,4 @@ inline int64_t only_element(const View& view, std::string_view what) {
   return view.get_int(0);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -4,7 +4,7 @@
 #include "runtime/frame.h"
 #include "runtime/kernels.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 constexpr int kFirstCarried = 2;  // among the node's inputs
@@ -219,4 +219,4 @@ std::unique_ptr<Kernel> make_loop_kernel(const LoopPorts& ports, Plan body, bool
   return std::make_unique<LoopKernel>(ports, std::move(body), runs_to_the_end);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

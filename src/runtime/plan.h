@@ -11,7 +11,7 @@
 #include "runtime/backend.h"
 
 // How to run a lowered graph, worked out once for all sizes and shared by every Context.
-namespace treadle {
+namespace treadle::core {
 
 // A size, compiled over the Program's variables.
 struct Formula {
@@ -102,4 +102,4 @@ struct Program {
   Plan plan;
 };
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -6,7 +6,7 @@
 #include "ops/control_flow.h"
 #include "runtime/kernels.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 using Side = Planner::Side;
@@ -196,4 +196,4 @@ void Planner::add_if(const Node& node) {
   add_last_step(std::move(step), outputs_of(node), on_device);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

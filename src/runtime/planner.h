@@ -5,7 +5,7 @@
 
 #include "runtime/plan.h"
 
-namespace treadle {
+namespace treadle::core {
 
 // Makes the plan of one graph: give it the parameters, then have it add the nodes, then finish with the results.
 class Planner {
@@ -58,4 +58,4 @@ class Planner {
   std::unordered_set<const Value*> controls_;
 };
 
-}  // namespace treadle
+}  // namespace treadle::core

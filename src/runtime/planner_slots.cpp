@@ -4,7 +4,7 @@
 #include "runtime/kernels.h"
 #include "runtime/planner.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 void sort_unique(std::vector<int>& numbers) {
@@ -162,4 +162,4 @@ Plan Planner::finish(const std::vector<Side>& result_sides) {
   return std::move(plan_);
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

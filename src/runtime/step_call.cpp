@@ -2,7 +2,7 @@
 
 #include "runtime/frame.h"
 
-namespace treadle {
+namespace treadle::core {
 
 StepCall::StepCall(const Step& step, Frame& frame)
     : Call(step.node, &frame.session_.stream), step_(step), frame_(frame) {
@@ -47,4 +47,4 @@ bool StepCall::has_work() const {
   return std::any_of(outputs_.begin(), outputs_.end(), [](const View* output) { return output->count() > 0; });
 }
 
-}  // namespace treadle
+}  // namespace treadle::core

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/log.h"
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 namespace {
 
 constexpr size_t kMaxAlphabetBytes = 16 << 20;
@@ -92,4 +92,4 @@ std::vector<std::string> AlphabetFile::symbols(int64_t classes) const {
   return symbols;
 }
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

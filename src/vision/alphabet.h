@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 
 // UTF-8 text with one symbol a line, without the CTC blank. What some lines mean depends on the model's classes.
 class AlphabetFile {
@@ -27,4 +27,4 @@ class AlphabetFile {
   int first_empty_line_ = 0;        // counted from 1; 0 if there is none before the last symbol
 };
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

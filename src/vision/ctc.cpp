@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 namespace {
 
 // The last axis that the alphabet fits or, for the error's sake, the last one that could hold classes.
@@ -62,4 +62,4 @@ std::string CtcDecoder::greedy(const View& scores) const {
   return text;
 }
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

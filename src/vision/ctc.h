@@ -6,7 +6,7 @@
 #include "ir/dim.h"
 #include "vision/alphabet.h"
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 
 enum class Blank : uint8_t { first, last };
 
@@ -24,4 +24,4 @@ class CtcDecoder {
   std::vector<std::string> symbols_;  // by class; empty for the blank
 };
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/module.h"
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 
 Tensor read_picture(const std::string& path, int channels) {
   static auto* const decode = reinterpret_cast<DecodePicture*>(module_symbol("pictures", "treadle_decode_picture"));
@@ -17,4 +17,4 @@ Tensor read_picture(const std::string& path, int channels) {
   return picture;
 }
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

@@ -5,7 +5,7 @@
 
 #include "base/tensor.h"
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 
 inline constexpr int64_t kMaxPicturePixels = 100'000'000;
 
@@ -16,4 +16,4 @@ Tensor read_picture(const std::string& path, int channels);
 // The picture module's entry, treadle_decode_picture.
 using DecodePicture = void(std::string_view bytes, int channels, Tensor& picture);
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

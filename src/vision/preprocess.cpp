@@ -3,7 +3,7 @@
 #include "cpu/backend.h"
 #include "ir/builder.h"
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 namespace {
 
 bool is_channels(const Dim& dim) { return dim == 1 || dim == 3; }
@@ -77,4 +77,4 @@ const View& Preprocessor::operator()(const View& picture, int64_t width) {
   return context_.run(inputs)[0];
 }
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

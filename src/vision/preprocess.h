@@ -4,7 +4,7 @@
 
 #include "runtime/engine.h"
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 
 enum class Layout : uint8_t { nchw, nhwc, nwhc };
 
@@ -39,4 +39,4 @@ class Preprocessor {
   Context context_;
 };
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

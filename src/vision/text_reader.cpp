@@ -7,7 +7,7 @@
 #include "ir/inference.h"
 #include "vision/picture.h"
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 namespace {
 
 PictureInput picture_input(const Model& model, const ReaderOptions& options) {
@@ -96,4 +96,4 @@ void TextReader::explain_narrowness(const View& picture, int64_t width) const {
             enough, input_.height, width, picture.shape[1], picture.shape[0]);
 }
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

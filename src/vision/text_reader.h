@@ -3,7 +3,7 @@
 #include "vision/ctc.h"
 #include "vision/preprocess.h"
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 
 // The widest that a line may be once it is scaled to the model's height.
 inline constexpr int64_t kMaxLineWidth = 32768;
@@ -42,4 +42,4 @@ class TextReader {
   std::optional<CtcDecoder> decoder_;
 };
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

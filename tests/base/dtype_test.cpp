@@ -2,7 +2,7 @@
 
 #include "support/models.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 TEST(Half, EveryValueSurvivesARoundTripAndMidpointsGoToEven) {
@@ -34,4 +34,4 @@ TEST(Tensor, SizesPastTheLimitsAreRefusedBeforeAllocating) {
 }
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

@@ -9,7 +9,7 @@
 #include "cpu/routines.h"
 #include "runtime/engine.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 std::unique_ptr<Backend> backend_for(const cpu::Routines& routines, int threads) {
@@ -84,4 +84,4 @@ std::string kernels_of(const Model& model, const std::vector<Tensor>& inputs, in
   return lines;
 }
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -4,7 +4,7 @@
 
 #include "support/models.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 
 using InputSets = std::vector<std::vector<Tensor>>;
 using Body = std::function<Values(Builder&, const Values&)>;
@@ -39,4 +39,4 @@ testing::AssertionResult runs_right(const std::vector<Tensor>& inputs, const Bod
 // What the profile calls the kernels that run, a line each, on the best instruction set.
 std::string kernels_of(const Model& model, const std::vector<Tensor>& inputs, int threads);
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -5,7 +5,7 @@
 #include "ops/compose.h"
 #include "ops/math.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 // Some of the trailing axes of `shape`, with some sizes turned to 1.
@@ -178,4 +178,4 @@ TEST(CpuReduce, SearchesKeepTheOrderOfTiesAndRankNaNFirst) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -6,7 +6,7 @@
 #include "cpu/check.h"
 #include "ops/compose.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 Tensor any_tensor(Dice& dice, int64_t least_size) {
@@ -119,4 +119,4 @@ TEST(CpuResize, EveryModeUpAndDown) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -4,7 +4,7 @@
 #include "cpu/machine.h"
 #include "ops/compose.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using testing::HasSubstr;
@@ -286,4 +286,4 @@ TEST(CpuChain, AValueWithTwoReadersIsNotJoined) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -7,7 +7,7 @@
 #include "cpu/check.h"
 #include "ops/compose.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using testing::HasSubstr;
@@ -179,4 +179,4 @@ TEST(CpuRecurrent, TheSplitFollowsTheSizes) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

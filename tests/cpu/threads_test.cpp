@@ -27,7 +27,7 @@ void* operator new(size_t bytes) {
 void operator delete(void* data) noexcept { std::free(data); }
 void operator delete(void* data, size_t) noexcept { std::free(data); }
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using cpu::ThreadPool;
@@ -157,4 +157,4 @@ TEST(CpuBackend, ContextsShareAnEngine) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -18,7 +18,7 @@
 #include "ops/compose.h"
 #include "runtime/engine.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using testing::ElementsAre;
@@ -192,4 +192,4 @@ TEST_F(CudaStreams, AProfileTimesEveryKernelAndLeavesTheAnswerRight) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

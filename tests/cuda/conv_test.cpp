@@ -7,7 +7,7 @@
 #include "ops/compose.h"
 #include "runtime/engine.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 // Weights that keep a layer's output about as large as its input.
@@ -211,4 +211,4 @@ TEST_F(TimedPlans, AreRememberedAndFollowedAndNonsenseIsPassedOver) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -5,7 +5,7 @@
 #include "cuda/backend.h"
 #include "runtime/engine.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 
 void GpuTest::SetUp() {
   try {
@@ -21,4 +21,4 @@ Compiled compile_for(int architecture, const Model& model, Precision precision) 
   return {count_ops(engine.lowered_graph()), engine.host_ops()};
 }
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

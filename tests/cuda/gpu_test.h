@@ -2,7 +2,7 @@
 
 #include "support/models.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 
 // The fixture of tests that need a GPU. Without one they are skipped, or fail if TREADLE_EXPECT_GPU is set.
 class GpuTest : public testing::Test {
@@ -16,4 +16,4 @@ struct Compiled {
 };
 Compiled compile_for(int architecture, const Model& model, Precision precision = Precision::fp32);
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -6,7 +6,7 @@
 #include "ops/compose.h"
 #include "ops/math.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using Inputs = std::vector<Tensor>;
@@ -257,4 +257,4 @@ INSTANTIATE_TEST_SUITE_P(Cuda, OpsOnGpu, testing::ValuesIn(cases()), testing::Pr
 INSTANTIATE_TEST_SUITE_P(Cuda, OpsOffline, testing::ValuesIn(cases()), testing::PrintToStringParamName());
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -9,7 +9,7 @@
 #include "ops/control_flow.h"
 #include "support/models.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using enum DType;
@@ -121,4 +121,4 @@ TEST(CudaPrecision, ALoopConditionIsTracedThroughCarriedValues) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

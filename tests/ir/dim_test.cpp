@@ -7,7 +7,7 @@
 
 #include "ir/formula.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 // An expression as written, beside the Dim that simplifies it.
@@ -93,4 +93,4 @@ TEST(Dim, OverflowAndMalformedFormulasAreErrors) {
 }
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

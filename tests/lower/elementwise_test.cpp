@@ -3,7 +3,7 @@
 #include "lower/lowered.h"
 #include "ops/control_flow.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 void group_all(Graph& graph) {
@@ -119,4 +119,4 @@ TEST(Widen, KeepsTheRoundingThatAModelAsksFor) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

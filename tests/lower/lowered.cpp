@@ -3,7 +3,7 @@
 #include "ir/inference.h"
 #include "lower/ops.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using namespace lower;
@@ -119,4 +119,4 @@ Value* conv(Builder& b, Value* x, const Shape& weights, const Attrs& attrs) {
   return b.op("Conv", {x, w, b.constant(random_tensor({weights[0]}, seed + 1, x->dtype()))}, attrs);
 }
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

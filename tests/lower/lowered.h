@@ -4,7 +4,7 @@
 #include "ops/compose.h"
 #include "support/models.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 
 using Counts = std::map<std::string, int>;
 using Body = std::function<Values(Builder&, const Values&)>;
@@ -17,4 +17,4 @@ Counts check_lowering(const std::vector<Tensor>& inputs, const Body& body,
 // A Conv by seeded weights of this shape, with a bias.
 Value* conv(Builder& b, Value* x, const Shape& weights, const Attrs& attrs = {});
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -4,7 +4,7 @@
 #include "lower/ops.h"
 #include "ops/control_flow.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 const Attrs& padded() {
@@ -205,4 +205,4 @@ TEST(Products, ReadPlanarInputsAndTakeSmallPools) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -7,7 +7,7 @@
 #include "ops/math.h"
 #include "support/models.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using testing::ElementsAre;
@@ -151,4 +151,4 @@ TEST(Elementwise, ContentsAreDroppedWhereTheyWouldBeWrong) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

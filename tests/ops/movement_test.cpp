@@ -8,7 +8,7 @@
 #include "ops/compose.h"
 #include "support/models.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using testing::ElementsAre;
@@ -198,4 +198,4 @@ TEST(Compose, EinsumTakesTracesAndRefusesBadEquations) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

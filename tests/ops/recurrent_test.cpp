@@ -4,7 +4,7 @@
 
 #include "ops/single_op.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using testing::HasSubstr;
@@ -119,4 +119,4 @@ TEST(LSTM, RejectsWeightsOfTheWrongShape) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -5,7 +5,7 @@
 #include "ops/compose.h"
 #include "ops/single_op.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using testing::HasSubstr;
@@ -121,4 +121,4 @@ TEST(NonMaxSuppression, OnlyKeptBoxesSuppress) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

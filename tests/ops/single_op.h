@@ -4,7 +4,7 @@
 
 #include "support/models.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 
 // One node whose first input has this type and whose others are constants; an empty tensor stands for an absent one.
 inline Model op_model(std::string_view op, const Type& first, const std::vector<Tensor>& rest, const Attrs& attrs) {
@@ -34,4 +34,4 @@ inline std::string op_error(std::string_view op, const Tensor& x, const std::vec
   return error_of([&] { run(op_model(op, free_type(x), rest, attrs), {x}); });
 }
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

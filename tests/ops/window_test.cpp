@@ -7,7 +7,7 @@
 
 #include "ops/single_op.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using testing::HasSubstr;
@@ -155,4 +155,4 @@ TEST(Resize, ExactScalesGiveExpressions) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

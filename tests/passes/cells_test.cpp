@@ -4,7 +4,7 @@
 #include "passes/optimized.h"
 #include "passes/spelling.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using Kind = Cell::Kind;
@@ -233,4 +233,4 @@ TEST(Recurrences, ALoopThatFeedsItsOutputBackSaysSo) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -4,7 +4,7 @@
 #include "ops/control_flow.h"
 #include "passes/optimized.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using Body = Value* (*)(Builder&, Value*);
@@ -232,4 +232,4 @@ TEST(Driver, SettlesALongChain) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

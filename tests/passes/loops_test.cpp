@@ -3,7 +3,7 @@
 #include "ops/control_flow.h"
 #include "passes/optimized.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 const Type kSequence = f32({kSteps, kBatch, 4}), kNumber(DType::i64, {});
@@ -286,4 +286,4 @@ TEST(Hoisting, TheGraphDoesNotGrowWithTheLength) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 RewriteCounts& all_fired() {
@@ -78,4 +78,4 @@ const Node& Optimized::only(std::string_view op) const {
   return *nodes[0];
 }
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

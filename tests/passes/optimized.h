@@ -6,7 +6,7 @@
 #include "passes/optimize.h"
 #include "support/models.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 
 using OpCounts = std::map<std::string, int>;
 
@@ -50,4 +50,4 @@ struct Optimized {
   OpCounts ops;  // but for Const
 };
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -3,7 +3,7 @@
 #include "ops/control_flow.h"
 #include "passes/optimized.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 // Grows a graph from the ops that the passes rewrite, mostly as a chain.
@@ -138,4 +138,4 @@ TEST(RandomGraphs, KeepTheirResultsInLoops) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -5,7 +5,7 @@
 #include "ops/control_flow.h"
 #include "passes/optimized.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 constexpr int64_t kFeatures = 5, kUnits = 4, kProjected = 3, kFixedBatch = 3;
@@ -298,4 +298,4 @@ Model Network::spell() const {
   return make_model(inputs, [&](Builder& b, const Values& given) { return NetworkSpeller(b, *this, given).spell(); });
 }
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -4,7 +4,7 @@
 #include "ops/recurrent.h"
 
 // Writes recurrent networks out of plain ops, in the many ways that frameworks and people do.
-namespace treadle::test {
+namespace treadle::core::test {
 
 // What makes a network no cell, though it is nearly one.
 enum class Flaw : uint8_t {
@@ -40,4 +40,4 @@ struct Network {
   int64_t unrolled_steps = 7;
 };
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

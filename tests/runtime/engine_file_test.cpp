@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "support/models.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using testing::HasSubstr;
@@ -75,4 +75,4 @@ TEST(EngineFile, EveryReleasedOpAndAttributeStillExists) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

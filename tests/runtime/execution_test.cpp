@@ -5,7 +5,7 @@
 #include "runtime/mirror_backend.h"
 #include "support/models.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using testing::AllOf;
@@ -204,4 +204,4 @@ TEST(Context, InputsThatShareASymbolMustAgree) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

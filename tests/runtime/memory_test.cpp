@@ -21,7 +21,7 @@ void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return operat
 void operator delete(void* data) noexcept { std::free(data); }
 void operator delete(void* data, size_t) noexcept { std::free(data); }
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 TEST(ArenaLayout, LiveBlocksNeverOverlapAndDeadOnesAreReused) {
@@ -94,4 +94,4 @@ TEST(Context, ThreadsShareOneEngineAtChangingSizes) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

@@ -6,7 +6,7 @@
 
 #include "runtime/backend.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 
 // A device for machines without one. Its memory holds every byte inverted, so that a missing or a needless copy
 // gives wrong numbers. It runs reference kernels, and has none for lists, NonZero or Sin.
@@ -79,4 +79,4 @@ class MirrorBackend final : public Backend, Memory {
   };
 };
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

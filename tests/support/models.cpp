@@ -5,7 +5,7 @@
 
 #include "runtime/engine.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 std::vector<Tensor> run_in(Context& context, const std::vector<Tensor>& inputs) {
@@ -133,4 +133,4 @@ std::string error_of(const std::function<void()>& action) {
   return "no error";
 }
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

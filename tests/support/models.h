@@ -11,7 +11,7 @@
 #include "ir/builder.h"
 #include "ir/model.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 
 // Floats are uniform in [-scale, scale], integers in [0, scale], bools even.
 Tensor random_tensor(const Shape& shape, uint64_t seed, DType dtype = DType::f32, double scale = 1);
@@ -41,4 +41,4 @@ std::map<std::string, int> count_ops(const Graph& graph);
 // The message of the Error that `action` throws, or "no error".
 std::string error_of(const std::function<void()>& action);
 
-}  // namespace treadle::test
+}  // namespace treadle::core::test

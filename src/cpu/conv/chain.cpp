@@ -5,7 +5,7 @@
 #include "ir/inference.h"
 #include "lower/rewrite.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 using namespace lower;
@@ -81,4 +81,4 @@ void join_chain(Node& first) {
 
 void join_chains(Graph& graph) { rewrite_nodes(graph, join_chain); }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // Chain(x, residual?) runs its region: FusedConv and FusedPool nodes, each of which reads the one before. Only the
 // last may have a residual.
@@ -15,4 +15,4 @@ inline constexpr size_t kMaxLinks = 3;
 // one after it, where what passes between them may be too large for the cache.
 void join_chains(Graph& graph);
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -6,7 +6,7 @@
 #include "cpu/conv/layer.h"
 #include "cpu/machine.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 template <class T>
@@ -162,4 +162,4 @@ class ChainKernel final : public CpuKernel {
 const KernelRegistration kKernels{{kChain, make_kernel<ChainKernel>}};
 
 }  // namespace
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

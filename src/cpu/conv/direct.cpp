@@ -5,7 +5,7 @@
 
 #include "cpu/conv/layer.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 using namespace lower;
@@ -165,4 +165,4 @@ std::unique_ptr<Layer> make_direct_conv(const Node& node, Resources& resources) 
   return std::make_unique<DirectConv>(node, resources);
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

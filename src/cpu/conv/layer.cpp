@@ -1,6 +1,6 @@
 #include "cpu/conv/layer.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 using namespace lower;
@@ -102,4 +102,4 @@ std::unique_ptr<Layer> make_layer(const Node& node, Resources& resources) {
   return Filters(node).is_depthwise() ? make_depthwise_conv(node, resources) : make_direct_conv(node, resources);
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -5,7 +5,7 @@
 #include "cpu/product.h"
 #include "lower/ops.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // One spatial axis of a sliding window over an input of known size.
 struct Extent {
@@ -78,4 +78,4 @@ std::unique_ptr<Layer> make_pool(const Node& node, Resources& resources);
 int winograd_tile(const Node& node);
 std::unique_ptr<Kernel> make_winograd_conv(const Node& node, Resources& resources);
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -4,7 +4,7 @@
 #include "cpu/product.h"
 #include "ops/window.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 class PlanarConv final : public CpuKernel {
@@ -119,4 +119,4 @@ const KernelRegistration kKernels{
 };
 
 }  // namespace
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -1,7 +1,7 @@
 // The layers whose channels do not mix: depthwise convolution and pooling.
 #include "cpu/conv/layer.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 using namespace lower;
@@ -117,4 +117,4 @@ std::unique_ptr<Layer> make_pool(const Node& node, Resources& resources) {
   return std::make_unique<Pool>(FusedPool::of(node), resources.routines);
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -3,7 +3,7 @@
 #include "cpu/conv/layer.h"
 #include "cpu/machine.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 using namespace lower;
@@ -193,4 +193,4 @@ std::unique_ptr<Kernel> make_winograd_conv(const Node& node, Resources& resource
   return make_kernel<WinogradConv>(node, resources);
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

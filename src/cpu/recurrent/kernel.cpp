@@ -5,7 +5,7 @@
 #include "cpu/recurrent/stack.h"
 #include "cpu/recurrent/walk.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 constexpr RecurrentInput kWeightInputs[] = {kRecurrentW,        kRecurrentR,          kRecurrentBias,
@@ -175,4 +175,4 @@ const KernelRegistration kKernels{
 };
 
 }  // namespace
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

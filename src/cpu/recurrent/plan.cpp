@@ -4,7 +4,7 @@
 
 #include "cpu/machine.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 // What h's journey between cores adds to a step in lockstep.
@@ -74,4 +74,4 @@ Pipeline CellPlanner::pipeline(std::span<const CellShape> layers) const {
   return pipelined + ThreadPool::kHandOverCycles < steps_ * in_turn ? Pipeline{stages, block} : Pipeline{};
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

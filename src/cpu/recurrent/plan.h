@@ -4,7 +4,7 @@
 
 #include "cpu/recurrent/weights.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // How one layer is shared among threads: as whole sequences (a direction of a group of rows), or as parts of every
 // step, in lockstep.
@@ -41,4 +41,4 @@ class CellPlanner {
   int64_t steps_, rows_;
 };
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -7,7 +7,7 @@
 #include "lower/rewrite.h"
 #include "ops/recurrent.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 void infer_stack(Inference& stack) {
@@ -87,4 +87,4 @@ void stack_layer(Node& layer) {
 
 void stack_layers(Graph& graph) { lower::rewrite_nodes(graph, stack_layer); }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

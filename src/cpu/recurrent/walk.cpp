@@ -1,6 +1,6 @@
 #include "cpu/recurrent/walk.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 using Kind = CellUpdate::Kind;
@@ -220,4 +220,4 @@ void Walk::hold(const Place& place, Range rows, Range units) const {
   for (int64_t row = rows.begin; row < rows.end; ++row) std::fill_n(y[row] + units.begin, units.size(), 0.F);
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -2,7 +2,7 @@
 
 #include "cpu/recurrent/weights.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // A cell's options, as the routines take them.
 struct CellRule {
@@ -72,4 +72,4 @@ class Walk {
   Out inputs_;   // a row for each slice: the products of a block of inputs
 };
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

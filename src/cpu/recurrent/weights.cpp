@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 namespace {
 
 // The row of the op's weights that a packed column of `gates` gates holds; -1 for padding.
@@ -70,4 +70,4 @@ CellWeights CellShape::pack(const Routines& routines, const CellInputs& inputs, 
   return weights;
 }
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

@@ -5,7 +5,7 @@
 #include "cpu/product.h"
 #include "ops/recurrent.h"
 
-namespace treadle::cpu {
+namespace treadle::core::cpu {
 
 // A cell's units are cut into slices of this many. A slice's gates are neighbouring columns of the packed weights,
 // so one thread can multiply them and finish those units while the sums are in its nearest cache.
@@ -50,4 +50,4 @@ struct CellShape {
   int64_t packed_floats() const { return recurrent_floats() + input_floats() + (2 * gates + 3) * padded_units; }
 };
 
-}  // namespace treadle::cpu
+}  // namespace treadle::core::cpu

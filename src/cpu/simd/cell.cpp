@@ -1,7 +1,7 @@
 #include "cpu/simd/math.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace treadle::cpu::TREADLE_ISA {
+namespace treadle::core::cpu::TREADLE_ISA {
 namespace {
 
 using Kind = CellUpdate::Kind;
@@ -108,5 +108,5 @@ void update_cell(const CellUpdate& update) {
 
 void add_cell(Routines& routines) { routines.update_cell = update_cell; }
 
-}  // namespace treadle::cpu::TREADLE_ISA
+}  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

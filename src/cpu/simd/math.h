@@ -6,7 +6,7 @@
 
 // Transcendental functions, accurate to about 1e-6 of their value unless said. All pass NaN on.
 HWY_BEFORE_NAMESPACE();
-namespace treadle::cpu::TREADLE_ISA {
+namespace treadle::core::cpu::TREADLE_ISA {
 
 inline constexpr hn::RebindToSigned<hn::ScalableTag<float>> kInts;
 
@@ -32,7 +32,7 @@ struct Exponential {
     const Vec shifter = splat(0x1.8p23F + 126), scale = splat(factor * std::numbers::log2e_v<float>);
     const Vec shifted = hn::MulAdd(x, scale, shifter);
     half_power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
-    #if HWY_TARGET == HWY_SCALAR  // whose MulSub would round the product
+#if HWY_TARGET == HWY_SCALAR  // whose MulSub would round the product
     fraction = splat(static_cast<float>(double{x.raw} * scale.raw - (shifted - shifter).raw));
 #else
     fraction = hn::MulSub(x, scale, shifted - shifter);
@@ -115,5 +115,5 @@ HWY_INLINE Vec gelu_tanh(Vec x) {
   return x * sigmoid(x * polynomial(x * x, kScale, kScale * 0.044715F));
 }
 
-}  // namespace treadle::cpu::TREADLE_ISA
+}  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

@@ -1,7 +1,7 @@
 #include "cpu/simd/math.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace treadle::cpu::TREADLE_ISA {
+namespace treadle::core::cpu::TREADLE_ISA {
 namespace {
 
 // The function of x, alpha and beta that an expression spells.
@@ -99,5 +99,5 @@ void add_pointwise(Routines& routines) {
   routines.binary = apply_binary;
 }
 
-}  // namespace treadle::cpu::TREADLE_ISA
+}  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

@@ -1,7 +1,7 @@
 #include "cpu/simd/vector.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace treadle::cpu::TREADLE_ISA {
+namespace treadle::core::cpu::TREADLE_ISA {
 namespace {
 
 // The most rows of a panel that one pass takes, so that they stay in the cache beside those being fetched.
@@ -203,5 +203,5 @@ void multiply(const Product& product) {
 
 void add_product(Routines& routines) { routines.multiply = multiply; }
 
-}  // namespace treadle::cpu::TREADLE_ISA
+}  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

@@ -4,7 +4,7 @@
 
 // Copies, reductions and normalisations.
 HWY_BEFORE_NAMESPACE();
-namespace treadle::cpu::TREADLE_ISA {
+namespace treadle::core::cpu::TREADLE_ISA {
 namespace {
 
 void copy(In x, Out y, int64_t rows, int64_t columns) {
@@ -236,5 +236,5 @@ void add_rows(Routines& routines) {
   routines.normalize = normalize;
 }
 
-}  // namespace treadle::cpu::TREADLE_ISA
+}  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

@@ -1,6 +1,6 @@
 #include "cpu/simd/vector.h"
 
-namespace treadle::cpu::TREADLE_ISA {
+namespace treadle::core::cpu::TREADLE_ISA {
 
 Routines routines() {
   Routines table{.name = HWY_STR(TREADLE_ISA), .lanes = kLanes, .panel = kPanel};
@@ -8,4 +8,4 @@ Routines routines() {
   return table;
 }
 
-}  // namespace treadle::cpu::TREADLE_ISA
+}  // namespace treadle::core::cpu::TREADLE_ISA

@@ -12,7 +12,7 @@
 #define TREADLE_VECTOR_LAMBDA __attribute__((always_inline)) HWY_ATTR
 
 HWY_BEFORE_NAMESPACE();
-namespace treadle::cpu::TREADLE_ISA {
+namespace treadle::core::cpu::TREADLE_ISA {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -110,5 +110,5 @@ HWY_INLINE void finish(const Epilogue* epilogue, Out y, int64_t rows, int64_t co
   if (epilogue != nullptr && epilogue->follows) apply_unary(epilogue->rest, y, y, rows, columns);
 }
 
-}  // namespace treadle::cpu::TREADLE_ISA
+}  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

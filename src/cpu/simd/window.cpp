@@ -1,7 +1,7 @@
 #include "cpu/simd/vector.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace treadle::cpu::TREADLE_ISA {
+namespace treadle::core::cpu::TREADLE_ISA {
 namespace {
 
 using Kind = WindowRow::Kind;
@@ -164,5 +164,5 @@ void slide(const WindowRow& row) {
 
 void add_window(Routines& routines) { routines.slide = slide; }
 
-}  // namespace treadle::cpu::TREADLE_ISA
+}  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

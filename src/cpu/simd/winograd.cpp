@@ -3,7 +3,7 @@
 // F(2x2, 3x3) and F(4x4, 3x3) on channels-last data, a vector of channels at a time. The positions of a transform
 // are in the order of its points: 0, then +1 and -1 or else +near, -near, +far and -far, then infinity.
 HWY_BEFORE_NAMESPACE();
-namespace treadle::cpu::TREADLE_ISA {
+namespace treadle::core::cpu::TREADLE_ISA {
 namespace {
 
 // These lose less precision than the usual 1 and 2.
@@ -127,7 +127,8 @@ HWY_INLINE void write_pixels(const WinogradTile& tile, int64_t channel, Part par
     for (int j = 0; j < kSize; j += kAcross, y = opaque(y + step)) {
       if (j / kAcross >= columns) break;
       Vec value = kDown == 2 ? maximum(sums[j][i], sums[j][i + 1]) : sums[j][i];
-      if constexpr (kAcross == 2) value = maximum(value, kDown == 2 ? maximum(sums[j + 1][i], sums[j + 1][i + 1]) : sums[j + 1][i]);
+      if constexpr (kAcross == 2)
+        value = maximum(value, kDown == 2 ? maximum(sums[j + 1][i], sums[j + 1][i + 1]) : sums[j + 1][i]);
       if (has_residual) value += part.load(tile.residual[i] + j * step + channel);
       part.store(clamp(value + bias, low, high), y);
     }
@@ -155,12 +156,14 @@ void transform_products(const WinogradTile& tile) {
       transform_output(columns[j]);
     }
     if (tile.pool_rows == 2) {
-      tile.pool_columns == 2 ? write_pixels<2, 2>(tile, channel, part, columns) : write_pixels<2, 1>(tile, channel, part, columns);
+      tile.pool_columns == 2 ? write_pixels<2, 2>(tile, channel, part, columns)
+                             : write_pixels<2, 1>(tile, channel, part, columns);
     } else {
-      tile.pool_columns == 2 ? write_pixels<1, 2>(tile, channel, part, columns) : write_pixels<1, 1>(tile, channel, part, columns);
+      tile.pool_columns == 2 ? write_pixels<1, 2>(tile, channel, part, columns)
+                             : write_pixels<1, 1>(tile, channel, part, columns);
     }
   }
-if (!tile.epilogue->follows) return;
+  if (!tile.epilogue->follows) return;
   for (int row = 0; row < tile.rows; ++row) {
     finish(tile.epilogue, {tile.y[row], tile.pixel_stride}, tile.columns, tile.channels);
   }
@@ -186,5 +189,5 @@ void add_winograd(Routines& routines) {
   routines.winograd_output = winograd_output;
 }
 
-}  // namespace treadle::cpu::TREADLE_ISA
+}  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

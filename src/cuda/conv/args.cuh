@@ -3,7 +3,7 @@
 #include "cuda/device/types.cuh"
 
 // What the host and the kernels of this folder share.
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // A product advances through its depth in steps of this many bytes per row, which move in 16-byte chunks.
 inline constexpr int kStepBytes = 128;
@@ -96,4 +96,4 @@ struct PlainArgs {
   PlainAxis axis[kMaxAxes];
 };
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -4,7 +4,7 @@
 #include "cuda/conv/layer.h"
 #include "cuda/registry.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 using lower::FusedConv;
@@ -114,4 +114,4 @@ std::unique_ptr<Kernel> make_depthwise(const Node& node, Target& target) {
   return std::make_unique<Depthwise>(node, target, conv);
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -1,6 +1,6 @@
 #include "cuda/conv/layer.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 using lower::FusedConv;
@@ -83,4 +83,4 @@ std::unique_ptr<Kernel> make_first_layer(const Node& node, Target& target) {
   return std::make_unique<FirstLayer>(node, target, conv, numerics);
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 // These activations are arguments, so that the layers of a network share one compiled kernel.
@@ -124,4 +124,4 @@ const float* upload_bias(const Node& node, Target& target, int64_t groups, int64
   return target.upload(values);
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -6,7 +6,7 @@
 #include "lower/ops.h"
 
 // What the kernels of FusedConv, Dense and FusedPool share.
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 using Window = std::array<WindowAxis, 2>;
 
@@ -62,4 +62,4 @@ std::unique_ptr<Kernel> make_depthwise(const Node& node, Target& target);
 std::unique_ptr<Kernel> make_first_layer(const Node& node, Target& target);
 inline constexpr int64_t kFirstLayerChannels = 4;
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

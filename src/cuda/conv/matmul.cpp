@@ -3,7 +3,7 @@
 #include "cuda/conv/tiled_product.h"
 #include "cuda/registry.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 ProductArgs matmul_args(const Call& call, const Numerics& numerics) {
@@ -93,4 +93,4 @@ const NarrowRegistration kNarrow({"MatMul", input_mask(0, 1)});
 const KernelRegistration kMatMul("MatMul", make_matmul);
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

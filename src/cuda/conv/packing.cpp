@@ -4,7 +4,7 @@
 
 #include "cuda/conv/tiled_product.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 struct Matrix {
@@ -60,4 +60,4 @@ PackedWeights pack_weights(const Tensor& weights, int64_t groups, bool depth_fir
   return {target.upload(packed), group_bytes / bytes};
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -3,7 +3,7 @@
 #include "cuda/stream.h"
 
 // For the kernels that give a thread to each output element.
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // Integers are summed as unsigned ones, which wrap.
 inline Source plain_source(std::string file, DType dtype) {
@@ -16,4 +16,4 @@ inline Launch plain_launch(const Call& call) {
   return {.grid = {divide_up(call.out().count(), kThreads)}, .threads = kThreads};
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

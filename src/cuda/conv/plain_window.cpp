@@ -4,7 +4,7 @@
 #include "cuda/registry.h"
 #include "ops/window.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 bool is_convolution(const Node& node) { return node.is("Conv") || node.is("ConvTranspose"); }
@@ -65,4 +65,4 @@ const KernelRegistration kKernels[] = {{"Conv", make_plain},
                                        {"AveragePool", make_plain}};
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -6,7 +6,7 @@
 #include "cuda/trial_call.h"
 #include "lower/lower.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 using lower::Dense;
@@ -168,4 +168,4 @@ const KernelRegistration kConv(FusedConv::kName, make_conv);
 const KernelRegistration kDense(Dense::kName, make_kernel<DenseKernel>);
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

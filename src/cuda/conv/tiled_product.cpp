@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 constexpr double kLongKernelTime = 4;  // microseconds
@@ -174,4 +174,4 @@ void set_matrix(ProductArgs& args, int64_t rows, int64_t depth, DType dtype) {
   args.is_matrix = true;
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

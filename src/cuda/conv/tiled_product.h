@@ -3,7 +3,7 @@
 #include "cuda/conv/layer.h"
 #include "cuda/conv/tiling.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // What is known of a product when the model is loaded.
 struct ProductForm {
@@ -65,4 +65,4 @@ struct PackedWeights {
 PackedWeights pack_weights(const Tensor& weights, int64_t groups, bool depth_first, const Numerics& numerics, Unit unit,
                            Target& target);
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 // Each table starts with a small tiling and a large one, which most layers can share.
@@ -114,4 +114,4 @@ std::vector<Tiling> useful_tilings(std::span<const Tiling> tilings, const Produc
   return useful;
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -6,7 +6,7 @@
 #include "cuda/conv/args.cuh"
 #include "cuda/gpu.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // What multiplies. The numbers are those of tile.cuh.
 enum class Unit : uint8_t { scalar, warp, warpgroup };
@@ -49,4 +49,4 @@ std::vector<Plan> close_plans(std::span<const Tiling> tilings, const ProductSize
 // The tilings that are worth compiling for this size or, if its rows are 0, for any number of rows.
 std::vector<Tiling> useful_tilings(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu);
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

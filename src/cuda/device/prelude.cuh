@@ -7,7 +7,7 @@
 #include "cuda/device/numbers.cuh"
 #include "cuda/device/types.cuh"
 
-using namespace treadle::cuda;
+using namespace treadle::core::cuda;
 
 // A kernel may start while the one before it still runs. So in EVERY kernel, every thread calls await_inputs() before
 // it returns and before it reads or writes any global memory but constants, which it may fetch ahead. Pointers to

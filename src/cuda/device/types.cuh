@@ -15,7 +15,7 @@ using uint64_t = unsigned long;
 #include <cstdint>
 #endif
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 template <class T>
 constexpr T divide_up(T a, int64_t b) {
@@ -61,4 +61,4 @@ struct Fault {
   const void* node;
 };
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -9,7 +9,7 @@
 #include "ops/pad.h"
 #include "ops/slice.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 const Function& copy_function(Target& target, const char* name) { return target.function({"cuda/ops/copy.cuh"}, name); }
@@ -200,4 +200,4 @@ const KernelRegistration kKernels[] = {
 };
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

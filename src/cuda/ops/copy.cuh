@@ -3,7 +3,7 @@
 // Kernels that move data of any dtype into a dense output, in units of up to 16 bytes.
 #include "cuda/ops/walk.cuh"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 struct CopyArgs {
   Walk walk;
@@ -134,4 +134,4 @@ extern "C" __global__ void pad(const __grid_constant__ PadArgs args) {
 
 #endif
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -6,7 +6,7 @@
 #include "cuda/registry.h"
 #include "lower/ops.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 using lower::Elementwise;
@@ -134,4 +134,4 @@ std::vector<KernelRegistration> register_ops() {
 const auto kRegistrations = register_ops();
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

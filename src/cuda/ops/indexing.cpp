@@ -7,7 +7,7 @@
 #include "cuda/ops/walk.h"
 #include "cuda/registry.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 Source source_for(const Node& node) { return Source{"cuda/ops/indexing.cuh"}.define("INDEX", node.input(1)->dtype()); }
@@ -137,4 +137,4 @@ const KernelRegistration kKernels[] = {
 };
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -3,7 +3,7 @@
 // Kernels that read or write at indices of type INDEX. With a reduction, scatter also needs T and COMBINE.
 #include "cuda/ops/walk.cuh"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // Pairs each position of a dense tensor with one of `indexed`, which `depth` neighbouring indices complete.
 struct IndexArgs {
@@ -104,4 +104,4 @@ extern "C" __global__ void reverse_sequence(const __grid_constant__ ReverseArgs 
 
 #endif
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

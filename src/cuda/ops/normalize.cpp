@@ -7,7 +7,7 @@
 #include "ir/inference.h"
 #include "lower/rewrite.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 class NormalizeKernel : public Kernel {
@@ -123,4 +123,4 @@ const KernelRegistration kKernels[] = {
 };
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

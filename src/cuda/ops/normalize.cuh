@@ -3,7 +3,7 @@
 // Normalisations from the float type T to the float type OUT. The struct ARGS says which.
 #include "cuda/ops/teams.cuh"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // How many elements of a lane each member keeps in registers.
 inline constexpr int kHeld = 16;
@@ -149,4 +149,4 @@ extern "C" __global__ void __launch_bounds__(kMaxTeamThreads) normalize(const __
 
 #endif
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

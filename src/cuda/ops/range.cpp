@@ -1,7 +1,7 @@
 #include "cuda/ops/walk.h"
 #include "cuda/registry.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 class RangeKernel : public Kernel {
@@ -29,4 +29,4 @@ class RangeKernel : public Kernel {
 const KernelRegistration kKernel("Range", make_kernel<RangeKernel>);
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

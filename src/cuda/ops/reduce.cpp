@@ -6,7 +6,7 @@
 #include "cuda/registry.h"
 #include "ops/reduce.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 constexpr const char* kFile = "cuda/ops/reduce.cuh";
@@ -117,4 +117,4 @@ const KernelRegistration kKernels[] = {
 };
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

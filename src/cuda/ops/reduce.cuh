@@ -4,7 +4,7 @@
 // AVERAGE says whether to divide; or LARGEST and LAST say which element's index to find.
 #include "cuda/ops/teams.cuh"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 inline constexpr int kPartialBytes = 16;
 
@@ -125,4 +125,4 @@ extern "C" __global__ void reduce_parts(const __grid_constant__ ReduceArgs args)
 
 #endif
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

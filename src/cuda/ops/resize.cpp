@@ -6,7 +6,7 @@
 #include "cuda/registry.h"
 #include "ops/resize.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 class ResizeKernel : public Kernel {
@@ -80,4 +80,4 @@ class ResizeKernel : public Kernel {
 const KernelRegistration kKernel("Resize", make_kernel<ResizeKernel>);
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -3,7 +3,7 @@
 // Resamples elements of type T, in arithmetic of type REAL, from tables of taps that the host has made.
 #include "cuda/ops/walk.cuh"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 struct alignas(16) Tap {
   int32_t offset;  // in the input; -1 if the output is extrapolated
@@ -67,4 +67,4 @@ extern "C" __global__ void resize_packed(const __grid_constant__ ResizeArgs args
 
 #endif
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -7,7 +7,7 @@
 #include "cuda/ops/teams.h"
 #include "cuda/registry.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 namespace {
 
 const Function& search_function(const Node& node, Target& target, const char* name) {
@@ -83,4 +83,4 @@ class NonZeroKernel : public Kernel {
 const KernelRegistration kKernels[] = {{"TopK", make_kernel<TopKKernel>}, {"NonZero", make_kernel<NonZeroKernel>}};
 
 }  // namespace
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -3,7 +3,7 @@
 // TopK and NonZero on elements of type T.
 #include "cuda/ops/teams.cuh"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // An element's place in the order: by key, then by index.
 struct alignas(16) Ranked {
@@ -166,4 +166,4 @@ extern "C" __global__ void list_non_zero(const __grid_constant__ NonZeroArgs arg
 
 #endif
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -3,7 +3,7 @@
 // Kernels in which a team of threads works along each lane of a tensor.
 #include "cuda/ops/walk.cuh"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 inline constexpr int kMaxTeamThreads = 1024;
 
@@ -78,4 +78,4 @@ struct Team {
 
 #endif
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -6,7 +6,7 @@
 #include "cuda/ops/teams.cuh"
 #include "cuda/ops/walk.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // Lanes that run along axes [first, last) of a tensor that is not empty.
 inline Lanes lanes_along(const Shape& shape, int first, int last) {
@@ -41,4 +41,4 @@ inline Launch team_each(const Teams& teams, uint32_t lanes) {
   return {.grid = {divide_up(lanes, teams.per_block)}, .threads = static_cast<int>(teams.members * teams.per_block)};
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

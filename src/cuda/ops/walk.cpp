@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 static_assert(kMaxAxes == kMaxRank);
 
@@ -51,4 +51,4 @@ void pack_walk(Walk& walk, std::span<Strided> tensors, int width) {
   for (Strided& tensor : tensors) tensor.strides[walk.rank - 1] *= width;
 }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

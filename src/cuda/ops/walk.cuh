@@ -4,7 +4,7 @@
 
 // Kernels that give each thread one position in an index space. Sizes and strides are arguments, so one compiled
 // kernel serves every shape and rank.
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 inline constexpr int kMaxAxes = 12;
 inline constexpr int kWalkThreads = 256;
@@ -71,4 +71,4 @@ __forceinline__ void move_unit(char* to, const char* from, int bytes) {
 
 #endif
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

@@ -6,7 +6,7 @@
 #include "cuda/ops/walk.cuh"
 #include "cuda/stream.h"
 
-namespace treadle::cuda {
+namespace treadle::core::cuda {
 
 // Kernels index with 32 bits: this throws if the tensor has more elements than that allows.
 uint32_t checked_count(const Shape& shape);
@@ -31,4 +31,4 @@ inline constexpr int kPackBytes = 16;
 
 inline Launch thread_each(int64_t count) { return {.grid = {divide_up(count, kWalkThreads)}, .threads = kWalkThreads}; }
 
-}  // namespace treadle::cuda
+}  // namespace treadle::core::cuda

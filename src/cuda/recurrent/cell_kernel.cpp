@@ -6,7 +6,7 @@
 #include "cuda/recurrent/cell_program.h"
 #include "cuda/registry.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 template <class T>
@@ -77,4 +77,4 @@ struct Registration {
 const Registration kLstm(kPersistentOps[0]), kGru(kPersistentOps[1]), kRnn(kPersistentOps[2]);
 
 }  // namespace
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -10,7 +10,7 @@
 #include "lower/rewrite.h"
 #include "ops/compose.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 void infer_persistent(Inference& inference) {
@@ -186,4 +186,4 @@ const OpDef& persistent_op(Cell::Kind kind) {
   return kOps[static_cast<int>(kind)];
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

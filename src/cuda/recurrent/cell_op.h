@@ -3,7 +3,7 @@
 #include "ir/builder.h"
 #include "ops/recurrent.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // PersistentLSTM, PersistentGRU and PersistentRNN are a stack of like layers, each reading the y of the one below.
 // They have their Cell's attributes, and "to", the dtype of y.
@@ -23,4 +23,4 @@ inline int layer_count(const Node& node) {
 inline constexpr RecurrentInput kWeightInputs[] = {kRecurrentW,        kRecurrentR,          kRecurrentBias,
                                                    kRecurrentPeephole, kRecurrentProjection, kRecurrentResetBias};
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

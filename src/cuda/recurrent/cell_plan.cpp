@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 // The registers that cell.cuh takes outside its products, from the compiler's reports.
@@ -95,4 +95,4 @@ std::vector<Candidate> cell_candidates(const CellSizes& sizes, Precision precisi
   return candidates;
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

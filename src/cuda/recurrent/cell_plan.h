@@ -5,7 +5,7 @@
 #include "cuda/recurrent/cost.h"
 #include "ops/recurrent.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // All that decides how a stack of like layers can be laid out.
 struct CellSizes {
@@ -29,4 +29,4 @@ int buffer_width(const Layout& layout);
 // Every layout that can run it. None if even one row of the state is too large for a block's shared memory.
 std::vector<Candidate> cell_candidates(const CellSizes& sizes, Precision precision, const Gpu& gpu);
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -6,7 +6,7 @@
 #include "cuda/recurrent/packing.h"
 #include "cuda/recurrent/step_code.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 // The constants of one layer in one direction.
@@ -131,4 +131,4 @@ void CellProgram::launch(CudaStream& stream, CellArguments arguments) const {
   }
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

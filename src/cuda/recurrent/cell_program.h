@@ -3,7 +3,7 @@
 #include "cuda/recurrent/cell_plan.h"
 #include "cuda/target.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // A persistent op's kernel, compiled for one layout, with its weights packed for that layout.
 class CellProgram {
@@ -26,4 +26,4 @@ class CellProgram {
   const UnitConstants* constants_;
 };
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 // Another kernel is compiled only if it is this much faster at some batch size than those before it.
@@ -85,4 +85,4 @@ std::vector<Candidate> shortlist(std::span<const Candidate> candidates, const Di
   return chosen;
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

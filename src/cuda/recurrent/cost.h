@@ -7,7 +7,7 @@
 #include "ir/dim.h"
 
 // Estimates of time, in clock cycles, by which a layout is chosen. The constants are fitted to timings on an H100.
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // A stretch of one step, for one tile.
 struct Cost {
@@ -39,4 +39,4 @@ const Candidate& cheapest(std::span<const Candidate> candidates, int64_t rows, c
 // The few worth compiling for a batch of this size, which may be a symbol.
 std::vector<Candidate> shortlist(std::span<const Candidate> candidates, const Dim& rows, const Gpu& gpu);
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -4,7 +4,7 @@
 
 #include "cuda/target.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 // Each of a multiprocessor's four schedulers has its own registers, which its warps divide.
@@ -107,4 +107,4 @@ std::string to_string(const Tiling& tiling) {
                      tiling.threads(), tiling.tiles, tiling.rows, tiling.tensor ? ", tensor cores" : "");
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

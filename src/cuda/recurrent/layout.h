@@ -9,7 +9,7 @@
 #include "cuda/recurrent/tiling.cuh"
 #include "cuda/stream.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // One way to run a persistent kernel: its team, and where each of its matrices lives.
 struct Layout {
@@ -42,4 +42,4 @@ std::string initializer(const Matrix& matrix);
 // "cluster of 16, 8 rows, tensor cores", for profiles.
 std::string to_string(const Tiling& tiling);
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -9,7 +9,7 @@
 #include "lower/rewrite.h"
 #include "ops/control_flow.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 using enum PersistentLoop::Part;
@@ -368,4 +368,4 @@ std::optional<CompiledLoop> compile_loop(const Node& loop) {
   }
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

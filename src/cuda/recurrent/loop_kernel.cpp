@@ -7,7 +7,7 @@
 #include "ops/compose.h"
 #include "ops/control_flow.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 // In cycles: a trip of the same loop as ordinary kernels, which cost a launch each but have the whole GPU to read their
@@ -102,4 +102,4 @@ const LoweringRegistration kLowering(Stage::loops, lower_loops);
 const KernelRegistration kKernel(PersistentLoop::kName, make_kernel<LoopKernel>);
 
 }  // namespace
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -2,7 +2,7 @@
 
 #include "ir/inference.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 constexpr const char* kParts[] = {"setup", "begin", "step", "end"};
@@ -84,4 +84,4 @@ std::vector<Tensor> matrices_of(const Node& persistent_loop) {
   return matrices;
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -7,7 +7,7 @@
 
 #include "ir/builder.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // The op PersistentLoop: a Loop whose body has become code for loop.cuh.
 //
@@ -52,4 +52,4 @@ struct CompiledLoop {
 // one that row.cuh has.
 std::optional<CompiledLoop> compile_loop(const Node& loop);
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 int per_thread(int64_t width, const Tiling& tiling) { return static_cast<int>(divide_up(width, tiling.threads())); }
@@ -66,4 +66,4 @@ std::vector<Candidate> loop_candidates(const PersistentLoop& op, std::span<const
   return candidates;
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -3,7 +3,7 @@
 #include "cuda/recurrent/loop_op.h"
 #include "cuda/recurrent/packing.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 std::string as_macro(const std::string& lines) {
@@ -46,4 +46,4 @@ void LoopProgram::launch(CudaStream& stream, LoopKernelArguments arguments) cons
   stream.launch(*function_, layout_.launch(teams, gpu_), arguments);
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

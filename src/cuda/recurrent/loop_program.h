@@ -3,7 +3,7 @@
 #include "cuda/recurrent/layout.h"
 #include "cuda/target.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // A PersistentLoop's kernel, compiled for one layout, with its matrices packed for that layout.
 class LoopProgram {
@@ -20,4 +20,4 @@ class LoopProgram {
   const void* weights_ = nullptr;
 };
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

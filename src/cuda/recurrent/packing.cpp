@@ -5,7 +5,7 @@
 
 #include "cuda/recurrent/layout.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 namespace {
 
 // Tensor cores ignore the low 13 bits, which would round every weight towards zero.
@@ -65,4 +65,4 @@ void pack_block(const Tiling& tiling, Precision precision, const Matrix& matrix,
   }
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -7,7 +7,7 @@
 #include "base/precision.h"
 #include "cuda/recurrent/tiling.cuh"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // The row of a matrix for one gate of one unit; empty for a row of zeros.
 using MatrixRows = std::function<std::span<const float>(int unit, int gate)>;
@@ -16,4 +16,4 @@ using MatrixRows = std::function<std::span<const float>(int unit, int gate)>;
 void pack_block(const Tiling& tiling, Precision precision, const Matrix& matrix, int block, const MatrixRows& rows,
                 std::vector<uint32_t>& words);
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -4,7 +4,7 @@
 
 #include "cuda/function.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 using enum PersistentLoop::Part;
 
@@ -114,4 +114,4 @@ std::vector<Row> RowWriter::multiply(const Row& row, std::span<const Run> runs) 
   return read_runs(product, row.batched, runs);
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -7,7 +7,7 @@
 #include "cuda/recurrent/loop_op.h"
 #include "ops/reduce.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // A variable of the generated code: one batch row's part of a tensor.
 struct Row {
@@ -52,4 +52,4 @@ class RowWriter {
   int names_ = 0;
 };
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

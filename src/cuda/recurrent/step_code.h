@@ -4,7 +4,7 @@
 
 #include "cuda/function.h"
 
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // As activation_code(), with team.cuh's shorter forms of the two functions that cells are made of.
 inline std::string step_activation_code(const Activation& activation, const std::string& argument) {
@@ -13,4 +13,4 @@ inline std::string step_activation_code(const Activation& activation, const std:
   return activation_code(activation, argument);
 }
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -5,7 +5,7 @@
 #include "cuda/recurrent/instructions.cuh"
 #include "cuda/recurrent/tiling.cuh"
 
-using namespace treadle::cuda::recurrent;
+using namespace treadle::core::cuda::recurrent;
 
 using Element = ELEMENT;
 constexpr Tiling kTiling = TILING;

@@ -3,7 +3,7 @@
 #include "cuda/device/types.cuh"
 
 // How a persistent kernel spreads its work. Both the host and the kernels include this.
-namespace treadle::cuda::recurrent {
+namespace treadle::core::cuda::recurrent {
 
 // Shared and packed memory are counted in pieces, which one access moves.
 inline constexpr int kPieceBytes = 16;
@@ -92,4 +92,4 @@ struct LoopKernelArguments {
   } ports[kMaxLoopPorts];
 };
 
-}  // namespace treadle::cuda::recurrent
+}  // namespace treadle::core::cuda::recurrent

@@ -2,7 +2,7 @@
 
 #include "base/module.h"
 
-namespace treadle {
+namespace treadle::core {
 namespace {
 
 Model read_keras(const std::string& path, const ImportOptions& options) {
@@ -14,4 +14,4 @@ Model read_keras(const std::string& path, const ImportOptions& options) {
 const ImporterRegistration kKeras({{".h5", ".hdf5", ".keras"}, read_keras});
 
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::core

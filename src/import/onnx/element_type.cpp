@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 using enum ElementType::Specials;
@@ -75,4 +75,4 @@ const ElementType& element_type(int64_t number) {
 
 const ElementType& element_type(DType dtype) { return *std::ranges::find(kTypes, dtype, &ElementType::dtype); }
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

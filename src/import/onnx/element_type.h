@@ -5,7 +5,7 @@
 
 #include "base/dtype.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 
 // One of ONNX's element types. Those that Treadle has no dtype for (int4, the float8 family...) are "narrow": their
 // values are held exactly in a wider dtype.
@@ -32,4 +32,4 @@ struct ElementType {
 const ElementType& element_type(int64_t number);  // throws on strings, complex numbers and unknown numbers
 const ElementType& element_type(DType dtype);
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -7,7 +7,7 @@
 #include "import/import.h"
 #include "import/onnx/scope.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 bool is_identifier(const std::string& name) {
@@ -139,4 +139,4 @@ const ImporterRegistration kRegistration({{".onnx"}, [](const std::string& path,
                                           }});
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

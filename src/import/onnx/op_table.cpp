@@ -2,7 +2,7 @@
 
 #include <map>
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 struct Table {
@@ -33,4 +33,4 @@ std::vector<const OpFamily*> op_families() {
   return families;
 }
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

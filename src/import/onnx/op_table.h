@@ -7,7 +7,7 @@
 #include "import/onnx/source_node.h"
 #include "ops/compose.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 
 // The newest version of the standard operator set that the converters were written for.
 inline constexpr int64_t kNewestOpset = 27;
@@ -32,4 +32,4 @@ struct OpFamily {
 const OpEntry* find_entry(std::string_view name);  // null if the op is not supported
 std::vector<const OpFamily*> op_families();        // sorted by title
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -5,7 +5,7 @@
 
 #include "import/onnx/op_table.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 
 // A depth-first search from the outputs, with a stack of its own because a graph can be very deep.
 class Scheduler::Walk {
@@ -176,4 +176,4 @@ Names output_names(const format::Graph& graph) {
   return names;
 }
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -9,7 +9,7 @@
 
 #include "onnx_format.pb.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 
 // Names point into the parsed file or the import options, which outlive everything here.
 using Names = std::vector<std::string_view>;
@@ -56,4 +56,4 @@ std::string node_name(const format::Node& node);
 Names true_inputs(const format::Graph& graph);
 Names output_names(const format::Graph& graph);
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

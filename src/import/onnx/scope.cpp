@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "import/onnx/op_table.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 int64_t standard_opset(const google::protobuf::RepeatedPtrField<format::Opset>& imports, int64_t fallback) {
@@ -127,4 +127,4 @@ Values Scope::call(const format::Function& function, const SourceNode& node, con
   return inner.run(file_.scheduler.of(function), arguments);
 }
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -4,7 +4,7 @@
 #include "import/onnx/source_node.h"
 #include "import/onnx/tensor_reader.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 
 // Functions that call functions can stand for exponentially many nodes.
 inline constexpr int64_t kMaxConvertedNodes = 1 << 20;
@@ -61,4 +61,4 @@ class Scope {
   std::unordered_map<std::string_view, Binding> bindings_;
 };
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

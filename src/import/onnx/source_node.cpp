@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "import/onnx/scope.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 // The format's numbers for the kinds of attribute.
@@ -144,4 +144,4 @@ const ElementType& SourceNode::output_type(const Value& output) const {
 
 bool& SourceNode::lists_may_be_optionals() const { return scope_.file().has_optionals; }
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

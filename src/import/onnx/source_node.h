@@ -8,7 +8,7 @@
 #include "import/onnx/element_type.h"
 #include "ir/builder.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 
 namespace format {
 class Attribute;
@@ -90,4 +90,4 @@ class SourceNode {
   const ElementType* output_type_ = nullptr;
 };
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -7,7 +7,7 @@
 #include "import/onnx/element_type.h"
 #include "ops/strided.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 namespace fs = std::filesystem;
@@ -148,4 +148,4 @@ std::string_view TensorReader::external_bytes(const format::Tensor& proto, uint6
   return bytes.substr(offset, length);
 }
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

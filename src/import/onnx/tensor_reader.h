@@ -7,7 +7,7 @@
 #include "base/tensor.h"
 #include "onnx_format.pb.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 
 // Decodes a model's tensors, each once. External data must lie in or below the model's folder.
 class TensorReader {
@@ -27,4 +27,4 @@ class TensorReader {
   std::map<std::string, std::shared_ptr<const MappedFile>> files_;
 };
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

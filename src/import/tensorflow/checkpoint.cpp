@@ -4,7 +4,7 @@
 #include "import/tensorflow/tensors.h"
 #include "tf_saved_model.pb.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 Checkpoint::Checkpoint(std::string prefix) : prefix_(std::move(prefix)) {
   const auto read_table = reinterpret_cast<decltype(&treadle_read_table)>(module_symbol("table", "treadle_read_table"));
@@ -33,4 +33,4 @@ Tensor Checkpoint::read(const std::string& key) {
   return to_tensor(to_dtype(entry.dtype()), entry.shape(), bytes.substr(offset, size));
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -7,7 +7,7 @@
 #include "base/tensor.h"
 #include "import/tensorflow/table/table.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 // TensorFlow's tensor bundle: PREFIX.index says where in PREFIX.data-I-of-N each tensor lies.
 class Checkpoint {
@@ -23,4 +23,4 @@ class Checkpoint {
   std::map<int, std::shared_ptr<const MappedFile>> shards_;
 };
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

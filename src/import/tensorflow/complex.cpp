@@ -8,7 +8,7 @@
 #include "import/tensorflow/tensors.h"
 #include "tf_graph.pb.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 constexpr std::string_view kPrefix = "complex:";
@@ -156,4 +156,4 @@ void mark_complex_nodes(const SourceNodes& needed) {
   for (SourceNode* node : nodes) node->op.insert(0, kPrefix);
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

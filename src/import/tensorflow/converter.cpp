@@ -2,7 +2,7 @@
 
 #include <map>
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 constexpr int64_t kMaxRepeatedOutputs = 1 << 16;
@@ -115,4 +115,4 @@ int64_t fixed_size(const Value* x, int64_t axis) {
   return size.value();
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

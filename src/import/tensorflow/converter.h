@@ -5,7 +5,7 @@
 #include "import/tensorflow/source_node.h"
 #include "ops/compose.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 // What a converter sees: one source node, the values of its inputs, and where to build.
 class Call {
@@ -64,4 +64,4 @@ int output_count(const SourceNode& node);
 // The size of an axis, which must be known when the model is built.
 int64_t fixed_size(const Value* x, int64_t axis);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -5,7 +5,7 @@
 #include "import/tensorflow/converter.h"
 #include "tf_graph.pb.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 constexpr int kMaxCallDepth = 100;
@@ -193,4 +193,4 @@ class Inliner {
 
 void inline_functions(SourceGraph& graph, const schema::GraphDef& def) { Inliner(graph, def).run(); }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -2,10 +2,10 @@
 
 #include "import/tensorflow/source_graph.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 // Turns every call, While, If and Case into an IdentityN of its results. The nodes of a function are named after the
 // call: "call/node".
 void inline_functions(SourceGraph& graph, const schema::GraphDef& def);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -13,7 +13,7 @@
 #include "import/tensorflow/variables.h"
 #include "tf_graph.pb.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 Type type_of(DType dtype, const std::optional<Ints>& sizes) {
@@ -199,4 +199,4 @@ Model read_graph_def(std::string_view bytes, const ImportOptions& options) {
   return import_graph(def, ports, options, nullptr);
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

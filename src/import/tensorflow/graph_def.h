@@ -5,7 +5,7 @@
 #include "import/import.h"
 #include "import/tensorflow/ports.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 class Variables;
 
@@ -15,4 +15,4 @@ Model import_graph(const schema::GraphDef& def, const Ports& ports, const Import
 // From the bytes of a frozen graph's file.
 Model read_graph_def(std::string_view bytes, const ImportOptions& options);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

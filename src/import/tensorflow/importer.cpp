@@ -9,7 +9,7 @@
 #include "import/tensorflow/variables.h"
 #include "tf_saved_model.pb.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 using SignaturePorts = google::protobuf::RepeatedPtrField<schema::SignatureDef::Port>;
@@ -90,4 +90,4 @@ Model read(const std::string& path, const ImportOptions& options) {
 const ImporterRegistration kImporter({{".pb", "/"}, read});
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

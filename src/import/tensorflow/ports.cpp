@@ -5,7 +5,7 @@
 
 #include "import/tensorflow/converter.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 // Whether a node that nothing reads is a result, and not something left over from control flow, training or saving.
@@ -79,4 +79,4 @@ bool comes_before(std::string_view a, std::string_view b) {
   return key(a) < key(b);
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

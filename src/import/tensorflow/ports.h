@@ -2,7 +2,7 @@
 
 #include "import/tensorflow/source_graph.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 // An input or output of the model, and the tensor of the graph that it is.
 struct Port {
@@ -22,4 +22,4 @@ std::vector<Port> find_outputs(SourceGraph& graph);
 // Alphabetical order, but with output_10 after output_9.
 bool comes_before(std::string_view a, std::string_view b);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 constexpr std::string_view kFrame = "(frame)";
@@ -240,4 +240,4 @@ SourceNodes needed_nodes(Edges& outputs) {
   return nodes;
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

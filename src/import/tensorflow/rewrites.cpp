@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 // The input of the node that `edge` comes from, if that is this op. An absent edge gives an absent edge.
@@ -220,4 +220,4 @@ void rewrite_idioms(SourceGraph& graph, const SourceNodes& needed) {
   for (SourceNode* node : needed) rewriter.rewrite(*node);
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

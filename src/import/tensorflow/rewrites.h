@@ -2,7 +2,7 @@
 
 #include "import/tensorflow/source_graph.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 // Ops that the rewrites make.
 // (x, p){complement}: x times the mean of a dropout mask that keeps with probability p, or 1 - p.
@@ -21,4 +21,4 @@ inline constexpr int kBlockCellStates = 1, kBlockOutputs = 6;
 // needed_nodes gives, which must be called again afterwards.
 void rewrite_idioms(SourceGraph& graph, const SourceNodes& needed);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -6,7 +6,7 @@
 #include "import/tensorflow/functions.h"
 #include "tf_graph.pb.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 // Inlining can multiply a small file's size without bound.
@@ -122,4 +122,4 @@ int parse_output_index(std::string_view digits) {
   return index;
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

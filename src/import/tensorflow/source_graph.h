@@ -6,7 +6,7 @@
 
 #include "import/tensorflow/source_node.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 namespace schema {
 class GraphDef;
@@ -48,4 +48,4 @@ SourceNodes predecessors(const SourceNode& node);
 // The number in "name:3"; throws if it is none.
 int parse_output_index(std::string_view digits);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

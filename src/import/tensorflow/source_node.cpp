@@ -6,7 +6,7 @@
 #include "import/tensorflow/tensors.h"
 #include "tf_graph.pb.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 Edge Edge::resolved() const {
   Edge edge = *this;
@@ -104,4 +104,4 @@ bool is_iota(Edge edge) {
   return tensor.ints() == counting;
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -7,7 +7,7 @@
 
 #include "ir/attrs.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 namespace schema {
 class AttrValue;
@@ -95,4 +95,4 @@ SourceNodes nodes_of(const Edges& edges);
 // Whether the edge is 0, 1, 2 and so on: a Range, or a constant.
 bool is_iota(Edge edge);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

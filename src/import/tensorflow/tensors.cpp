@@ -6,7 +6,7 @@
 #include "ops/compose.h"
 #include "tf_graph.pb.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 constexpr int64_t kMaxRepeats = int64_t{1} << 18;
@@ -109,4 +109,4 @@ Value* to_value(Builder& builder, const schema::TensorData& data) {
   return reshape(builder, flat, Ints(shape.begin(), shape.end()));
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -6,7 +6,7 @@
 #include "ir/builder.h"
 
 // TensorFlow's dtypes, shapes and tensors as Treadle's.
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 namespace schema {
 class TensorData;
@@ -24,4 +24,4 @@ Tensor to_tensor(const schema::TensorData& data);
 // A constant, or else nodes that repeat the last element when the model runs.
 Value* to_value(Builder& builder, const schema::TensorData& data);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

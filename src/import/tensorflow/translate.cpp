@@ -7,7 +7,7 @@
 #include "import/tensorflow/converter.h"
 #include "ops/control_flow.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 // Loop bodies and conditions are built more than once, which multiplies when they nest.
@@ -278,4 +278,4 @@ Values translate(Builder& builder, const SourceNodes& needed, const Edges& outpu
   }
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

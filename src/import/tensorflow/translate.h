@@ -5,7 +5,7 @@
 #include "import/tensorflow/source_graph.h"
 #include "ir/builder.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 using NodeValues = std::unordered_map<const SourceNode*, Values>;
 
@@ -13,4 +13,4 @@ using NodeValues = std::unordered_map<const SourceNode*, Values>;
 // and variables.
 Values translate(Builder& builder, const SourceNodes& needed, const Edges& outputs, const NodeValues& given);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

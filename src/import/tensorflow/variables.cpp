@@ -7,7 +7,7 @@
 #include "import/tensorflow/raise.h"
 #include "tf_graph.pb.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 // The variable that is the node's first input, if any.
@@ -91,4 +91,4 @@ void check_assignments(const SourceNodes& order, const SourceNodes& needed) {
                        updated.size(), *updated.begin()));
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

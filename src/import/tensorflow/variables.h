@@ -5,7 +5,7 @@
 #include "import/tensorflow/checkpoint.h"
 #include "import/tensorflow/source_graph.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 bool is_variable(const SourceNode& node);
 
@@ -27,4 +27,4 @@ class Variables {
 // raise_control_flow and needed_nodes give.
 void check_assignments(const SourceNodes& order, const SourceNodes& needed);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

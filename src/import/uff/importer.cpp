@@ -6,7 +6,7 @@
 #include "import/import.h"
 #include "import/uff/source_node.h"
 
-namespace treadle::uff {
+namespace treadle::core::uff {
 namespace {
 
 using Indices = std::vector<size_t>;
@@ -144,4 +144,4 @@ Model read_uff(const std::string& path, const ImportOptions& options) {
 const ImporterRegistration kUff({{".uff"}, read_uff});
 
 }  // namespace
-}  // namespace treadle::uff
+}  // namespace treadle::core::uff

@@ -7,7 +7,7 @@
 #include "ops/compose.h"
 #include "ops/math.h"
 
-namespace treadle::uff {
+namespace treadle::core::uff {
 namespace {
 
 // The entry that the node's "func" field names.
@@ -232,4 +232,4 @@ Converter find_converter(const std::string& operation) {
   return found == kConverters.end() ? nullptr : found->second;
 }
 
-}  // namespace treadle::uff
+}  // namespace treadle::core::uff

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numeric>
 
-namespace treadle::uff {
+namespace treadle::core::uff {
 
 Value* SourceNode::input(size_t index) const {
   require(index < inputs_.size(), "it needs {} inputs, but has {}", index + 1, inputs_.size());
@@ -79,4 +79,4 @@ Ints SourceNode::layout(size_t index) const {
   return places;
 }
 
-}  // namespace treadle::uff
+}  // namespace treadle::core::uff

@@ -6,7 +6,7 @@
 #include "ir/builder.h"
 #include "uff_format.pb.h"
 
-namespace treadle::uff {
+namespace treadle::core::uff {
 
 using References = std::map<std::string, const format::Data*>;
 
@@ -46,4 +46,4 @@ using Converter = Value* (*)(Builder&, const SourceNode&);
 // Null if the operation is not supported.
 Converter find_converter(const std::string& operation);
 
-}  // namespace treadle::uff
+}  // namespace treadle::core::uff

@@ -7,7 +7,7 @@
 #include "passes/slicing.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // Of a whole axis; or, with lengths, of that many steps of each row.
@@ -139,4 +139,4 @@ Rewrites direction_rewrites() {
           {"merge_directions", merge_directions}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

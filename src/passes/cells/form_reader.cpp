@@ -5,7 +5,7 @@
 #include "passes/slicing.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // Past these a value is left as a factor, which is always right. No cell comes near them.
@@ -197,4 +197,4 @@ Affine FormReader::affine_of(const Form& form, int64_t width) const {
   return affine;
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

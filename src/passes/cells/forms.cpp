@@ -4,7 +4,7 @@
 
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 bool is_rows(const Value* value) {
   if (!is_float(value->dtype()) || !is_tensor_with_rank(value) || value->rank() == 0) return false;
@@ -113,4 +113,4 @@ std::optional<WeightProduct> weight_product_of(const Span& span) {
                         Floats(Span::all_of(weights->other).width, 1), Floats(span.width, 1)}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -7,7 +7,7 @@
 
 // The algebra that cells are read in. Every value is taken as a matrix with a row per sequence of the batch, so
 // views, slices and concatenations of columns are transparent.
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // Whether a float value is such a matrix: a fixed last size, and at most one other size that is not 1.
 bool is_rows(const Value* value);
@@ -109,4 +109,4 @@ class FormReader {
   std::vector<Span> states_;
 };
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -9,7 +9,7 @@
 #include "passes/cells/recurrence.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // Pairs of states are tried, so their number is bounded.
@@ -211,4 +211,4 @@ void explain_loops(Graph& graph, Remarks& remarks) {
 
 Rewrites cell_rewrites() { return {{"recognise_cell", on_loop<recognise_cell>}}; }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

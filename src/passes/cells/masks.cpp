@@ -9,7 +9,7 @@
 #include "passes/slicing.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // Whether a value holds only zeros and ones, having been cast from bool.
@@ -184,4 +184,4 @@ bool is_masked_out(LoopEdit& loop, const Value* value, const Mask& mask,
   return std::ranges::none_of(loop.carried, is_carried) && std::ranges::none_of(loop.stacked, is_stacked);
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

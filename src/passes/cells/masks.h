@@ -3,7 +3,7 @@
 #include "passes/loops/sequences.h"
 
 // The selects by which a loop's body makes some rows skip a step.
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // An inner value with a flag for each row, or one for all. The rows take the step where it is set, unless negated.
 struct Mask {
@@ -37,4 +37,4 @@ Value* steps_without_early_stop(LoopEdit& loop, const Mask& mask, Value* lengths
 bool is_masked_out(LoopEdit& loop, const Value* value, const Mask& mask,
                    const std::unordered_set<const Value*>& needed);
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -1,7 +1,7 @@
 // PyTorch exports its cell modules as recurrent ops of one step.
 #include "passes/cells/step.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 bool takes_one_plain_step(const Node& node) {
@@ -52,4 +52,4 @@ std::optional<Step> read_op_step(const Span& h, const States& before) {
   return step;
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -7,7 +7,7 @@
 #include "passes/slicing.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 bool drop_zero_states(Site& at) {
@@ -149,4 +149,4 @@ Rewrites recurrence_rewrites() {
           {"last_step_by_state", last_step_by_state}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

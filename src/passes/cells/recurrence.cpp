@@ -7,7 +7,7 @@
 #include "ops/compose.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 bool is_all_zero(const Floats& numbers) { return std::ranges::count(numbers, 0) == std::ssize(numbers); }
@@ -156,4 +156,4 @@ std::string describe(const Node& recurrence) {
                      present.empty() ? "" : fmt::format(" ({})", joined(present)));
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

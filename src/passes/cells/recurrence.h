@@ -3,7 +3,7 @@
 #include "passes/cells/step.h"
 #include "passes/rewrite.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // What a recurrence reads besides its weights. A value with a single row is repeated for every row.
 struct RecurrenceInputs {
@@ -34,4 +34,4 @@ bool agrees_with_graph(const Step& step, const OuterValue& outer);
 // "LSTM of 128 units (peepholes, lengths)"
 std::string describe(const Node& recurrence);
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -7,7 +7,7 @@
 #include "passes/cleanup/arithmetic.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // A function of one operand, and the columns that it is applied to.
@@ -302,4 +302,4 @@ std::vector<Span> cell_states_behind(Value* h) {
   return states;
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -3,7 +3,7 @@
 #include "ops/recurrent.h"
 #include "passes/cells/forms.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // What feeds one gate or candidate.
 struct GateWeights {
@@ -42,4 +42,4 @@ std::optional<Step> read_op_step(const Span& h, const States& before);
 // The c that an LSTM's `h` may have been computed from.
 std::vector<Span> cell_states_behind(Value* h);
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

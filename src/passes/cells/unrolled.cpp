@@ -6,7 +6,7 @@
 #include "passes/cells/recurrence.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // More than the nodes of one step.
@@ -246,4 +246,4 @@ bool join_recurrences(Site& at) {
 
 Rewrites unrolled_rewrites() { return {{"roll_up_steps", roll_up_steps}, {"join_recurrences", join_recurrences}}; }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -7,7 +7,7 @@
 #include "ops/compose.h"
 #include "passes/cells/recurrence.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 constexpr int64_t kRows = 2;
@@ -108,4 +108,4 @@ bool agrees_with_graph(const Step& step, const OuterValue& outer) {
   }
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -8,7 +8,7 @@
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -152,4 +152,4 @@ Rewrites activation_rewrites() {
           {"recognise_self_gating", recognise_self_gating}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -5,7 +5,7 @@
 #include "ops/math.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // No spelling of an activation is deeper.
@@ -96,4 +96,4 @@ Product product_of(Value* value) {
 
 std::optional<Cubic> cubic_of(const Value* value, const Value* x) { return read_cubic(value, x, 0); }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -7,7 +7,7 @@
 
 // Float arithmetic with scalar constants, whatever its order and spelling. Both readings stop at a value that
 // several nodes read, since a rewrite could not remove it.
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // Equal but for the digits that exporters and float16 drop.
 bool is_about(double a, double b, DType dtype);
@@ -32,4 +32,4 @@ Product product_of(Value* value);
 using Cubic = std::array<double, 4>;
 std::optional<Cubic> cubic_of(const Value* value, const Value* x);
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

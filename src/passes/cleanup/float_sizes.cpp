@@ -5,7 +5,7 @@
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 constexpr int kMaxDepth = 6;
@@ -85,4 +85,4 @@ bool fold_float_sizes(Site& at) {
 
 Rewrites float_size_rewrites() { return {{"fold_float_sizes", fold_float_sizes}}; }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -6,7 +6,7 @@
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 bool fold_constants(Site& at) {
@@ -95,4 +95,4 @@ Rewrites folding_rewrites() {
           {"prune_branches", prune_branches}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

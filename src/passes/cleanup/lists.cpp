@@ -7,7 +7,7 @@
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 constexpr int64_t kMaxElements = 4096;
@@ -140,4 +140,4 @@ Rewrites list_rewrites() {
           {"read_split_piece", read_split_piece}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -4,9 +4,9 @@
 
 #include "ir/graph.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // The elements of a list that was made by edits at constant places; null for one that was never written.
 std::optional<Values> elements_of(const Value* list);
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -5,7 +5,7 @@
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 bool replace_by_view(Site& at, Value* x) {
@@ -116,4 +116,4 @@ Rewrites movement_rewrites() {
           {"unflatten_product", unflatten_product}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -6,7 +6,7 @@
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 bool is_all_zero(const std::optional<Ints>& numbers) {
@@ -138,4 +138,4 @@ Rewrites no_op_rewrites() {
 
 Rewrites broadcast_rewrites() { return {{"remove_broadcast", remove_broadcast}}; }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -7,7 +7,7 @@
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // A reduction of a run of axes that keeps them.
@@ -168,4 +168,4 @@ Rewrites norm_rewrites() {
           {"recognise_softmax", recognise_softmax}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -6,7 +6,7 @@
 #include "passes/slicing.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 Value* build_slice(Builder& b, Value* x, const std::vector<AxisSlice>& slices) {
@@ -115,4 +115,4 @@ Rewrites slice_rewrites() {
           {"rejoin_slices", rejoin_slices}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

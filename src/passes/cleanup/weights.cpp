@@ -6,7 +6,7 @@
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // A Conv, a ConvTranspose or a MatMul with constant weights, and the constant added to each of its channels.
@@ -167,4 +167,4 @@ Rewrites weight_rewrites() {
   return {{"fold_into_weights", fold_into_weights}, {"fold_pad_into_conv", fold_pad_into_conv}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

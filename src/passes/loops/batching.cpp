@@ -7,7 +7,7 @@
 #include "ops/reduce.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 using Inputs = std::vector<BatchedInput>;
@@ -131,4 +131,4 @@ Value* batch(Site& at, const Node& node, const Inputs& inputs) {
   }
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -2,7 +2,7 @@
 
 #include "passes/rewrite.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // An input of a body's node, as the graph around the loop has it.
 struct BatchedInput {
@@ -13,4 +13,4 @@ struct BatchedInput {
 // What `node` computes on every step, along a new axis 0; null if no op does that. Some input must have steps.
 Value* batch(Site& at, const Node& node, const std::vector<BatchedInput>& inputs);
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

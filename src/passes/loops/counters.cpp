@@ -2,7 +2,7 @@
 
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // Together these keep the arithmetic far from overflow, and its cost small.
@@ -60,4 +60,4 @@ std::optional<Counter> Counters::read_arithmetic(const Node& node, int depth) {
 
 bool is_at_most(Value* value, const Dim& bound) { return is_at_most(value, bound, 0); }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -4,7 +4,7 @@
 
 #include "passes/loops/loop_edit.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // An integer that is start + step * trip. Outer values of unknown contents appear in `start` as symbols of either
 // sign, so starts may only be compared as written.
@@ -33,4 +33,4 @@ class Counters {
 // Whether an outer integer of one element is provably at most `bound`.
 bool is_at_most(Value* value, const Dim& bound);
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

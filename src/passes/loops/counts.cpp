@@ -6,7 +6,7 @@
 #include "passes/loops/counters.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // What each trip adds to a carried integer.
@@ -175,4 +175,4 @@ Rewrites loop_count_rewrites() {
           {"compute_last_counts", on_loop<compute_last_counts>}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

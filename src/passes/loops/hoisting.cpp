@@ -7,7 +7,7 @@
 #include "passes/loops/sequences.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 bool is_stateless(LoopEdit& loop, const Value* value) { return (loop.dependence(value) & LoopEdit::kState) == 0; }
@@ -156,4 +156,4 @@ Rewrites hoisting_rewrites() {
           {"hoist_outputs", on_loop<hoist_outputs>}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -7,7 +7,7 @@
 #include "ops/control_flow.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // Exporters write a while loop as one that counts to the largest integer.
@@ -187,4 +187,4 @@ bool LoopEdit::commit() {
   return at.replace(replacements_);
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

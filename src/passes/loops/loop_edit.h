@@ -6,7 +6,7 @@
 
 #include "passes/rewrite.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // A Loop taken apart. A rewrite changes its ports and its body, and then commits, which builds the new loop without
 // the ports that have become idle. The body is the old node's own, so a rewrite that has changed it must commit.
@@ -85,4 +85,4 @@ bool on_loop(Site& at) {
   return kRewrite(loop);
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

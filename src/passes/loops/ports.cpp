@@ -6,7 +6,7 @@
 #include "passes/loops/loop_edit.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // Committing drops them. It also moves constants inside, and passes each invariant once.
@@ -142,4 +142,4 @@ Rewrites loop_port_rewrites() {
           {"drop_idle_ports", on_loop<drop_idle_ports>}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

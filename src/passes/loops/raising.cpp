@@ -7,7 +7,7 @@
 #include "passes/loops/sequences.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // A node that reads one position along one axis of its first input.
@@ -182,4 +182,4 @@ Rewrites loop_raising_rewrites() {
   return {{"raise_reads", on_loop<raise_reads>}, {"raise_writes", on_loop<raise_writes>}};
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -6,7 +6,7 @@
 #include "passes/slicing.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // Work on a step that is longer than this is left as it is.
@@ -101,4 +101,4 @@ bool restack(Site& at) {
 
 Rewrites restacking_rewrites() { return {{"restack", restack}}; }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -8,7 +8,7 @@
 #include "passes/slicing.h"
 #include "passes/values.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 namespace {
 
 // Whether the node can fail on no data at all, given that its shape rule has left nothing to check.
@@ -122,4 +122,4 @@ Value* pad_steps(Builder& b, Value* sequence, Value* before, Value* after) {
   return b.op("Pad", {sequence, int_vector(b, {before, none, after, none})});
 }
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

@@ -2,7 +2,7 @@
 
 #include "passes/loops/loop_edit.h"
 
-namespace treadle::passes {
+namespace treadle::core::passes {
 
 // Computes, outside a loop, what its body would compute on each of its first steps.
 class Sequences {
@@ -35,4 +35,4 @@ Value* sequence_of_last_step(const Node& node);
 // Adds steps of zeros. The counts are integers of one element. Needs the rank.
 Value* pad_steps(Builder& b, Value* sequence, Value* before, Value* after);
 
-}  // namespace treadle::passes
+}  // namespace treadle::core::passes

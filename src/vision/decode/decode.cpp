@@ -4,7 +4,7 @@
 
 #include "vision/picture.h"
 
-namespace treadle::vision {
+namespace treadle::core::vision {
 namespace {
 
 constexpr const char* kExpected = "expected a PNG, JPEG, TIFF, BMP or WebP picture";
@@ -93,4 +93,4 @@ extern "C" void treadle_decode_picture(std::string_view bytes, int channels, Ten
   picture = to_tensor(turn_upright(to_rgb(std::move(pix)), orientation), channels);
 }
 
-}  // namespace treadle::vision
+}  // namespace treadle::core::vision

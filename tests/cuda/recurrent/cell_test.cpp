@@ -8,7 +8,7 @@
 #include "ops/compose.h"
 #include "runtime/engine.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 using Kind = Cell::Kind;
@@ -214,4 +214,4 @@ TEST(CellPlan, EverySizeHasALayoutThatCoversItAndFits) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

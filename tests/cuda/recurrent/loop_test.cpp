@@ -9,7 +9,7 @@
 #include "ops/control_flow.h"
 #include "runtime/engine.h"
 
-namespace treadle::test {
+namespace treadle::core::test {
 namespace {
 
 // Builds a step from x [N, 4 * H] and the states h and c, each [N, H].
@@ -173,4 +173,4 @@ TEST(LoopCompiler, EveryFormCompiles) {
 }
 
 }  // namespace
-}  // namespace treadle::test
+}  // namespace treadle::core::test

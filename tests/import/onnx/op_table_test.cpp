@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 // From here to its end, the page is written by this test.
@@ -45,4 +45,4 @@ TEST(OnnxOpTable, TheDocsAreUpToDate) {
 }
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -4,7 +4,7 @@
 
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 std::map<std::string, LayerKind>& kinds() {
@@ -159,4 +159,4 @@ Flows apply(Call call) {
   }
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -8,7 +8,7 @@
 #include "import/keras/module/layer.h"
 #include "ir/builder.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 
 // A tensor on its way between layers, with the mask that Keras carries beside it.
 struct Flow {
@@ -122,4 +122,4 @@ WeightCount with_bias(const Layer& layer) {
 
 inline WeightCount one_weight(const Layer&) { return {1}; }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 using Json = nlohmann::json;
@@ -165,4 +165,4 @@ Tensor Config::tensor(DType dtype) const {
   return Tensor::from_doubles(dtype, shape, values);
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -8,7 +8,7 @@
 
 #include "base/tensor.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 
 // A part of a model's JSON configuration. Keras's wrappers for tuples and arrays are seen through, and what is missing
 // reads as null. A getter throws, naming the key, on a value of the wrong kind; one with a fallback gives it for null.
@@ -55,4 +55,4 @@ class Config {
   std::string key_ = "a setting";
 };
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

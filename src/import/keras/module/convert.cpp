@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "import/keras/module/network.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 constexpr std::string_view kRemedy =
@@ -168,4 +168,4 @@ Model convert_model(const Layer& model, const ImportOptions& options) {
   return Converter(model, options).convert();
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

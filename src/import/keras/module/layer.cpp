@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <tuple>
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 bool is_custom_entry(const Config& entry) {
@@ -77,4 +77,4 @@ std::optional<DType> find_dtype(const std::string& name) {
   return std::nullopt;
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -6,7 +6,7 @@
 
 #include "import/keras/module/config.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 
 // The Keras that saved a file, whose semantics the model keeps.
 struct Version {
@@ -39,4 +39,4 @@ struct Layer {
 // For a name such as "float32"; nothing for one that Treadle has no type for.
 std::optional<DType> find_dtype(const std::string& name);
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -4,7 +4,7 @@
 
 #include "import/dependency_order.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 // A tensor as a file names it.
@@ -230,4 +230,4 @@ Flows Network::build(Builder& b, const Bindings& given, const std::vector<Port>&
   return wants_last_step ? results.all_of_step(last_step()) : results.at(ends);
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -6,7 +6,7 @@
 
 #include "import/keras/module/call.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 
 // An output of one step of a network.
 struct Port {
@@ -67,4 +67,4 @@ class Network {
   std::vector<Port> inputs_, outputs_;
 };
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -2,7 +2,7 @@
 
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 // Between [batch, steps, heads * size] and [batch, heads, steps, size].
@@ -162,4 +162,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Attention", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

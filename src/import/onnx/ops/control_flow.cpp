@@ -2,7 +2,7 @@
 
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 Values chained(Values first, const Values& second) {
@@ -116,4 +116,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Control flow", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -1,6 +1,6 @@
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 // The IR's unary op of the same name, whose parameters have ONNX's names and defaults.
@@ -169,4 +169,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Elementwise", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -2,7 +2,7 @@
 
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 Value* plus(Builder& b, Value* x, Value* optional) { return optional ? add(b, x, optional) : x; }
@@ -75,4 +75,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("ONNX Runtime's fused ops", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

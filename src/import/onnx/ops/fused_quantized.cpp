@@ -2,7 +2,7 @@
 
 #include "import/onnx/ops/quantize.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 // An operand is followed by its scale and its zero point.
@@ -111,4 +111,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("ONNX Runtime's quantised ops", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -1,6 +1,6 @@
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 Values gather_along(Builder& b, SourceNode& n) {
@@ -85,4 +85,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Indexing and searching", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

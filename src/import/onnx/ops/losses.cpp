@@ -1,6 +1,6 @@
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 // Of log-probabilities [N, classes, ...], against the node's labels and class weights.
@@ -31,4 +31,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Losses", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -1,6 +1,6 @@
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 struct Moments {
@@ -121,4 +121,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Normalisation", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -2,7 +2,7 @@
 
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 Values conv_transpose(Builder& b, SourceNode& n) {
@@ -90,4 +90,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Products, convolutions and pools", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -4,7 +4,7 @@
 #include <functional>
 #include <numbers>
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 Value* saturated(Builder& b, Value* x, const ElementType& type) {
@@ -157,4 +157,4 @@ Values quantize_dynamically(Builder& b, Value* x) {
   return {quantize(b, x, scale, zero_point, DType::u8), scale, zero_point};
 }
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

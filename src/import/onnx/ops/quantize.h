@@ -3,7 +3,7 @@
 #include "import/onnx/ops/shared.h"
 
 // Quantised ops are computed in floats or wide integers, between these conversions.
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 
 // Rounds floats to the nearest value of a narrow type or an integer type, ties to even.
 Value* round_to(Builder& b, Value* x, const ElementType& type, bool saturate = true);
@@ -22,4 +22,4 @@ Values dequantize_linear(Builder& b, SourceNode& n);
 // The uint8 values, their scale and their zero point, for a range that covers `x` and 0.
 Values quantize_dynamically(Builder& b, Value* x);
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

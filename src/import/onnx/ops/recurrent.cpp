@@ -3,7 +3,7 @@
 #include "import/onnx/ops/quantize.h"
 #include "ops/control_flow.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kH0, kC0, kPeephole, kWScale, kWZeroPoint, kRScale, kRZeroPoint };
@@ -159,4 +159,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Recurrence", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -1,7 +1,7 @@
 #include "import/onnx/ops/shared.h"
 #include "ops/control_flow.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 // Null for all of them.
@@ -65,4 +65,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Reductions", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

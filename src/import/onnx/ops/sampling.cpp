@@ -2,7 +2,7 @@
 
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 // Upsample, and Resize in opset 10. The nearest element is the one below when growing, and above when shrinking.
@@ -180,4 +180,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Resampling", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -2,7 +2,7 @@
 
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 Value* list_of(Builder& b, DType dtype, const Values& elements) {
@@ -65,4 +65,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Sequences and optionals", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -1,6 +1,6 @@
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 Values shape(Builder& b, SourceNode& n) {
@@ -79,4 +79,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Shapes and layout", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 
 Values same_op(Builder& b, SourceNode& n) { return {b.op(n.op_type(), n.inputs())}; }
 
@@ -119,4 +119,4 @@ Activation named_activation(const std::string& name, Floats& alphas, Floats& bet
   fail("the activation '{}' is not supported", name);
 }
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -4,7 +4,7 @@
 #include "ops/math.h"
 
 // What converters of several families have in common.
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 
 // The IR op of the same name, on the same inputs.
 Values same_op(Builder& b, SourceNode& n);
@@ -41,4 +41,4 @@ Value* layer_norm(Builder& b, Value* x, Value* scale, Value* bias, const Attrs& 
 // front of `alphas` and `betas`, which may be the same list.
 Activation named_activation(const std::string& name, Floats& alphas, Floats& betas);
 
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -2,7 +2,7 @@
 
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 Values dft(Builder& b, SourceNode& n) {
@@ -69,4 +69,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Signals", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

@@ -2,7 +2,7 @@
 
 #include "import/onnx/ops/quantize.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 Values constant(Builder& b, SourceNode& n) {
@@ -67,4 +67,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Constants and types", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

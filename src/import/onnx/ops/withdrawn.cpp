@@ -2,7 +2,7 @@
 
 #include "import/onnx/ops/shared.h"
 
-namespace treadle::onnx {
+namespace treadle::core::onnx {
 namespace {
 
 Values image_scaler(Builder& b, SourceNode& n) {
@@ -48,4 +48,4 @@ constexpr OpEntry kEntries[] = {
 const OpFamily kFamily("Withdrawn from the standard", kEntries);
 
 }  // namespace
-}  // namespace treadle::onnx
+}  // namespace treadle::core::onnx

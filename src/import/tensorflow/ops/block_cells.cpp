@@ -7,7 +7,7 @@
 #include "ops/control_flow.h"
 #include "ops/recurrent.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 // A block LSTM's inputs end with x, c, h, the weights [x and h, 4 gates], three peepholes and the bias.
@@ -135,4 +135,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

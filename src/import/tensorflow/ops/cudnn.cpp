@@ -4,7 +4,7 @@
 #include "import/tensorflow/converter.h"
 #include "ops/recurrent.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 enum Input : uint8_t { kX, kH, kC, kParameters, kLengths };
@@ -116,4 +116,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -4,7 +4,7 @@
 
 #include "import/tensorflow/converter.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 Value* as_float(Call& c, int input) { return cast(c.b, c.in(input), DType::f32); }
@@ -109,4 +109,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -6,7 +6,7 @@
 #include "import/tensorflow/tensors.h"
 #include "tf_graph.pb.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 constexpr std::pair<std::string_view, std::string_view> kRenamed[] = {
@@ -118,4 +118,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -2,7 +2,7 @@
 
 #include "import/tensorflow/converter.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 Value* gather_slices(Call& c) {
@@ -149,4 +149,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

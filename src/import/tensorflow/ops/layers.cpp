@@ -5,7 +5,7 @@
 #include "import/tensorflow/ops/layout.h"
 #include "import/tensorflow/rewrites.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 constexpr double kDefaultEpsilon = 1e-4;
@@ -176,4 +176,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

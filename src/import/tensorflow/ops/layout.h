@@ -4,7 +4,7 @@
 
 #include "import/tensorflow/converter.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 // Where a node keeps its channels. Treadle's ops have them first, and TensorFlow's by default last.
 class Layout {
@@ -42,4 +42,4 @@ class Layout {
   bool is_last_;
 };
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -6,7 +6,7 @@
 #include "import/tensorflow/converter.h"
 #include "ops/control_flow.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 Value* new_list(Builder& b, Value* length, DType dtype) { return b.op("ListNew", {length}, {{"dtype", dtype}}); }
@@ -135,4 +135,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

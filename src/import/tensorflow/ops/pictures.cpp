@@ -5,7 +5,7 @@
 
 #include "import/tensorflow/ops/layout.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 Values target_size(const Call& c) {
@@ -208,4 +208,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -4,7 +4,7 @@
 
 #include "import/tensorflow/converter.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 Value* round_half_up(Builder& b, Value* x) { return b.op("Floor", {add(b, x, 0.5)}); }
@@ -80,4 +80,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

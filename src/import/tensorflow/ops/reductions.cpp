@@ -4,7 +4,7 @@
 
 #include "import/tensorflow/converter.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 // TensorFlow lets an axis be named twice.
@@ -190,4 +190,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

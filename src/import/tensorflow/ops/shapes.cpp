@@ -3,7 +3,7 @@
 #include "import/tensorflow/converter.h"
 #include "import/tensorflow/rewrites.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 Value* as_out_type(Call& c, Value* sizes) { return cast(c.b, sizes, c.node.dtype("out_type", DType::i32)); }
@@ -152,4 +152,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -5,7 +5,7 @@
 
 #include "import/tensorflow/converter.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 constexpr int64_t kMaxPieces = 1 << 16;
@@ -139,4 +139,4 @@ const ConverterRegistration kConverters{
 };
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -7,7 +7,7 @@
 #include "import/tensorflow/converter.h"
 #include "import/tensorflow/rewrites.h"
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 // A binary search for the last key that is no greater than the query, with its steps written out.
@@ -34,4 +34,4 @@ Value* look_up(Call& c) {
 const ConverterRegistration kConverters{{kStaticLookup, look_up}};
 
 }  // namespace
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -8,7 +8,7 @@
 #include <memory>
 #include <new>
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 namespace {
 
 class BytesFile : public leveldb::RandomAccessFile {
@@ -55,4 +55,4 @@ void treadle_read_table(std::string_view bytes, Table& entries, std::string& pro
   }
 }
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -4,11 +4,11 @@
 #include <string>
 #include <string_view>
 
-namespace treadle::tensorflow {
+namespace treadle::core::tensorflow {
 
 using Table = std::map<std::string, std::string>;
 
 // Reads the entries of a LevelDB table file, or says in `problem` why it cannot. It is in the module "table".
 extern "C" void treadle_read_table(std::string_view bytes, Table& entries, std::string& problem);
 
-}  // namespace treadle::tensorflow
+}  // namespace treadle::core::tensorflow

@@ -7,7 +7,7 @@
 #include "import/keras/module/files/hdf5.h"
 #include "import/keras/module/files/readers.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 constexpr int64_t kMaxConfigBytes = 256 << 20;
@@ -125,4 +125,4 @@ Layer read_archive(const std::string& path) {
   return model;
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

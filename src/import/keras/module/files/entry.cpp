@@ -6,7 +6,7 @@
 #include "import/keras/module/convert.h"
 #include "import/keras/module/files/readers.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 // By content, since Keras 2 wrote HDF5 under any name, .keras too.
@@ -17,8 +17,9 @@ Layer read_model(const std::string& path) {
 }
 
 }  // namespace
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras
 
-void treadle_read_keras(const std::string& path, const treadle::ImportOptions& options, treadle::Model& model) {
-  model = treadle::keras::convert_model(treadle::keras::read_model(path), options);
+void treadle_read_keras(const std::string& path, const treadle::core::ImportOptions& options,
+                        treadle::core::Model& model) {
+  model = treadle::core::keras::convert_model(treadle::core::keras::read_model(path), options);
 }

@@ -4,7 +4,7 @@
 #include "import/keras/module/files/hdf5.h"
 #include "import/keras/module/files/readers.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 std::string root_text(const Hdf5File& file, const std::string& attribute) {
@@ -91,4 +91,4 @@ Layer read_h5(const std::string& path) {
   return model;
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

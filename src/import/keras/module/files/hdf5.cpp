@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 // Deflate's best ratio. A dataset that claims more than this of its storage is damaged.
@@ -136,4 +136,4 @@ Tensor Hdf5File::tensor(const std::string& path) const {
   return tensor;
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -8,7 +8,7 @@
 
 #include "base/tensor.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 
 // An HDF5 file that is open for reading. Links and storage that lead out of the file are never followed.
 class Hdf5File {
@@ -31,4 +31,4 @@ class Hdf5File {
   int64_t id_;
 };
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -5,7 +5,7 @@
 #include "import/selu.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 std::optional<Activation> find_activation(const std::string& name, const Version& version) {
@@ -152,4 +152,4 @@ Activation cell_activation(const Call& call, const Config& activation) {
   return *found;
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

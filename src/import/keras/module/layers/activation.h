@@ -3,7 +3,7 @@
 #include "import/keras/module/call.h"
 #include "ops/math.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 
 // `activation` is a layer's setting: null, a name, a serialised function or a layer. Throws on a custom one.
 Value* activate(const Call& call, Value* x, const Config& activation);
@@ -15,4 +15,4 @@ Value* apply_unary(Builder& b, Value* x, const Activation& activation);
 // With `mask` (which may be null) false, an element gets no weight; a row that is all masked is uniform.
 Value* masked_softmax(Builder& b, Value* x, Value* mask, int64_t axis);
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

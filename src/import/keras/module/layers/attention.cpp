@@ -3,7 +3,7 @@
 #include "import/keras/module/layers/activation.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 // Which keys each query may see, gathered from several conditions that broadcast to [N, queries, keys].
@@ -147,4 +147,4 @@ const LayerRegistration kLayers{
 };
 
 }  // namespace
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

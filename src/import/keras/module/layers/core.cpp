@@ -1,7 +1,7 @@
 #include "import/keras/module/layers/activation.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 Flows dense(const Call& call) {
@@ -89,4 +89,4 @@ const LayerRegistration kLayers{
 };
 
 }  // namespace
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

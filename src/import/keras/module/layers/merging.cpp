@@ -4,7 +4,7 @@
 #include "import/keras/module/layers/normalization.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 // Since Keras 3.4 a merged step counts if it does in any input; before, it had to in all of them.
@@ -131,4 +131,4 @@ const LayerRegistration kLayers{
 };
 
 }  // namespace
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

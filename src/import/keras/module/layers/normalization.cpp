@@ -5,7 +5,7 @@
 #include "import/keras/module/call.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 // Not negative, and ascending.
@@ -130,4 +130,4 @@ Value* l2_normalize(Builder& b, Value* x, const Ints& axes, double least) {
   return mul(b, x, b.op("Rsqrt", {b.op("Max", {squares, scalar_like(b, x, least)})}));
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -7,7 +7,7 @@
 #include "import/keras/module/layers/normalization.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 // The operation that a call is of, by the name under which it is registered.
@@ -233,4 +233,4 @@ const LayerRegistration kLayers{
 };
 
 }  // namespace
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

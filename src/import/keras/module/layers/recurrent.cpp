@@ -2,7 +2,7 @@
 #include "import/keras/module/layers/scan.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 using Skipped = Cell::Skipped;
@@ -180,4 +180,4 @@ const LayerRegistration kLayers{
 };
 
 }  // namespace
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -1,7 +1,7 @@
 #include "import/keras/module/layers/spatial.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 Flows flatten_layer(const Call& call) {
@@ -117,4 +117,4 @@ const LayerRegistration kLayers{
 };
 
 }  // namespace
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

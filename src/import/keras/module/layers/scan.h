@@ -4,7 +4,7 @@
 #include "ops/recurrent.h"
 
 // The recurrences behind Keras's recurrent layers. Everything here is time-major and in the order of time.
-namespace treadle::keras {
+namespace treadle::core::keras {
 
 // One layer's pass over a sequence.
 struct Pass {
@@ -33,4 +33,4 @@ std::optional<ScannedBothWays> scan_cells_together(const Pass& forward, const Pa
 // Of an LSTM, GRU or SimpleRNN layer or cell.
 WeightCount cell_weight_count(const Layer& layer);
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

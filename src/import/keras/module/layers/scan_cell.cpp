@@ -2,7 +2,7 @@
 #include "import/keras/module/layers/scan.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 using Kind = Cell::Kind;
@@ -133,4 +133,4 @@ WeightCount cell_weight_count(const Layer& layer) {
   return has_weights_per_gate(layer) ? WeightCount{3 * cell_of_kind(layer).gates()} : with_bias<2>(layer);
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

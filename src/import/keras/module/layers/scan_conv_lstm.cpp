@@ -4,7 +4,7 @@
 #include "ops/compose.h"
 #include "ops/control_flow.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 // The state, the cell state, and the last output where a masked step repeats it.
@@ -76,4 +76,4 @@ Scanned scan_conv_lstm(const Pass& pass, Value* x, Value* mask) {
           {from_channels_first(call, loop.output(kH)), from_channels_first(call, loop.output(kC))}};
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -5,7 +5,7 @@
 #include "import/keras/module/call.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 // A list whose elements are numbers or, in tf.keras, tensors; or one tensor. Keras 3 writes a free size as null.
@@ -156,4 +156,4 @@ const LayerRegistration kLayers{
 };
 
 }  // namespace
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -3,7 +3,7 @@
 #include "import/keras/module/layers/activation.h"
 #include "ops/compose.h"
 
-namespace treadle::keras {
+namespace treadle::core::keras {
 namespace {
 
 Value* spatial_input(const Call& call) { return to_channels_first(call, call.x(spatial_rank(call.layer) + 2)); }
@@ -126,4 +126,4 @@ Attrs conv_attrs(const Call& call, const Value* kernel) {
   return attrs.set({"pads", Ints{(kernel->type.dim(2).value() - 1) * dilations[0], 0}});
 }
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras

@@ -3,7 +3,7 @@
 #include "import/keras/module/call.h"
 
 // For layers such as Conv2D, whose name ends in their number of spatial axes and whose data_format places the channels.
-namespace treadle::keras {
+namespace treadle::core::keras {
 
 int spatial_rank(const Layer& layer);
 // The first spatial axis of the layer's own layout.
@@ -17,4 +17,4 @@ Value* kernel_weight(const Call& call, size_t index);
 // Conv's attributes from strides, dilation_rate and padding.
 Attrs conv_attrs(const Call& call, const Value* kernel);
 
-}  // namespace treadle::keras
+}  // namespace treadle::core::keras
