@@ -13,10 +13,10 @@ demo: all
 	$(BUILD)/treadle inspect $(BUILD)/reader.treadle
 	$(BUILD)/treadle ocr $(BUILD)/reader.treadle $(READER)/lines/*.png --alphabet $(READER)/alphabet.txt
 
-test: $(BUILD)/build.ninja .venv/test.stamp
+test: $(BUILD)/python.stamp
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure --parallel 2
-	TREADLE=$(BUILD)/treadle $(PYTHON) -m pytest -q
+	TREADLE=$(BUILD)/treadle PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON) -m pytest -q
 
 # BENCH is cpu, gpu, loops, startup or "cases FOLDER".
 BENCH ?= cpu
@@ -51,6 +51,10 @@ packages:
 
 $(BUILD)/build.ninja: | packages
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
+
+$(BUILD)/python.stamp: | $(BUILD)/build.ninja .venv/test.stamp
+	cmake -B $(BUILD) -DTREADLE_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON))
+	touch $@
 
 $(PYTHON): | packages
 	python3 -m venv .venv

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "ir/inference.h"
 #include "passes/optimize.h"
@@ -45,6 +46,14 @@ void choose_outputs(Model& model, const std::vector<std::string>& names) {
   model.graph->erase_dead();
 }
 
+void naming(const std::string& path, const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    fail("{}: {}", path, error.what());
+  }
+}
+
 // Development switches, described in docs/architecture.md.
 void dump(const Model& model, std::string_view stage) {
   if (std::getenv("TREADLE_DUMP")) fmt::print(stderr, "== {}\n{}", stage, to_string(*model.graph));
@@ -57,23 +66,28 @@ int64_t max_rewrites() {
 
 }  // namespace
 
+bool is_engine(const std::string& path) { return path.ends_with(".treadle") || is_engine_file(path); }
+
+Model read_model(const std::string& path, const ImportOptions& options) {
+  progress("reading the model");
+  if (!is_engine(path)) return import_model(path, options);
+  Model model = load_engine_file(path);
+  naming(path, [&] {
+    for (const std::string& name : options.inputs) input_index(model, name);
+    for (const auto& [name, shape] : options.shapes) fix_sizes(model, name, shape);
+    if (!options.shapes.empty()) infer(*model.graph);
+    if (!options.outputs.empty()) choose_outputs(model, options.outputs);
+  });
+  return model;
+}
+
 Model load_model(const std::string& path, const ImportOptions& options) {
-  const bool is_engine = path.ends_with(".treadle") || is_engine_file(path);
-  Model model = is_engine ? load_engine_file(path) : import_model(path, options);
+  Model model = read_model(path, options);
   dump(model, "as read");
-  try {
-    if (is_engine) {
-      for (const std::string& name : options.inputs) input_index(model, name);
-      for (const auto& [name, shape] : options.shapes) fix_sizes(model, name, shape);
-      if (!options.shapes.empty()) infer(*model.graph);
-      if (!options.outputs.empty()) choose_outputs(model, options.outputs);
-    } else {
-      optimize(model, max_rewrites());
-      dump(model, "optimised");
-    }
-  } catch (const Error& error) {
-    fail("{}: {}", path, error.what());
-  }
+  if (is_engine(path)) return model;
+  progress("optimising");
+  naming(path, [&] { optimize(model, max_rewrites()); });
+  dump(model, "optimised");
   return model;
 }
 

@@ -4,8 +4,14 @@
 
 namespace treadle::core {
 
+// By its name or its first bytes.
+bool is_engine(const std::string& path);
+
 // An engine file as it was saved, or any other model imported and optimised. Of the options, an engine file takes
 // `outputs` that are among its own, and `shapes` that fix sizes.
 Model load_model(const std::string& path, const ImportOptions& options = {});
+
+// The same without the passes.
+Model read_model(const std::string& path, const ImportOptions& options = {});
 
 }  // namespace treadle::core

@@ -5,12 +5,6 @@
 
 namespace treadle::core {
 
-std::string to_string(DType dtype) {
-  constexpr const char* kNames[kDTypeCount] = {"float32", "float16", "bfloat16", "float64", "int8",   "int16", "int32",
-                                               "int64",   "uint8",   "uint16",   "uint32",  "uint64", "bool"};
-  return kNames[static_cast<int>(dtype)];
-}
-
 DType dtype_from_number(int64_t number) {
   require(number >= 0 && number < kDTypeCount, "{} is not the number of an element type", number);
   return static_cast<DType>(number);

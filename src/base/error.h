@@ -3,17 +3,14 @@
 #include <fmt/core.h>
 
 #include <cstdint>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "treadle/error.h"
+
 namespace treadle::core {
 
-// Anything that a model, an input or the machine can cause. The message is meant for the user.
-class Error : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
+using treadle::Error;
 
 [[noreturn]] void throw_error(fmt::string_view format, fmt::format_args args);
 

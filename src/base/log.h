@@ -4,7 +4,8 @@
 
 namespace treadle::core {
 
-// Something the user should know that is no error. Goes to standard error.
+// Both go to the logger of treadle/log.h.
 void notice(std::string_view message);
+void progress(std::string_view stage);
 
 }  // namespace treadle::core

@@ -1,22 +1,22 @@
 #include "cli/arguments.h"
 
 #include <algorithm>
-#include <charconv>
+#include <filesystem>
 
+#include "api/access.h"
+#include "api/load.h"
 #include "base/npy.h"
+#include "base/text_file.h"
+#include "cli/series.h"
+#include "cli/table.h"
+#include "vision/settings.h"
 
 namespace treadle::core::cli {
 namespace {
 
-[[noreturn]] void misuse(std::string_view flag, std::string_view expected, std::string_view found) {
-  throw UsageError(fmt::format("{}: expected {}, found '{}'", flag, expected, found));
-}
-
 std::optional<int64_t> parse_size(std::string_view text) {
-  int64_t size = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
-  const bool is_size = error == std::errc() && end == text.data() + text.size() && size >= 0 && size <= kMaxDimension;
-  return is_size ? std::optional(size) : std::nullopt;
+  const int64_t size = parse_integer(text).value_or(-1);
+  return size >= 0 && size <= kMaxDimension ? std::optional(size) : std::nullopt;
 }
 
 bool is_word(std::string_view text) {
@@ -25,25 +25,51 @@ bool is_word(std::string_view text) {
          std::all_of(text.begin(), text.end(), is_letter);
 }
 
-// Equal words are one symbol, and each range is a symbol.
-std::map<std::string, Dims> shapes_by_name(const std::vector<std::string>& arguments) {
-  std::map<std::string, Dim> words;
-  std::map<std::string, Dims> named;
-  for (const std::string& argument : arguments) {
-    const ShapeArgument shape = ShapeArgument::parse(argument);
-    Dims dims;
-    for (const ShapeArgument::Size& size : shape.sizes) {
-      if (size.word.empty())
-        dims.push_back(size.low == size.high ? Dim(size.low) : Dim::symbol());
-      else
-        dims.push_back(words.emplace(size.word, Dim::symbol(size.word)).first->second);
-    }
-    if (!named.emplace(shape.name, dims).second) misuse("--shape", "each input once", shape.name);
-  }
-  return named;
+}  // namespace
+
+void misuse(std::string_view flag, std::string_view expected, std::string_view found) {
+  throw UsageError(fmt::format("{}: expected {}, found '{}'", flag, expected, found));
 }
 
-}  // namespace
+Pairs pairs_of(const std::vector<std::string>& arguments, std::string_view flag, std::string_view form) {
+  Pairs pairs;
+  for (const std::string& argument : arguments) {
+    const size_t equals = argument.find('=');
+    if (equals == std::string::npos || equals == 0) misuse(flag, form, argument);
+    pairs.emplace_back(argument.substr(0, equals), argument.substr(equals + 1));
+  }
+  return pairs;
+}
+
+void add_settings(Settings& settings, const std::vector<std::string>& arguments) {
+  for (const auto& [key, value] : pairs_of(arguments, "a setting", "KEY=VALUE")) {
+    try {
+      vision::check_setting(key, value);
+    } catch (const Error& error) {
+      throw UsageError(error.what());
+    }
+    settings[key] = value;
+  }
+}
+
+void protect_source(const std::string& source, const std::string& path) {
+  std::error_code ignored;
+  const bool is_rebuilt = is_engine(source) && !path.ends_with(".onnx") && !path.ends_with(".html");
+  if (std::filesystem::equivalent(source, path, ignored) && !is_rebuilt)
+    throw UsageError(fmt::format("writing {} would overwrite the source model", path));
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  require(!error, "cannot make the folder {}: {}", path, error.message());
+}
+
+std::string element_text(const View& tensor, int64_t index) {
+  if (tensor.dtype == DType::f64) return fmt::format("{}", tensor.get(index));
+  if (is_float(tensor.dtype)) return fmt::format("{}", static_cast<float>(tensor.get(index)));
+  return is_unsigned(tensor.dtype) ? std::to_string(static_cast<uint64_t>(tensor.get_int(index))) : std::to_string(tensor.get_int(index));
+}
 
 ShapeArgument ShapeArgument::parse(const std::string& text) {
   constexpr std::string_view kExpected =
@@ -69,36 +95,50 @@ ShapeArgument ShapeArgument::parse(const std::string& text) {
   return shape;
 }
 
-ImportOptions ModelArguments::import_options() const {
-  return {.inputs = inputs, .outputs = outputs, .shapes = shapes_by_name(shapes), .signature = signature};
-}
-
-std::unique_ptr<Engine> ModelArguments::make_engine(Model model) const {
-  model.precision = precision.value_or(model.precision);
-  std::unique_ptr<Backend> backend = make_backend(device, {model.precision, threads, model.kernel_choices});
-  try {
-    return std::make_unique<Engine>(std::move(model), std::move(backend), max_loop_trips);
-  } catch (const Error& error) {
-    fail("{}: {}", path, error.what());
+// Equal words are one size, and each range is a size of its own.
+Cut ModelArguments::cut() const {
+  Cut cut{.inputs = inputs, .outputs = outputs, .signature = signature};
+  for (const std::string& argument : shapes) {
+    const ShapeArgument shape = ShapeArgument::parse(argument);
+    Sizes sizes;
+    for (const ShapeArgument::Size& size : shape.sizes) sizes.push_back(size.word.empty() && size.low == size.high ? Size(size.low) : Size(size.word));
+    if (!cut.shapes.emplace(shape.name, sizes).second) misuse("--shape", "each input once", shape.name);
   }
+  return cut;
 }
 
-InputFiles InputFiles::read(const std::vector<std::string>& arguments) {
+ImportOptions ModelArguments::import_options() const { return api::to_core(cut()); }
+
+treadle::Engine ModelArguments::build() const { return with_settings(treadle::build(path, options, cut()), settings); }
+
+treadle::Engine ModelArguments::build(Model optimized) const {
+  return with_settings(api::make_engine(path, std::move(optimized), options), settings);
+}
+
+InputFiles InputFiles::read(const std::vector<std::string>& arguments, const std::vector<std::string>& columns) {
   InputFiles files;
-  for (const std::string& argument : arguments) {
-    const size_t equals = argument.find('=');
-    if (equals == std::string::npos || equals == 0) misuse("--input", "NAME=FILE.npy", argument);
-    const std::string name = argument.substr(0, equals);
+  for (const auto& [name, path] : pairs_of(arguments, "--input", "NAME=FILE.npy")) {
     if (files.find(name)) misuse("--input", "each input once", name);
+    const std::string extension = lower_case(std::filesystem::path(path).extension().string());
+    const bool is_table = extension == ".csv" || extension == ".tsv" || extension == ".txt";
+    // The columns are those of the series, and not of the lengths or states that follow it.
+    const bool is_first = std::ranges::all_of(files.tables, &std::string::empty);
     files.names.push_back(name);
-    files.tensors.push_back(read_npy(argument.substr(equals + 1)));
+    files.tensors.push_back(is_table ? read_table(path, is_first ? columns : std::vector<std::string>()) : core::read_npy(path));
+    files.tables.push_back(is_table ? path : "");
   }
   return files;
 }
 
+void InputFiles::fit_tables(const Model& model) {
+  for (size_t i = 0; i < names.size(); ++i)
+    if (!tables[i].empty()) tensors[i] = series_for(model, api::port_index(model.input_names, names[i], "input"), tensors[i], tables[i]);
+}
+
 void InputFiles::describe_in(ImportOptions& options) const {
   options.inputs = names;
-  for (size_t i = 0; i < names.size(); ++i) options.examples[names[i]] = free_type(tensors[i].dtype, tensors[i].rank());
+  for (size_t i = 0; i < names.size(); ++i)
+    if (tables[i].empty()) options.examples[names[i]] = free_type(tensors[i].dtype, tensors[i].rank());
 }
 
 const Tensor* InputFiles::find(const std::string& name) const {

@@ -4,9 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "api/devices.h"
 #include "import/import.h"
-#include "runtime/engine.h"
+#include "treadle/vision.h"
 
 namespace treadle::core::cli {
 
@@ -16,18 +15,32 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+[[noreturn]] void misuse(std::string_view flag, std::string_view expected, std::string_view found);
+
+using Pairs = std::vector<std::pair<std::string, std::string>>;
+// Each argument split at its first =. `form` is for messages.
+Pairs pairs_of(const std::vector<std::string>& arguments, std::string_view flag, std::string_view form);
+// From KEY=VALUE arguments.
+void add_settings(Settings& settings, const std::vector<std::string>& arguments);
+
+// Throws if writing to `path` would destroy a source model.
+void protect_source(const std::string& source, const std::string& path);
+void make_folder(const std::string& path);
+// The shortest text that reads back as the same element.
+std::string element_text(const View& tensor, int64_t index);
+
 // What every command that takes a model also takes.
 struct ModelArguments {
   std::string path;
-  Device device = Device::automatic;
-  std::optional<Precision> precision;  // an engine's own, if not given
-  int threads = 0;
-  int64_t max_loop_trips = 0;
+  Options options;
   std::vector<std::string> inputs, outputs, shapes;
   std::string signature;
+  Settings settings;
 
+  Cut cut() const;
   ImportOptions import_options() const;
-  std::unique_ptr<Engine> make_engine(Model model) const;
+  treadle::Engine build() const;
+  treadle::Engine build(Model optimized) const;
 };
 
 // NAME=1x3xHx64:640
@@ -42,12 +55,15 @@ struct ShapeArgument {
   static ShapeArgument parse(const std::string& text);
 };
 
-// The tensors of NAME=FILE.npy arguments, in order.
+// The tensors of NAME=FILE.npy and NAME=FILE.csv arguments, in order.
 struct InputFiles {
   std::vector<std::string> names;
   std::vector<Tensor> tensors;
+  std::vector<std::string> tables;  // the paths of those that are tables; empty for the others
 
-  static InputFiles read(const std::vector<std::string>& arguments);
+  static InputFiles read(const std::vector<std::string>& arguments, const std::vector<std::string>& columns = {});
+  // Gives the tables the shapes and types that the model takes.
+  void fit_tables(const Model& model);
   // Makes them the inputs to import, and examples for a model that does not say what it takes.
   void describe_in(ImportOptions& options) const;
   const Tensor* find(const std::string& name) const;

@@ -2,10 +2,12 @@
 #include <chrono>
 #include <numeric>
 
+#include "api/compiled.h"
 #include "base/text.h"
 #include "cli/bench_inputs.h"
 #include "cli/commands.h"
 #include "cli/json.h"
+#include "cli/terminal.h"
 
 namespace treadle::core::cli {
 namespace {
@@ -34,19 +36,6 @@ std::vector<double> time_calls(Context& context, BenchInputs& inputs, double sec
   return times;
 }
 
-// Each kernel's least time over a few runs, which sheds interruptions.
-std::vector<KernelTime> profile(Context& context, const BenchInputs& inputs) {
-  constexpr int kRuns = 7;
-  context.set_inputs(inputs.largest());
-  std::vector<KernelTime> best = context.profile();
-  for (int run = 1; run < kRuns; ++run) {
-    const std::vector<KernelTime> times = context.profile();
-    for (size_t i = 0; i < std::min(best.size(), times.size()); ++i)
-      best[i].microseconds = std::min(best[i].microseconds, times[i].microseconds);
-  }
-  return best;
-}
-
 void print_profile(const std::vector<KernelTime>& kernels) {
   constexpr size_t kSourcesShown = 3;
   double total = 0;
@@ -64,9 +53,12 @@ void print_profile(const std::vector<KernelTime>& kernels) {
 
 int bench(const ModelArguments& arguments, const BenchArguments& bench) {
   BenchInputs inputs(arguments);
-  const auto engine = arguments.make_engine(inputs.load(arguments));
-  inputs.prepare(engine->model());
-  Context context(*engine);
+  std::optional<Progress> shown(std::in_place);
+  const auto compiled = api::Access::compiled(arguments.build(inputs.load(arguments)));
+  inputs.prepare(compiled->model());
+  // Its painting would be timed.
+  shown.reset();
+  Context context(compiled->engine);
   const std::vector<double> times = time_calls(context, inputs, bench.seconds);
   const double median = times[times.size() / 2], p99 = times[times.size() * 99 / 100];
   const double mean = std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size());

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/load.h"
 #include "base/log.h"
 
 namespace treadle::core::cli {
@@ -17,6 +16,8 @@ bool accepts(const Type& type, const ShapeArgument& shape) {
          std::equal(type.dims().begin(), type.dims().end(), shape.sizes.begin(), shape.sizes.end(), fits);
 }
 
+}  // namespace
+
 // Integers other than pixels are likely to be indices, and 0 and 1 are the safest of those.
 Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937_64& random) {
   Tensor tensor(dtype, shape);
@@ -27,28 +28,39 @@ Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937_64& random) {
   return tensor;
 }
 
-}  // namespace
+std::vector<KernelTime> profile(Context& context, const BenchInputs& inputs, std::vector<const Node*>* nodes) {
+  constexpr int kRuns = 7;
+  context.set_inputs(inputs.largest());
+  std::vector<KernelTime> best = context.profile(nodes);
+  for (int run = 1; run < kRuns; ++run) {
+    const std::vector<KernelTime> times = context.profile();
+    for (size_t i = 0; i < std::min(best.size(), times.size()); ++i)
+      best[i].microseconds = std::min(best[i].microseconds, times[i].microseconds);
+  }
+  return best;
+}
 
 BenchInputs::BenchInputs(const ModelArguments& arguments) : files_(InputFiles::read(arguments.inputs)) {
   for (const std::string& shape : arguments.shapes) given_.push_back(ShapeArgument::parse(shape));
   for (size_t i = 0; i < files_.names.size(); ++i) {
     if (shape_of(files_.names[i])) throw UsageError(fmt::format("'{}' has both --input and --shape", files_.names[i]));
+    if (!files_.tables[i].empty()) continue;
     ShapeArgument& shape = given_.emplace_back(ShapeArgument{files_.names[i]});
     for (const int64_t size : files_.tensors[i].shape) shape.sizes.push_back({{}, size, size});
   }
 }
 
-Model BenchInputs::load(const ModelArguments& arguments) const {
+Model BenchInputs::load(const ModelArguments& arguments, decltype(&load_model) reader) const {
   ImportOptions options = arguments.import_options();
   const std::map<std::string, Dims> shapes = std::exchange(options.shapes, {});
   for (const auto& [name, dims] : shapes) options.examples[name] = free_type(DType::f32, dims.size());
   files_.describe_in(options);
-  Model model = load_model(arguments.path, options);
+  Model model = reader(arguments.path, options);
   for (const ShapeArgument& shape : given_) {
     const int input = find_port(model.input_names, shape.name);
     if (input < 0 || !accepts(model.graph->param(input)->type, shape)) options.shapes = shapes;
   }
-  return options.shapes.empty() ? std::move(model) : load_model(arguments.path, options);
+  return options.shapes.empty() ? std::move(model) : reader(arguments.path, options);
 }
 
 const ShapeArgument* BenchInputs::shape_of(const std::string& name) const {
@@ -80,6 +92,7 @@ ShapeArgument BenchInputs::complete_shape(const Model& model, size_t input) cons
 }
 
 void BenchInputs::prepare(const Model& model) {
+  files_.fit_tables(model);
   for (size_t i = 0; i < model.input_names.size(); ++i) {
     Shape largest;
     for (const ShapeArgument::Size& size : shapes_.emplace_back(complete_shape(model, i)).sizes) {

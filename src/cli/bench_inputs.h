@@ -2,7 +2,9 @@
 
 #include <random>
 
+#include "api/load.h"
 #include "cli/arguments.h"
+#include "runtime/engine.h"
 
 namespace treadle::core::cli {
 
@@ -12,7 +14,7 @@ class BenchInputs {
   explicit BenchInputs(const ModelArguments& arguments);
 
   // Loads the model with its sizes left free, unless the shapes asked for need others than the file has.
-  Model load(const ModelArguments& arguments) const;
+  Model load(const ModelArguments& arguments, decltype(&load_model) reader = load_model) const;
   void prepare(const Model& model);
 
   bool varies() const { return varies_; }
@@ -30,5 +32,10 @@ class BenchInputs {
   std::mt19937_64 random_{1};
   bool varies_ = false;
 };
+
+Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937_64& random);
+
+// Each kernel's least time over a few runs, which sheds interruptions.
+std::vector<KernelTime> profile(Context& context, const BenchInputs& inputs, std::vector<const Node*>* nodes = nullptr);
 
 }  // namespace treadle::core::cli

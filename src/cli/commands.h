@@ -1,28 +1,58 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "vision/text_reader.h"
 
 // Each returns the exit status, or throws.
 namespace treadle::core::cli {
+
+using Words = std::vector<std::string>;
+
+struct RunArguments {
+  std::string save_folder, format = "text";
+  Words columns;
+};
 
 struct BenchArguments {
   double seconds = 3;
   bool profile = false, json = false;
 };
 
-struct OcrArguments {
-  std::vector<std::string> pictures;
-  std::string alphabet;
-  vision::ReaderOptions reader;
+struct InspectArguments {
+  bool json = false, profile = false;
+  std::string html;
+};
+
+struct CompareArguments {
+  Words expected;
+  std::string expected_folder;
+  std::optional<Device> device;
+  Precision precision = Precision::fp32;
+  std::optional<double> tolerance;
+};
+
+struct EditArguments {
+  Words renames, bindings, transposes;
+};
+
+struct PictureArguments {
+  enum class Task : uint8_t { ocr, detect, classify };
+  Words paths;
+  // The model before ocr's, or after detect's.
+  std::string other_model;
+  Words other_settings;
+  std::string draw_folder;
+  bool json = false;
 };
 
 int build(const ModelArguments& arguments, const std::string& engine_path);
-int run(const ModelArguments& arguments, const std::string& save_folder);
+int edit(const ModelArguments& arguments, const EditArguments& edits, const std::string& path);
+int export_onnx(const ModelArguments& arguments, const std::string& path);
+int run(const ModelArguments& arguments, const RunArguments& run);
 int bench(const ModelArguments& arguments, const BenchArguments& bench);
-int inspect(const ModelArguments& arguments, bool json);
-int ocr(const ModelArguments& arguments, const OcrArguments& ocr);
-
-inline void print_error(std::string_view message) { fmt::print(stderr, "error: {}\n", message); }
+int inspect(const ModelArguments& arguments, const InspectArguments& inspect);
+int compare(const ModelArguments& arguments, const CompareArguments& compare);
+int read_pictures(PictureArguments::Task task, const ModelArguments& arguments, const PictureArguments& pictures);
+// `words` are trtexec's flags.
+int exec(const std::string& program, const Words& words);
 
 }  // namespace treadle::core::cli

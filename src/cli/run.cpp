@@ -1,55 +1,105 @@
-#include <filesystem>
+#include <cmath>
 
+#include "api/access.h"
 #include "api/load.h"
-#include "base/npy.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/table.h"
+#include "cli/terminal.h"
 
 namespace treadle::core::cli {
 namespace {
 
-std::string first_values(const View& tensor) {
+using Outputs = std::span<const treadle::Tensor>;
+
+void print_summary(const std::vector<Port>& ports, Outputs outputs) {
   constexpr int64_t kShown = 12;
-  std::vector<std::string> words;
-  for (int64_t i = 0; i < std::min(tensor.count(), kShown); ++i) {
-    if (is_float(tensor.dtype))
-      words.push_back(fmt::format("{:.6g}", tensor.get(i)));
-    else
-      words.push_back(is_unsigned(tensor.dtype) ? std::to_string(static_cast<uint64_t>(tensor.get_int(i)))
-                                                : std::to_string(tensor.get_int(i)));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const View tensor = api::host_view(outputs[i]);
+    Words words;
+    for (int64_t k = 0; k < std::min(tensor.count(), kShown); ++k)
+      words.push_back(is_float(tensor.dtype) ? fmt::format("{:.6g}", tensor.get(k)) : element_text(tensor, k));
+    if (tensor.count() > kShown) words.emplace_back("...");
+    fmt::print("{}\t{}\t{}\n", ports[i].name, tensor, joined(words, " "));
   }
-  if (tensor.count() > kShown) words.emplace_back("...");
-  return joined(words, " ");
 }
 
-void save(std::span<const View> outputs, const std::string& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  require(!error, "cannot make the folder {}: {}", folder, error.message());
-  for (size_t i = 0; i < outputs.size(); ++i) write_npy(fmt::format("{}/out_{}.npy", folder, i), outputs[i]);
+// Side by side, with the last axis of each as its columns.
+void print_csv(const std::vector<Port>& ports, Outputs outputs) {
+  const auto columns_of = [](const treadle::Tensor& output) { return output.shape().empty() ? 1 : output.shape().back(); };
+  Words cells;
+  int64_t rows = 0;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const int64_t columns = columns_of(outputs[i]);
+    for (int64_t k = 0; k < columns; ++k) cells.push_back(csv_cell(columns == 1 ? ports[i].name : fmt::format("{}[{}]", ports[i].name, k)));
+    if (columns > 0) rows = std::max(rows, outputs[i].count() / columns);
+  }
+  fmt::print("{}\n", joined(cells, ","));
+  for (int64_t row = 0; row < rows; ++row) {
+    cells.clear();
+    for (const treadle::Tensor& output : outputs) {
+      const View view = api::host_view(output);
+      for (int64_t k = row * columns_of(output); k < (row + 1) * columns_of(output); ++k) cells.push_back(k < view.count() ? element_text(view, k) : "");
+    }
+    fmt::print("{}\n", joined(cells, ","));
+  }
+}
+
+// JSON has no NaN or infinity, so they are null.
+void print_nested(const View& tensor, int axis, int64_t& next) {
+  if (axis == tensor.rank()) {
+    const int64_t index = next++;
+    if (tensor.dtype == DType::boolean) return fmt::print("{}", tensor.get(index) != 0);
+    return fmt::print("{}", std::isfinite(tensor.get(index)) ? element_text(tensor, index) : "null");
+  }
+  fmt::print("[");
+  for (int64_t i = 0; i < tensor.shape[axis]; ++i) {
+    if (i > 0) fmt::print(",");
+    print_nested(tensor, axis + 1, next);
+  }
+  fmt::print("]");
+}
+
+void print_as_json(const std::vector<Port>& ports, Outputs outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    fmt::print("{}{}:", i == 0 ? "{" : ",", json_text(ports[i].name));
+    int64_t next = 0;
+    print_nested(api::host_view(outputs[i]), 0, next);
+  }
+  fmt::print("}}\n");
+}
+
+void save(Outputs outputs, const std::string& folder) {
+  make_folder(folder);
+  for (size_t i = 0; i < outputs.size(); ++i) treadle::write_npy(fmt::format("{}/out_{}.npy", folder, i), outputs[i]);
 }
 
 }  // namespace
 
-int run(const ModelArguments& arguments, const std::string& save_folder) {
+int run(const ModelArguments& arguments, const RunArguments& run) {
+  std::optional<Progress> shown(std::in_place);
   ImportOptions options = arguments.import_options();
-  const InputFiles files = InputFiles::read(arguments.inputs);
+  InputFiles files = InputFiles::read(arguments.inputs, run.columns);
   files.describe_in(options);
-  const auto engine = arguments.make_engine(load_model(arguments.path, options));
-  const Model& model = engine->model();
+  Model model = load_model(arguments.path, options);
+  files.fit_tables(model);
+  const treadle::Engine engine = arguments.build(std::move(model));
 
-  std::vector<View> inputs;
-  for (const std::string& name : model.input_names) {
-    const Tensor* tensor = files.find(name);
-    require(tensor != nullptr, "expected the input '{0}', {1}, found {2}; add --input {0}=FILE.npy", name,
-            model.graph->param(inputs.size())->type, files.names.empty() ? "none" : "only " + joined(files.names));
-    inputs.push_back(*tensor);
+  std::vector<treadle::Tensor> inputs;
+  for (const Port& port : engine.inputs()) {
+    const Tensor* tensor = files.find(port.name);
+    require(tensor != nullptr, "expected the input '{0}', {1}, found {2}; add --input {0}=FILE.npy", port.name, port.type,
+            files.names.empty() ? "none" : "only " + joined(files.names));
+    inputs.push_back(api::to_public(*tensor));
   }
-  Context context(*engine);
-  const std::span<const View> outputs = context.run(inputs);
-  if (!save_folder.empty()) save(outputs, save_folder);
-  for (size_t i = 0; i < outputs.size(); ++i)
-    fmt::print("{}\t{}\t{}\n", model.output_names[i], outputs[i], first_values(outputs[i]));
+  progress("running");
+  treadle::Context context = engine.context();
+  const Outputs outputs = context.run(inputs);
+  if (!run.save_folder.empty()) save(outputs, run.save_folder);
+  shown.reset();
+  (run.format == "csv" ? print_csv : run.format == "json" ? print_as_json : print_summary)(engine.outputs(), outputs);
   return 0;
 }
 

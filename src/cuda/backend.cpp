@@ -29,7 +29,7 @@ class CudaBackend : public Backend {
   }
 
   std::unique_ptr<Kernel> kernel(const Node& node) override {
-    const KernelFactory factory = find_factory(node.op().name);
+    const KernelFactory factory = find_factory(node.op().custom ? kCustomPrefix : node.op().name);
     return factory ? factory(node, target_) : nullptr;
   }
 

@@ -6,6 +6,7 @@
 #include "cuda/registry.h"
 #include "ir/builder.h"
 #include "ir/inference.h"
+#include "lower/kept.h"
 
 namespace treadle::core::cuda {
 namespace {
@@ -185,7 +186,11 @@ void apply(Graph& graph, Target& target, const ValueSet& exact) {
 
 void apply_precision(Graph& graph, Target& target) {
   if (target.precision() == Precision::fp32) return;
-  apply(graph, target, find_exact_values(graph));
+  const lower::Kept kept(graph, target.keep_fp32(), [](const Node& node) { return find_narrow_op(node.op().name); });
+  for (const Node* node : kept.nodes) target.keep_exact(*node);
+  ValueSet exact = find_exact_values(graph);
+  exact.insert(kept.values.begin(), kept.values.end());
+  apply(graph, target, exact);
   graph.erase_dead();
   infer(graph);
 }

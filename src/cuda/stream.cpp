@@ -53,7 +53,7 @@ struct CudaStream::State {
     if (stream) driver().cuStreamSynchronize(stream);
     recordings.clear();
     for (void* data : zeroed) DeviceMemory().release(data);
-    for (CUevent event : {start, stop}) {
+    for (CUevent event : {start, stop, handover}) {
       if (event) driver().cuEventDestroy(event);
     }
     if (pinned) driver().cuMemFreeHost(pinned);
@@ -93,6 +93,13 @@ struct CudaStream::State {
     last_overlaps = false;
   }
 
+  void order(CUstream first, CUstream second) {
+    constexpr const char* kAction = "order its work with the caller's stream";
+    check(driver().cuEventRecord(handover, first), kAction);
+    check(driver().cuStreamWaitEvent(second, handover, 0), kAction);
+    last_overlaps = false;
+  }
+
   void synchronize() {
     check(driver().cuStreamSynchronize(stream), "finish its work");
     staged_bytes = 0;
@@ -128,7 +135,7 @@ struct CudaStream::State {
   bool use_overlap = !is_set("TREADLE_CUDA_NO_OVERLAP");
 
   CUstream stream = nullptr;
-  CUevent start = nullptr, stop = nullptr;
+  CUevent start = nullptr, stop = nullptr, handover = nullptr;
   Pinned* pinned = nullptr;
   size_t staged_bytes = 0;  // of uploads that may be under way
   uint32_t tickets = 0;
@@ -145,6 +152,7 @@ CudaStream::CudaStream(const Gpu& gpu) : state_(std::make_unique<State>()) {
   check(driver().cuStreamCreate(&state_->stream, CU_STREAM_NON_BLOCKING), kAction);
   check(driver().cuEventCreate(&state_->start, CU_EVENT_DEFAULT), kAction);
   check(driver().cuEventCreate(&state_->stop, CU_EVENT_DEFAULT), kAction);
+  check(driver().cuEventCreate(&state_->handover, CU_EVENT_DISABLE_TIMING), kAction);
   check(driver().cuMemAllocHost(reinterpret_cast<void**>(&state_->pinned), sizeof(Pinned)), kAction);
   state_->pinned->fault = {};
   state_->pinned->ticket = 0;
@@ -240,8 +248,20 @@ double CudaStream::time(const Task& task) {
   const auto run = [&] { task.run(); };
   nvtxRangePushA(node.label().c_str());
   const std::unique_ptr<const Node, void (*)(const Node*)> range(&node, [](const Node*) { nvtxRangePop(); });
-  return node.op().has(kSizesItself) ? state_->microseconds(run) : measure(run);
+  return node.op().has(kSizesItself) || !task.kernel->is_recordable() ? state_->microseconds(run) : measure(run);
 }
+
+CUstream_st* CudaStream::for_foreign_work() {
+  state_->last_overlaps = false;
+  return state_->stream;
+}
+
+void CudaStream::follow(void* queue) {
+  auto* const other = static_cast<CUstream>(queue);
+  if (driver().cuStreamQuery(other) != CUDA_SUCCESS) state_->order(other, state_->stream);
+}
+
+void CudaStream::precede(void* queue) { state_->order(state_->stream, static_cast<CUstream>(queue)); }
 
 void CudaStream::wait() {
   state_->spin_then_synchronize();

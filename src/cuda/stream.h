@@ -9,6 +9,8 @@
 #include "cuda/gpu.h"
 #include "runtime/backend.h"
 
+struct CUstream_st;
+
 namespace treadle::core::cuda {
 
 struct Extent {
@@ -52,12 +54,17 @@ class CudaStream : public Stream {
   // Microseconds on the GPU for one round of `launches`, from a recording of `repeats` rounds.
   double measure(const std::function<void()>& launches, int repeats = 8);
 
+  // For a user's kernel, which is never recorded.
+  CUstream_st* for_foreign_work();
+
   void begin() override;
   void end() noexcept override;
   void copy(void* to, const void* from, size_t bytes, Copy direction) override;
   void zero(void* to, size_t bytes) override;
   void run(std::span<const Task> tasks, std::span<const int64_t> key) override;
   double time(const Task& task) override;
+  void follow(void* queue) override;
+  void precede(void* queue) override;
   void wait() override;
 
  private:

@@ -20,6 +20,7 @@ Target::Target(Gpu gpu, const BackendOptions& options)
     : gpu_(std::move(gpu)),
       precision_(options.precision),
       choices_(options.choices),
+      keep_fp32_(options.keep_fp32),
       compiler_(std::make_unique<Compiler>(gpu_)) {
   if (gpu_.is_present) {
     memory_ = std::make_unique<DeviceMemory>();

@@ -28,6 +28,7 @@ class Target {
   Precision precision() const { return precision_; }
   // What this node's products may use: the same, or fp32 if its result must not be rounded.
   Precision precision(const Node& node) const { return exact_.contains(&node) ? Precision::fp32 : precision_; }
+  const std::vector<std::string>& keep_fp32() const { return keep_fp32_; }
   void keep_exact(const Node& node) { exact_.insert(&node); }
 
   // Compiled with all others, in parallel, when the back end finishes.
@@ -56,6 +57,7 @@ class Target {
   Gpu gpu_;
   Precision precision_;
   KernelChoices choices_;
+  std::vector<std::string> keep_fp32_;
   std::set<const Node*> exact_;
   std::unique_ptr<Memory> memory_;
   std::unique_ptr<Compiler> compiler_;

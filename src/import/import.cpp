@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 namespace treadle::core {
 namespace {
@@ -34,8 +35,7 @@ void reject_stand_ins(std::string_view bytes) {
 }
 
 const Importer& importer_for(const std::string& path, bool is_folder) {
-  std::string extension = is_folder ? "/" : std::filesystem::path(path).extension().string();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string extension = is_folder ? "/" : lower_case(std::filesystem::path(path).extension().string());
   std::set<std::string> known = {".treadle"};
   for (const Importer& importer : importers()) {
     for (const std::string& read : importer.extensions) {

@@ -17,6 +17,8 @@ struct ImportOptions {
   // By input name: what is about to be fed, with free sizes; for when the file gives no rank or no dtype.
   std::map<std::string, Type> examples;
   std::string signature;  // of a SavedModel
+  // To describe a model that cannot run: a node that cannot be converted becomes a stand-in (import/foreign.h).
+  bool is_tolerant = false;
 
   // The type for an input that the file declares as `declared`, after `shapes` and `examples`.
   Type input_type(const std::string& name, const Type& declared) const;

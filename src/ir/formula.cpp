@@ -8,8 +8,7 @@
 namespace treadle::core {
 namespace {
 
-// Engine files store these numbers: append only. The first two are followed by their operand.
-enum Instruction : int64_t { kConstant, kVariable, kAdd, kMultiply, kFloorDiv, kMin, kMax, kBroadcast };
+using enum formula_code::Instruction;
 
 // Each level of atoms holds at most a sum, a product and a left operand, and inference bounds their weight.
 constexpr int kMaxStack = 1024;

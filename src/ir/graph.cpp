@@ -58,10 +58,12 @@ Value* Graph::insert_param(size_t index, Type type) {
   return value;
 }
 
-void Graph::erase_param(size_t index) {
+std::unique_ptr<Value> Graph::erase_param(size_t index) {
   require(!params_[index]->is_used(), "a parameter that is still read cannot be erased");
+  std::unique_ptr<Value> erased = std::move(params_[index]);
   params_.erase(params_.begin() + index);
   for (size_t i = index; i < params_.size(); ++i) params_[i]->index_ = static_cast<int>(i);
+  return erased;
 }
 
 void Graph::set_results(const Values& values) {
@@ -154,6 +156,13 @@ void Graph::sweep() {
   erased_.clear();
   for (Node& node : nodes_)
     for (const auto& region : node.regions_) region->sweep();
+}
+
+void for_each_node(const Graph& graph, const std::function<void(Node&)>& visit) {
+  for (Node* node : graph.nodes()) {
+    visit(*node);
+    for (int i = 0; i < node->region_count(); ++i) for_each_node(node->region(i), visit);
+  }
 }
 
 std::unique_ptr<Graph> Graph::clone() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
@@ -121,7 +122,7 @@ class Graph {
   Value* param(size_t index) const { return params_[index].get(); }
   Value* add_param(Type type, std::string name = {});
   Value* insert_param(size_t index, Type type);
-  void erase_param(size_t index);  // it must be unused
+  std::unique_ptr<Value> erase_param(size_t index);  // it must be unused
 
   const Values& results() const { return results_; }
   void set_results(const Values& values);
@@ -149,6 +150,9 @@ class Graph {
   std::list<Node> nodes_, erased_;
   Values results_;
 };
+
+// Calls `visit` on every node in order, and after each on those of its regions.
+void for_each_node(const Graph& graph, const std::function<void(Node&)>& visit);
 
 // One line per node, with types; for tests and debugging.
 std::string to_string(const Graph& graph);

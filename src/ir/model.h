@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/precision.h"
+#include "base/dtype.h"
 #include "ir/graph.h"
 
 namespace treadle::core {
@@ -22,8 +22,14 @@ struct Model {
   // For `inspect`: what the passes recognised, and why they left a loop as it was.
   std::vector<std::string> remarks;
   KernelChoices kernel_choices;
+  // Source nodes that stay in float32 at every precision.
+  std::vector<std::string> keep_fp32;
+  // Of the picture pipeline, with the contents of its files.
+  std::map<std::string, std::string> settings;
 
-  Model clone() const { return {graph->clone(), input_names, output_names, precision, remarks, kernel_choices}; }
+  Model clone() const {
+    return {graph->clone(), input_names, output_names, precision, remarks, kernel_choices, keep_fp32, settings};
+  }
 };
 
 // The index of `name`, which may add or omit TensorFlow's ":0"; -1 if there is none.

@@ -5,6 +5,10 @@
 
 #include "ir/attrs.h"
 
+namespace treadle {
+struct CustomOp;
+}
+
 namespace treadle::core {
 
 class Inference;
@@ -22,6 +26,8 @@ enum OpTrait : uint32_t {
   kShapeOnly = 1U << 4,
 };
 
+// Before the name of a user's op, so that no later built-in op can clash with it.
+inline constexpr std::string_view kCustomPrefix = "custom:";
 inline constexpr int kVariadic = 1 << 20;
 
 template <class... Index>
@@ -53,6 +59,8 @@ struct OpDef {
   int code = 0;
   // Raised when the meaning changes; engine files record it.
   int version = 1;
+  // Null unless the user defined the op.
+  const CustomOp* custom = nullptr;
 
   bool has(OpTrait trait) const { return (traits & trait) != 0; }
   bool is_size_input(int index) const { return index < 32 && (size_inputs >> index & 1U) != 0; }
@@ -64,6 +72,8 @@ struct OpRegistration {
   OpRegistration(std::initializer_list<OpDef> ops);
 };
 
+// At any time, from any thread. Throws if the name is taken.
+const OpDef& add_op(OpDef op);
 const OpDef* find_op(std::string_view name);  // null if unknown
 std::vector<const OpDef*> all_ops();          // sorted by name
 

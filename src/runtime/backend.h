@@ -53,6 +53,8 @@ class Kernel {
   // and, once warm, must not allocate.
   virtual size_t bind(Call& /*call*/) const { return 0; }
   virtual void run(Call& call) const = 0;
+  // False if run() queues work that a recording would miss.
+  virtual bool is_recordable() const { return true; }
   // For profiles: which implementation this is, for these sizes. Empty for the op's name alone.
   virtual std::string describe(Call& /*call*/) const { return {}; }
 };
@@ -88,11 +90,14 @@ class Stream {
   // Host memory may be reused, or read, as soon as this returns.
   virtual void copy(void* to, const void* from, size_t bytes, Copy direction);
   virtual void zero(void* to, size_t bytes);
-  // Consecutive kernels. If `key` is not empty, an equal key means the same tasks with the same sizes, addresses
-  // and host data, so a recording of them may be replayed. Only back ends with a Memory are given keys.
+  // Consecutive kernels of a back end with a Memory. If `key` is not empty, an equal key means the same tasks with the same sizes, addresses
+  // and host data, so a recording of them may be replayed.
   virtual void run(std::span<const Task> tasks, std::span<const int64_t> key);
   // Runs one task alone and returns its microseconds; for profiles.
   virtual double time(const Task& task);
+  // What is queued from now on waits for what is now on the caller's own queue; and the other way round.
+  virtual void follow(void* /*queue*/) {}
+  virtual void precede(void* /*queue*/) {}
   // Until all queued work is done. Throws if any of it failed.
   virtual void wait() {}
 };
@@ -101,6 +106,7 @@ struct BackendOptions {
   Precision precision = Precision::fp32;
   int threads = 0;  // 0 for as many as the process may use
   KernelChoices choices;
+  std::vector<std::string> keep_fp32;
 };
 
 class Backend {

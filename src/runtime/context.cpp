@@ -1,8 +1,11 @@
+#include <cstring>
+#include <utility>
 #include <algorithm>
 
 #include "base/text.h"
 #include "runtime/engine.h"
 #include "runtime/frame.h"
+#include "treadle/engine.h"
 
 namespace treadle::core {
 namespace {
@@ -18,7 +21,8 @@ class Working {
   Stream& stream_;
 };
 
-void check_input(const Model& model, std::span<const View> inputs, size_t index) {
+template <class Inputs>
+void check_input(const Model& model, const Inputs& inputs, size_t index) {
   const std::string& name = model.input_names[index];
   const Type& type = model.graph->param(index)->type;
   const View& given = inputs[index];
@@ -55,23 +59,40 @@ struct Context::State {
     for (size_t i = 0; i < model.input_names.size(); ++i) input_buffers.emplace_back(session.memory);
   }
 
-  void set_inputs(std::span<const View> inputs) {
+  template <class Inputs>
+  void set_inputs(const Inputs& inputs) {
     has_inputs = has_outputs = false;
     if (inputs.size() != model.input_names.size())
       fail("expected {} inputs ({}), found {}", model.input_names.size(), joined(model.input_names), inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       check_input(model, inputs, i);
-      View& param = frame.param(i);
-      param = inputs[i];
-      if (!session.memory) continue;
-      const Working working(*stream);
-      param.data = input_buffers[i].reserve(param.bytes());
-      if (param.count() > 0) stream->copy(param.data, inputs[i].data, param.bytes(), Stream::Copy::to_device);
+      set_input(i, PlacedView{inputs[i]});
     }
     has_inputs = true;
   }
 
-  void execute() {
+  void set_input(size_t index, const PlacedView& input) {
+    require(session.memory || !input.on_device, "the input '{}' is on a GPU, but the engine runs on the CPU",
+            model.input_names[index]);
+    View& param = frame.param(index);
+    param = input;
+    const size_t alignment = session.memory ? 16 : size_of(input.dtype);
+    const bool is_there = input.on_device == (session.memory != nullptr);
+    if (is_there && reinterpret_cast<uintptr_t>(input.data) % alignment == 0) return;
+    param.data = input_buffers[index].reserve(param.bytes());
+    copy({param, session.memory != nullptr}, input);
+  }
+
+  void copy(const PlacedView& to, const PlacedView& from) const {
+    using enum Stream::Copy;
+    require(session.memory || !(to.on_device || from.on_device), "a tensor is on a GPU, but the engine runs on the CPU");
+    if (from.count() == 0 || to.data == from.data) return;
+    if (!to.on_device && !from.on_device) return void(std::memmove(to.data, from.data, from.bytes()));
+    const Working working(*stream);
+    stream->copy(to.data, from.data, from.bytes(), !to.on_device ? to_host : from.on_device ? within : to_device);
+  }
+
+  void enqueue() {
     require(has_inputs, "the inputs have not been set");
     has_outputs = false;
     try {
@@ -79,9 +100,17 @@ struct Context::State {
     } catch (const Error& error) {
       drain();
       throw Error(error.what() + describe_inputs());
+    } catch (const Cancelled&) {
+      drain();
+      throw;
     }
-    stream->wait();
     has_outputs = true;
+  }
+
+  void wait() {
+    const bool had_outputs = std::exchange(has_outputs, false);
+    stream->wait();
+    has_outputs = had_outputs;
   }
 
   // Work queued before an error must not fail the next call.
@@ -120,31 +149,59 @@ std::span<const View> Context::run(std::span<const View> inputs) {
 
 void Context::set_inputs(std::span<const View> inputs) {
   state_->set_inputs(inputs);
-  const Working working(*state_->stream);
-  state_->stream->wait();
+  wait();
 }
+
+void Context::set_inputs(std::span<const PlacedView> inputs) { state_->set_inputs(inputs); }
 
 void Context::execute() {
   const Working working(*state_->stream);
-  state_->execute();
+  state_->enqueue();
+  state_->wait();
 }
+
+void Context::enqueue() {
+  const Working working(*state_->stream);
+  state_->enqueue();
+}
+
+void Context::follow(void* queue) {
+  const Working working(*state_->stream);
+  state_->stream->follow(queue);
+}
+
+void Context::precede(void* queue) {
+  const Working working(*state_->stream);
+  state_->stream->precede(queue);
+}
+
+void Context::wait() {
+  const Working working(*state_->stream);
+  state_->wait();
+}
+
+PlacedView Context::result(size_t index) const {
+  require(state_->has_outputs, "there are no outputs, since no run has succeeded on these inputs");
+  const Plan& plan = state_->session.program.plan;
+  return {state_->frame.result(index), plan.slots[plan.results[index]].on_device};
+}
+
+void Context::copy(const PlacedView& to, const PlacedView& from) { state_->copy(to, from); }
 
 std::span<const View> Context::outputs() {
-  State& s = *state_;
-  require(s.has_outputs, "there are no outputs, since no run has succeeded on these inputs");
-  const Plan& plan = s.session.program.plan;
-  for (size_t i = 0; i < s.outputs.size(); ++i) {
-    const View& result = s.frame.result(i);
-    s.outputs[i] = result;
-    if (!plan.slots[plan.results[i]].on_device) continue;
-    const Working working(*s.stream);
-    s.outputs[i].data = s.output_buffers[i].reserve(result.bytes());
-    if (result.count() > 0) s.stream->copy(s.outputs[i].data, result.data, result.bytes(), Stream::Copy::to_host);
+  for (size_t i = 0; i < state_->outputs.size(); ++i) {
+    const PlacedView found = result(i);
+    View& output = state_->outputs[i] = found;
+    if (!found.on_device) continue;
+    output.data = state_->output_buffers[i].reserve(found.bytes());
+    copy({output}, found);
   }
-  return s.outputs;
+  return state_->outputs;
 }
 
-std::vector<KernelTime> Context::profile() {
+void Context::cancel_when(std::function<bool()> should_stop) { state_->session.should_stop = std::move(should_stop); }
+
+std::vector<KernelTime> Context::profile(std::vector<const Node*>* nodes) {
   State& s = *state_;
   std::vector<KernelTime> times;
   std::unordered_map<const Kernel*, size_t> rows;
@@ -152,6 +209,7 @@ std::vector<KernelTime> Context::profile() {
     const double microseconds = on_stream ? s.stream->time(task) : s.stream->Stream::time(task);
     const auto [row, is_new] = rows.emplace(task.kernel, times.size());
     if (is_new) {
+      if (nodes) nodes->push_back(&task.call->node());
       const std::string name = task.kernel->describe(*task.call);
       times.push_back({name.empty() ? std::string(task.call->node().op().name) : name, task.call->node().sources});
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -7,6 +8,10 @@
 #include <vector>
 
 #include "runtime/backend.h"
+
+namespace treadle {
+struct KernelTime;
+}
 
 namespace treadle::core {
 
@@ -22,6 +27,7 @@ class Engine {
   // As it was given, before lowering.
   const Model& model() const { return model_; }
   const Backend& backend() const { return *backend_; }
+  Memory* memory() const { return backend_->memory(); }
   const Graph& lowered_graph() const { return *lowered_; }
   // A count by op of the nodes that have no kernel in the back end and run their reference kernel on the host.
   // Arithmetic on sizes and counters is left out.
@@ -35,11 +41,9 @@ class Engine {
   std::unique_ptr<Program> program_;
 };
 
-struct KernelTime {
-  std::string kernel;
-  std::vector<std::string> sources;
-  double microseconds = 0;
-  int64_t calls = 0;
+// A tensor in the host's memory or in the back end's.
+struct PlacedView : View {
+  bool on_device = false;
 };
 
 // The memory and the stream for running an Engine, which must outlive it. One thread at a time.
@@ -57,8 +61,21 @@ class Context {
   void execute();
   std::span<const View> outputs();
 
-  // As execute(), a kernel at a time. In order of first use.
-  std::vector<KernelTime> profile();
+  // Inputs at either place. Those that are where the back end computes are read in place.
+  void set_inputs(std::span<const PlacedView> inputs);
+  // As execute(), without waiting for a device. The caller's `queue` is as in Stream::follow.
+  void enqueue();
+  void follow(void* queue);
+  void precede(void* queue);
+  void wait();
+  // Where the run left it.
+  PlacedView result(size_t index) const;
+  // After what is queued. A copy to the host is complete on return.
+  void copy(const PlacedView& to, const PlacedView& from);
+
+  void cancel_when(std::function<bool()> should_stop);
+  // As execute(), a kernel at a time. In order of first use; `nodes` gets the node of each.
+  std::vector<KernelTime> profile(std::vector<const Node*>* nodes = nullptr);
 
  private:
   struct State;

@@ -10,6 +10,15 @@
 namespace treadle::core {
 namespace {
 
+void encode_entries(const std::map<std::string, std::string>& entries,
+                    google::protobuf::RepeatedPtrField<format::Entry>& messages) {
+  for (const auto& [key, value] : entries) {
+    format::Entry& entry = *messages.Add();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+}
+
 class Encoder {
  public:
   EncodedModel encode(const Model& model) {
@@ -17,16 +26,14 @@ class Encoder {
     for (size_t i = 0; i < model.input_names.size(); ++i)
       encode_input(model.input_names[i], model.graph->param(i)->type, message);
     for (const std::string& name : model.output_names) message.add_output_names(name);
+    for (const std::string& name : model.keep_fp32) message.add_keep_fp32(name);
     message.set_precision(static_cast<int>(model.precision));
     encode_graph(*model.graph, *message.mutable_graph());
 
     format::Notes notes;
     for (const std::string& remark : model.remarks) notes.add_remarks(remark);
-    for (const auto& [key, value] : model.kernel_choices) {
-      format::Choice& choice = *notes.add_kernel_choices();
-      choice.set_key(key);
-      choice.set_value(value);
-    }
+    encode_entries(model.kernel_choices, *notes.mutable_kernel_choices());
+    encode_entries(model.settings, *notes.mutable_settings());
     return {message.SerializeAsString(), notes.SerializeAsString(), std::move(weights_)};
   }
 
@@ -121,6 +128,7 @@ class Decoder {
       param.type = decode_input(input, symbols);
     }
     model.output_names.assign(message.output_names().begin(), message.output_names().end());
+    model.keep_fp32.assign(message.keep_fp32().begin(), message.keep_fp32().end());
     infer(*model.graph);
     return model;
   }
@@ -157,6 +165,9 @@ class Decoder {
     for (int i = 0; i < message.param_count(); ++i) values.push_back(graph->add_param({}));
     for (const format::Node& saved : message.nodes()) {
       const OpDef* op = find_op(saved.op());
+      if (!op && saved.op().starts_with(kCustomPrefix))
+        fail("it needs the custom op {}; register that first, or load its library with --plugin",
+             saved.op().substr(kCustomPrefix.size()));
       require(op && op->version == saved.version(), "version {} of the op {} needs a later release of Treadle",
               saved.version(), saved.op());
       Attrs attrs;
@@ -226,7 +237,8 @@ Model decode_model(std::string_view graph, std::string_view notes, std::string_v
   Model model = Decoder(weights, owner).decode(parse<format::Model>(graph, "graph"));
   const auto saved = parse<format::Notes>(notes, "notes");
   model.remarks.assign(saved.remarks().begin(), saved.remarks().end());
-  for (const format::Choice& choice : saved.kernel_choices()) model.kernel_choices[choice.key()] = choice.value();
+  for (const format::Entry& entry : saved.kernel_choices()) model.kernel_choices[entry.key()] = entry.value();
+  for (const format::Entry& entry : saved.settings()) model.settings[entry.key()] = entry.value();
   return model;
 }
 

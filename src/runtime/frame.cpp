@@ -25,6 +25,7 @@ Frame::Frame(const Plan& plan, Session& session) : plan_(plan), session_(session
 }
 
 void Frame::run() {
+  session_.poll();
   apply(plan_.binders);
   auto state = segments_.begin();
   for (const Segment& segment : plan_.segments) {
@@ -62,11 +63,14 @@ void Frame::run_batches(const Segment& segment, const SegmentState& state) {
     const std::span tasks(state.tasks.data() + batch.begin, batch.end - batch.begin);
     if (session_.profiler) {
       for (const Task& task : tasks) session_.profiler(task, batch.on_stream);
-    } else if (!batch.on_stream) {
-      for (const Task& task : tasks) task.run();
+    } else if (!batch.on_stream || !session_.memory) {
+      for (const Task& task : tasks) {
+        task.run();
+        session_.poll();
+      }
     } else {
       key_.clear();
-      if (session_.memory && batch.is_recordable) {
+      if (batch.is_recordable) {
         // The sizes decide the tasks and their places in the arena.
         key_.insert(key_.end(), {address(tasks[0].call), address(state.device_arena.data())});
         key_.insert(key_.end(), state.bound_values.begin(), state.bound_values.end());

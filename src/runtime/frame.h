@@ -15,6 +15,11 @@ struct Session {
   Ints variables;
   // While set, tasks go here one at a time instead of being run.
   std::function<void(const Task&, bool on_stream)> profiler;
+  std::function<bool()> should_stop;
+
+  void poll() const {
+    if (should_stop && should_stop()) throw Cancelled();
+  }
 };
 
 struct Slot : View {

@@ -110,6 +110,7 @@ void Planner::add_view(const Node& node) {
 void Planner::add_kernel(const Node& node, std::unique_ptr<Kernel> kernel, bool on_stream) {
   Step step{&node, std::move(kernel)};
   step.on_stream = on_stream;
+  step.is_recordable = !step.kernel || step.kernel->is_recordable();
   const Side home = on_stream ? Side::device : Side::host;
   for (int i = 0; i < std::ssize(node.inputs()); ++i) {
     const Value* input = node.input(i);

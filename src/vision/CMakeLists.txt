@@ -1,8 +1,21 @@
 treadle_core_part(vision ${CMAKE_CURRENT_SOURCE_DIR} FLAT)
+file(GLOB parsers CONFIGURE_DEPENDS parsers/*.cpp)
+target_sources(treadle_vision PRIVATE ${parsers})
+set_source_files_properties(preprocess.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 if(TREADLE_MODULES)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(PICTURES REQUIRED IMPORTED_TARGET lept libexif)
-  treadle_module(pictures ${CMAKE_CURRENT_SOURCE_DIR}/decode)
+  treadle_module(pictures ${CMAKE_CURRENT_SOURCE_DIR}/modules/pictures)
   target_link_libraries(treadle_pictures PRIVATE PkgConfig::PICTURES)
+
+  # OpenCV's own package files come only with all of its modules.
+  find_path(OPENCV_HEADERS opencv2/imgproc.hpp PATH_SUFFIXES opencv4 REQUIRED)
+  treadle_module(geometry ${CMAKE_CURRENT_SOURCE_DIR}/modules/geometry)
+  target_include_directories(treadle_geometry SYSTEM PRIVATE ${OPENCV_HEADERS})
+  target_link_libraries(treadle_geometry PRIVATE opencv_imgproc opencv_core)
+
+  pkg_check_modules(VIDEO REQUIRED IMPORTED_TARGET gstreamer-app-1.0 gstreamer-video-1.0)
+  treadle_module(video ${CMAKE_CURRENT_SOURCE_DIR}/modules/video)
+  target_link_libraries(treadle_video PRIVATE PkgConfig::VIDEO)
 endif()

@@ -1,55 +1,26 @@
 #include "vision/alphabet.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/log.h"
+#include "base/text_file.h"
 
 namespace treadle::core::vision {
 namespace {
-
-constexpr size_t kMaxAlphabetBytes = 16 << 20;
-
-bool is_utf8(std::string_view text) {
-  std::vector<wchar_t> wide(text.size() + 1);
-  char *in = const_cast<char*>(text.data()), *out = reinterpret_cast<char*>(wide.data());
-  size_t in_left = text.size(), out_left = wide.size() * sizeof(wchar_t);
-  iconv_t converter = iconv_open("WCHAR_T", "UTF-8");
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  return in_left == 0 && text.find('\0') == std::string_view::npos;
-}
 
 bool is_one_character(const std::string& symbol) {
   return std::count_if(symbol.begin(), symbol.end(), [](char byte) { return (byte & 0xc0) != 0x80; }) == 1;
 }
 
-// One space or tab alone is a symbol; more of them are an empty line.
-std::string trimmed(std::string_view line) {
-  const size_t first = line.find_first_not_of(" \t");
-  if (first == std::string_view::npos) return std::string(line.size() == 1 ? line : "");
-  return std::string(line.substr(first, line.find_last_not_of(" \t") + 1 - first));
-}
-
 }  // namespace
 
-AlphabetFile AlphabetFile::read(const std::string& path) { return {path, MappedFile::open(path)->bytes()}; }
-
 AlphabetFile::AlphabetFile(std::string name, std::string_view text) : name_(std::move(name)) {
-  require(text.size() <= kMaxAlphabetBytes, "{}: expected an alphabet of at most {} bytes, found {}", name_,
-          kMaxAlphabetBytes, text.size());
-  require(is_utf8(text), "{}: expected an alphabet in UTF-8, found other bytes; save it as UTF-8", name_);
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   int number = 0, first_empty = 0;
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    text.remove_prefix(line.size());
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+  for (const std::string_view line : split_lines(text)) {
     ++number;
-    std::string symbol = trimmed(line);
+    // One space or tab alone is a symbol; more of them are an empty line.
+    std::string symbol(line.size() == 1 ? line : trimmed(line));
     if (symbol.empty()) {
       if (first_empty == 0) first_empty = number;
       continue;

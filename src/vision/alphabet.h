@@ -10,7 +10,6 @@ namespace treadle::core::vision {
 // UTF-8 text with one symbol a line, without the CTC blank. What some lines mean depends on the model's classes.
 class AlphabetFile {
  public:
-  static AlphabetFile read(const std::string& path);
   // `name` is for messages.
   AlphabetFile(std::string name, std::string_view text);
 

@@ -1,19 +1,46 @@
 #pragma once
 
-#include <string>
+#include <functional>
 #include <string_view>
 
 #include "base/tensor.h"
+#include "treadle/vision.h"
 
+// What the modules do for the core, which links none of their libraries. A picture is as in treadle/vision.h.
 namespace treadle::core::vision {
 
 inline constexpr int64_t kMaxPicturePixels = 100'000'000;
 
-// uint8 [height, width, channels], upright and without transparency: grey for 1 channel, RGB for 3.
-// Errors name the path.
-Tensor read_picture(const std::string& path, int channels);
+// Throws unless it is a picture.
+View picture_view(const treadle::Tensor& picture);
 
-// The picture module's entry, treadle_decode_picture.
-using DecodePicture = void(std::string_view bytes, int channels, Tensor& picture);
+struct PictureCodec {
+  // RGB, upright and without transparency.
+  Tensor (*decode)(std::string_view bytes);
+  std::string (*encode_png)(const View& picture);
+};
+
+struct Geometry {
+  // The region, turned upright at the picture's own resolution.
+  Tensor (*crop)(const View& picture, const Corners& region, int width, int height);
+  // The smallest rectangle around each blob of a float32 map [height, width] above `level`, with its mean as its score.
+  Findings (*find_blobs)(const View& map, double level);
+  // On an RGB picture, in place.
+  void (*draw)(const View& picture, const Findings& findings);
+};
+
+struct VideoDecoder {
+  // Gives an RGB frame on each call, then an empty Tensor. Both throw the reason that the file cannot be read.
+  std::function<Tensor()> (*open)(const std::string& path);
+};
+
+// Each loads its module on first use.
+const PictureCodec& picture_codec();
+const Geometry& geometry();
+const VideoDecoder& video_decoder();
+
+inline Corners corners_of(float left, float top, float right, float bottom) {
+  return {{{left, top}, {right, top}, {right, bottom}, {left, bottom}}};
+}
 
 }  // namespace treadle::core::vision

@@ -1,42 +1,58 @@
 #pragma once
 
-#include <optional>
-
-#include "runtime/engine.h"
+#include "ir/type.h"
+#include "ops/resize.h"
+#include "vision/settings.h"
 
 namespace treadle::core::vision {
 
-enum class Layout : uint8_t { nchw, nhwc, nwhc };
+// The widest that a line may be once it is scaled to the model's height.
+inline constexpr int64_t kMaxLineWidth = 32768;
 
-// How a model takes pictures.
-struct PictureInput {
-  // Finds the layout from the shape if none is given. An input of rank 3 is grey, with no channel axis.
-  static PictureInput of(const Type& type, std::optional<Layout> layout);
+// A copy in grey or in RGB.
+Tensor with_channels(const View& picture, int channels);
 
-  // The input's sizes for pictures of this width.
-  Dims dims(const Dim& for_width) const;
-
-  DType dtype;
-  std::string axes;  // such as "nchw"
-  int64_t batch;     // 1 unless the model fixes another
-  int channels;
-  int64_t height;
-  std::optional<int64_t> width;  // absent if free
+// Where a picture goes in the model's input.
+struct Placement {
+  int64_t width, height;  // of the input
+  int64_t left, top, scaled_width, scaled_height;
 };
 
-// Scales a picture and makes it (pixel - mean) * scale in the model's layout, as a small graph of its own on the CPU.
-class Preprocessor {
+// How a model takes pictures.
+class PictureInput {
  public:
-  // `mean` and `scale` have one value, or one per channel.
-  Preprocessor(const PictureInput& input, const std::vector<double>& mean, const std::vector<double>& scale);
+  // An input of rank 3 is grey, with no channel axis. `settings` have the parser's defaults filled in.
+  PictureInput(const Type& type, const SettingReader& settings);
 
-  // Valid until the next call. A model with a fixed batch gets the picture in every row.
-  const View& operator()(const View& picture, int64_t width);
+  // With only its height fixed, a picture keeps its aspect.
+  bool keeps_aspect() const { return height_ && !width_; }
+  Placement place(int64_t picture_width, int64_t picture_height) const;
+  // In the model's order of axes.
+  Dims dims(const Dim& rows, const Dim& height, const Dim& width) const;
+
+  DType dtype;
+  std::optional<int64_t> batch;  // absent if free
 
  private:
-  PictureInput input_;
-  Engine engine_;
-  Context context_;
+  friend class Preprocessor;
+  std::string axes_;  // such as "nchw"
+  int channels_;
+  std::optional<int64_t> height_, width_;
+  std::string fit_;
+  int64_t longest_, multiple_;
+  bool is_bgr_;
+  float fill_;
+  std::array<float, 3> mean_, scale_;
+};
+
+// Scales a picture and normalises it into one row of a batch, in a single pass. One thread at a time.
+class Preprocessor {
+ public:
+  void operator()(const PictureInput& input, const View& picture, const Placement& placement, const View& batch, int64_t row);
+
+ private:
+  ResizeTaps rows_, columns_;
+  std::vector<float> wide_, line_, weights_;
 };
 
 }  // namespace treadle::core::vision

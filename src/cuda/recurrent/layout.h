@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "base/precision.h"
+#include "base/dtype.h"
 #include "cuda/function.h"
 #include "cuda/gpu.h"
 #include "cuda/recurrent/tiling.cuh"

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "base/precision.h"
+#include "base/dtype.h"
 #include "cuda/recurrent/tiling.cuh"
 
 namespace treadle::core::cuda::recurrent {

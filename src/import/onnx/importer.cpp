@@ -27,14 +27,16 @@ void require_supported(const Schedule& schedule) {
   std::string list;
   for (const auto& [op, node] : schedule.unsupported) list += fmt::format("\n  {} (node '{}')", op, node);
   require(list.empty(),
-          "the model uses operators that are not supported:{}\n  --input and --output can cut the graph short of them",
+          "the model uses operators that are not supported:{}\n  --input and --output can cut the graph short of them, and --plugin can supply them",
           list);
 }
 
 class Reader {
  public:
   Reader(const std::string& path, const ImportOptions& options)
-      : file_(path), graph_(file_.model.graph()), options_(options) {}
+      : file_(path), graph_(file_.model.graph()), options_(options) {
+    file_.is_tolerant = options.is_tolerant;
+  }
 
   Model read() {
     Names inputs(options_.inputs.begin(), options_.inputs.end()),
@@ -54,7 +56,7 @@ class Reader {
     for (const std::string_view name : schedule.outputs)
       require(!schedule.outer_names.contains(name), "the model has no tensor '{}'; its outputs are: {}", name,
               joined(output_names(graph_)));
-    require_supported(schedule);
+    if (!options_.is_tolerant) require_supported(schedule);
 
     Model model;
     model.input_names.assign(schedule.inputs.begin(), schedule.inputs.end());

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "import/foreign.h"
 #include "import/onnx/op_table.h"
 
 namespace treadle::core::onnx {
@@ -99,18 +100,41 @@ void Scope::convert(const format::Node& proto) {
     require(++file_.converted_nodes <= kMaxConvertedNodes, "the model expands to more than {} nodes",
             kMaxConvertedNodes);
     SourceNode node(*this, proto);
-    const format::Function* function = file_.scheduler.function_called_by(proto);
-    const OpEntry* entry = find_entry(qualified_name(proto.domain(), proto.op_type()));
-    require(function || entry, "this operator is not supported");
-    const Values outputs = function ? call(*function, node, name) : entry->convert(builder_, node);
+    const bool is_call = file_.scheduler.function_called_by(proto) != nullptr;
+    const Values outputs = outputs_of(proto, node, name);
     for (int i = 0; i < proto.output_size(); ++i) {
       if (!node.wants(i)) continue;
       require(i < std::ssize(outputs) && outputs[i], "output {} ('{}') is not supported", i, proto.output(i));
-      bind(proto.output(i), {outputs[i], i == 0 && !function ? &node.output_type(*outputs[i]) : nullptr});
+      bind(proto.output(i), {outputs[i], i == 0 && !is_call ? &node.output_type(*outputs[i]) : nullptr});
     }
   } catch (const Error& error) {
     if (std::string_view(error.what()).starts_with(name + " (")) throw;  // a shape rule has named the node
     fail("{} ({}): {}", name, proto.op_type(), error.what());
+  }
+}
+
+Values Scope::outputs_of(const format::Node& proto, SourceNode& node, const std::string& name) {
+  const std::string op = qualified_name(proto.domain(), proto.op_type());
+  if (const OpDef* custom = find_custom_op(op)) {
+    return add_custom_node(builder_, *custom, node.inputs(),
+                           {[&](const auto& key) { return node.has(key); },
+                            [&](const auto& key) { return node.wide_integer(key); },
+                            [&](const auto& key) { return node.real(key); },
+                            [&](const auto& key) { return node.text(key); },
+                            [&](const auto& key) { return node.ints(key); },
+                            [&](const auto& key) { return node.reals(key); }});
+  }
+  const format::Function* function = file_.scheduler.function_called_by(proto);
+  const OpEntry* entry = find_entry(op);
+  try {
+    require(function || entry, "this operator is not supported");
+    return function ? call(*function, node, name) : entry->convert(builder_, node);
+  } catch (const Error&) {
+    if (!file_.is_tolerant) throw;
+    Values inputs;
+    for (int i = 0; i < node.input_count(); ++i) inputs.push_back(node.optional(i));
+    builder_.sources = {name};
+    return add_stand_in(builder_, op, function || entry, inputs, proto.output_size());
   }
 }
 

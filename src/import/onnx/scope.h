@@ -18,6 +18,7 @@ struct SourceFile {
   TensorReader tensors;
   int64_t converted_nodes = 0;
   bool has_optionals = false;
+  bool is_tolerant = false;
 };
 
 // The tensors of one graph, or of one call of a function, by name.
@@ -48,6 +49,7 @@ class Scope {
   Scope(const Scope& outer, Builder& builder);
   void bind(std::string_view name, Binding binding);
   void convert(const format::Node& proto);
+  Values outputs_of(const format::Node& proto, SourceNode& node, const std::string& name);
   Values call(const format::Function& function, const SourceNode& node, const std::string& name);
 
   SourceFile& file_;

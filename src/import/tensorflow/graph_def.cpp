@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "import/tensorflow/complex.h"
+#include "import/foreign.h"
 #include "import/tensorflow/converter.h"
 #include "import/tensorflow/raise.h"
 #include "import/tensorflow/rewrites.h"
@@ -29,7 +30,7 @@ std::string unsupported_ops(const SourceNodes& needed) {
   for (SourceNode* node : needed) {
     if (is_placeholder(*node) || is_variable(*node) || node->is_any({kInput, kLoopVariable, kLoopExit, kChoice}))
       continue;
-    if (!find_converter(node->op)) by_op[node->op].push_back(node);
+    if (!find_converter(node->op) && !find_custom_op(node->op)) by_op[node->op].push_back(node);
   }
   if (by_op.empty()) return "";
   std::string lines = "\n  --input and --output can cut the graph to a part without these unsupported ops:";
@@ -72,7 +73,7 @@ class GraphImporter {
       Builder builder(*model_.graph);
       add_variables(builder, needed);
       check_assignments(order, needed);
-      results = translate(builder, needed, outputs, given_);
+      results = translate(builder, needed, outputs, given_, options_.is_tolerant);
     } catch (const Error& error) {
       fail("{}{}{}", error.what(), unsupported_ops(needed), missing_ranks(*model_.graph));
     }

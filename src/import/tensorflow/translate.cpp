@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "import/foreign.h"
 #include "import/tensorflow/converter.h"
 #include "ops/control_flow.h"
 
@@ -18,6 +19,17 @@ struct UnsupportedOp {
   const SourceNode* node;
 };
 struct TooMuchWork {};
+
+constexpr int kMaxStandInOutputs = 1024;
+
+Values convert_custom(Builder& b, const OpDef& op, const SourceNode& node, const Values& inputs) {
+  return add_custom_node(
+      b, op, inputs,
+      {[&](const auto& key) { return node.find(key) != nullptr; },
+       [&](const auto& key) { return node.flag(key) ? 1 : node.integer(key); },
+       [&](const auto& key) { return node.real(key, 0); }, [&](const auto& key) { return node.text(key); },
+       [&](const auto& key) { return node.ints(key); }, [&](const auto& key) { return node.reals(key); }});
+}
 
 void append(SourceNodes& nodes, const SourceNodes& more) { nodes.insert(nodes.end(), more.begin(), more.end()); }
 
@@ -80,6 +92,8 @@ class Groups {
 
 class Translator {
  public:
+  bool is_tolerant = false;
+
   Translator(Builder& builder, const Context* root, const SourceNodes& needed, NodeValues given)
       : groups_(needed), top_(*this, root, builder) {
     top_.values = std::move(given);
@@ -170,16 +184,24 @@ class Translator {
 
   Values convert(const SourceNode& node, Builder& builder) {
     const Converter* converter = find_converter(node.op);
-    if (!converter) throw UnsupportedOp{&node};
+    const OpDef* custom = find_custom_op(node.op);
+    if (!converter && !custom && !is_tolerant) throw UnsupportedOp{&node};
     const std::function<Value*(Edge)> value_of = [&](Edge edge) { return builder.capture(evaluate(edge)); };
-    for (const Edge& input : node.inputs) evaluate(input);
-    Values values;
+    Values inputs, values;
+    for (const Edge& input : node.inputs) inputs.push_back(evaluate(input));
     try {
       Call call(builder, node, value_of);
-      values = converter->one ? Values{converter->one(call)} : converter->many(call);
+      require(converter || custom, "the op is not supported");
+      if (custom)
+        values = convert_custom(builder, *custom, node, inputs);
+      else
+        values = converter->one ? Values{converter->one(call)} : converter->many(call);
     } catch (const Error& error) {
-      if (std::string_view(error.what()).starts_with(node.name + " (")) throw;
-      fail("{} ({}): {}", node.name, node.op, error.what());
+      if (!is_tolerant && std::string_view(error.what()).starts_with(node.name + " (")) throw;
+      if (!is_tolerant) fail("{} ({}): {}", node.name, node.op, error.what());
+      int outputs = 1;
+      for (const Use& use : node.uses) outputs = std::max(outputs, std::min(use.output + 1, kMaxStandInOutputs));
+      values = add_stand_in(builder, node.op, converter, inputs, outputs);
     }
     for (size_t i = 0; i < values.size(); ++i)
       if (values[i]->name.empty()) values[i]->name = i == 0 ? node.name : fmt::format("{}:{}", node.name, i);
@@ -268,9 +290,11 @@ class Translator {
 
 }  // namespace
 
-Values translate(Builder& builder, const SourceNodes& needed, const Edges& outputs, const NodeValues& given) {
+Values translate(Builder& builder, const SourceNodes& needed, const Edges& outputs, const NodeValues& given, bool is_tolerant) {
   try {
-    return Translator(builder, outputs.at(0).node->context, needed, given).evaluate(outputs);
+    Translator translator(builder, outputs.at(0).node->context, needed, given);
+    translator.is_tolerant = is_tolerant;
+    return translator.evaluate(outputs);
   } catch (const UnsupportedOp& unsupported) {
     fail("{}: the op {} is not supported", unsupported.node->name, unsupported.node->op);
   } catch (const TooMuchWork&) {

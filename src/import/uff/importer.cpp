@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "import/dependency_order.h"
+#include "import/foreign.h"
 #include "import/import.h"
 #include "import/uff/source_node.h"
 
@@ -10,6 +11,14 @@ namespace treadle::core::uff {
 namespace {
 
 using Indices = std::vector<size_t>;
+
+Value* convert_custom(Builder& b, const OpDef& op, const SourceNode& node) {
+  return add_custom_node(
+      b, op, node.inputs(),
+      {[&](const auto& key) { return node.has(key); }, [&](const auto& key) { return node.integer(key); },
+       [&](const auto& key) { return node.real(key); }, [&](const auto& key) { return node.text(key); },
+       [&](const auto& key) { return node.ints(key); }, [&](const auto& key) { return node.reals(key); }})[0];
+}
 
 class GraphReader {
  public:
@@ -29,7 +38,7 @@ class GraphReader {
     const Indices order = dependency_order(
         nodes_.size(), outputs, [&](size_t node) { return values_[node] != nullptr ? Indices() : inputs_of(node); },
         [&](size_t node) { return nodes_[node]->id(); });
-    require_supported(order);
+    if (!options_.is_tolerant) require_supported(order);
     for (const size_t node : order) {
       if (values_[node] == nullptr) convert(node);
     }
@@ -73,7 +82,7 @@ class GraphReader {
     std::vector<std::string> unsupported;
     for (const size_t index : order) {
       const format::Node& node = *nodes_[index];
-      if (values_[index] != nullptr || node.operation() == "Input" || find_converter(node.operation()) != nullptr)
+      if (values_[index] != nullptr || node.operation() == "Input" || find_converter(node.operation()) != nullptr || find_custom_op(node.operation()))
         continue;
       unsupported.push_back(fmt::format("{} ({})", node.id(), node.operation()));
     }
@@ -113,9 +122,18 @@ class GraphReader {
     if (node.operation() == "Input") return add_input(index);
     Builder b(*model_.graph);
     b.sources = {node.id()};
+    const Converter converter = find_converter(node.operation());
     try {
-      values_[index] = find_converter(node.operation())(b, SourceNode(node, references_, values_of(inputs_of(index))));
+      const SourceNode source(node, references_, values_of(inputs_of(index)));
+      const OpDef* custom = find_custom_op(node.operation());
+      require(custom || converter, "this operation is not supported");
+      values_[index] = custom ? convert_custom(b, *custom, source) : converter(b, source);
+      if (values_[index]->name.empty()) values_[index]->name = node.id();
     } catch (const Error& error) {
+      if (options_.is_tolerant) {
+        values_[index] = add_stand_in(b, node.operation(), converter, values_of(inputs_of(index)), 1)[0];
+        return;
+      }
       if (std::string_view(error.what()).starts_with(node.id() + " (")) throw;
       fail("{} ({}): {}", node.id(), node.operation(), error.what());
     }

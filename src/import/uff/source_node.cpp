@@ -45,6 +45,11 @@ Ints SourceNode::ints(const std::string& key) const {
   return {values.begin(), values.end()};
 }
 
+Floats SourceNode::reals(const std::string& key) const {
+  const auto& values = field(key, &format::Data::has_d_list).d_list().values();
+  return {values.begin(), values.end()};
+}
+
 DType SourceNode::dtype() const {
   constexpr std::pair<int, DType> kTypes[] = {{0x10008, DType::i8},  {0x10010, DType::i16}, {0x10020, DType::i32},
                                               {0x10040, DType::i64}, {0x20010, DType::f16}, {0x20020, DType::f32}};

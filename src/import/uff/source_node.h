@@ -28,6 +28,7 @@ class SourceNode {
   int64_t integer(const std::string& key) const;
   bool flag(const std::string& key) const { return has(key) && find(key)->b(); }
   Ints ints(const std::string& key) const;  // empty if it is missing
+  Floats reals(const std::string& key) const;
   DType dtype() const;
 
   // For each axis of an input, its place in the standard order: [N, C, spatial...], or [K, C, spatial...] for weights.

@@ -1,5 +1,7 @@
 #include "import/keras/module/call.h"
 
+#include "import/foreign.h"
+
 #include <cctype>
 
 #include "ops/compose.h"
@@ -151,9 +153,19 @@ Flows apply(Call call) {
   const std::string path = call.b.sources[0];
   try {
     Flows outputs = convert(call);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      if (outputs[i].value->name.empty()) outputs[i].value->name = i == 0 ? path : fmt::format("{}:{}", path, i);
     call.b.sources = outer;
     return outputs;
   } catch (const Error& error) {
+    if (call.conversion.is_tolerant) {
+      Values inputs;
+      for (const Flow& input : call.inputs) inputs.push_back(input.value);
+      call.b.sources = {path};
+      const Values outputs = add_stand_in(call.b, kind_label(call.layer), find_kind(call.layer), inputs, 1);
+      call.b.sources = outer;
+      return {{outputs[0]}};
+    }
     if (std::string_view(error.what()).starts_with(path)) throw;
     fail("{} ({}): {}", path, kind_label(call.layer), error.what());
   }

@@ -39,6 +39,7 @@ struct Conversion {
   int64_t calls_left = 100'000;
   // Tensors from which a layer has taken the mask, so that later layers see none.
   std::set<const Value*> unmasked;
+  bool is_tolerant = false;
 };
 
 // One application of a layer.

@@ -78,7 +78,9 @@ Type declared_type(const Config& config, const std::string& name, const Dim& bat
 
 class Converter {
  public:
-  Converter(const Layer& model, const ImportOptions& options) : model_(model), options_(options), network_(model) {}
+  Converter(const Layer& model, const ImportOptions& options) : model_(model), options_(options), network_(model) {
+    conversion_.is_tolerant = options.is_tolerant;
+  }
 
   Model convert() {
     const Ports wanted = find_all(network_, options_.outputs);
@@ -114,7 +116,7 @@ class Converter {
     Ports inputs = find_all(network_, options_.inputs), ends = wanted.empty() ? network_.outputs() : wanted;
     if (ends.empty()) ends = {{network_.last_step(), 0}};
     const std::vector<size_t> steps = network_.steps_for(ends, inputs);
-    require_supported(network_, steps, model_.version);
+    if (!options_.is_tolerant) require_supported(network_, steps, model_.version);
     const bool is_whole = inputs.empty() && wanted.empty();
     for (const Port& port : network_.inputs()) {
       const bool is_needed = is_whole || std::find(steps.begin(), steps.end(), port.step) != steps.end();

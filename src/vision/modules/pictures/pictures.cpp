@@ -1,8 +1,9 @@
-// The picture module: Leptonica decodes, and libexif says which way is up.
+// The picture module: Leptonica decodes and encodes, and libexif says which way is up.
 #include <allheaders.h>
 #include <libexif/exif-data.h>
 
 #include "vision/picture.h"
+#include "vision/preprocess.h"
 
 namespace treadle::core::vision {
 namespace {
@@ -70,27 +71,38 @@ Picture turn_upright(Picture pix, int orientation) {
   return kThenMirrored[orientation - 1] ? checked(pixFlipLR(nullptr, pix.get())) : std::move(pix);
 }
 
-Tensor to_tensor(Picture pix, int channels) {
-  if (channels == 1) pix = checked(pixConvertRGBToGray(pix.get(), 0.299F, 0.587F, 0.114F));
-  const int width = pixGetWidth(pix.get()), height = pixGetHeight(pix.get()), step = pixGetDepth(pix.get()) / 8;
-  Tensor tensor(DType::u8, {height, width, channels});
-  auto* out = tensor.as<uint8_t>();
-  for (int64_t y = 0; y < height; ++y) {
-    const uint32_t* row = pixGetData(pix.get()) + y * pixGetWpl(pix.get());
-    for (int x = 0; x < width; ++x)
-      for (int channel = 0; channel < channels; ++channel) *out++ = GET_DATA_BYTE(row, x * step + channel);
-  }
-  return tensor;
+// Calls visit(word, byte in the word, index in the tensor) for each channel of each pixel of a 32-bit picture.
+template <class Visit>
+void for_each_sample(PIX* pix, const Visit& visit) {
+  const std::span words(pixGetData(pix), int64_t{pixGetWidth(pix)} * pixGetHeight(pix));
+  for (int64_t i = 0; i < std::ssize(words); ++i)
+    for (int channel = 0; channel < 3; ++channel) visit(&words[i], channel, 3 * i + channel);
 }
 
-}  // namespace
-
-extern "C" void treadle_decode_picture(std::string_view bytes, int channels, Tensor& picture) {
+Tensor decode_picture(std::string_view bytes) {
   leptSetStderrHandler([](const char*) {});  // failures are reported once, by the error that is thrown
   const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
   Picture pix = decode(data, bytes.size());
   const int orientation = pixGetInputFormat(pix.get()) == IFF_JFIF_JPEG ? exif_orientation(data, bytes.size()) : 1;
-  picture = to_tensor(turn_upright(to_rgb(std::move(pix)), orientation), channels);
+  pix = turn_upright(to_rgb(std::move(pix)), orientation);
+  Tensor picture(DType::u8, {pixGetHeight(pix.get()), pixGetWidth(pix.get()), 3});
+  for_each_sample(pix.get(), [to = picture.as<uint8_t>()](uint32_t* word, int byte, int64_t i) { to[i] = GET_DATA_BYTE(word, byte); });
+  return picture;
 }
+
+std::string encode_png(const View& picture) {
+  const Tensor rgb = with_channels(picture, 3);
+  const Picture pix = checked(pixCreate(static_cast<int>(rgb.shape[1]), static_cast<int>(rgb.shape[0]), 32));
+  for_each_sample(pix.get(), [from = rgb.as<uint8_t>()](uint32_t* word, int byte, int64_t i) { SET_DATA_BYTE(word, byte, from[i]); });
+  uint8_t* data = nullptr;
+  size_t size = 0;
+  require(pixWriteMemPng(&data, &size, pix.get(), 0) == 0, "cannot encode the picture");
+  const std::unique_ptr<void, decltype(&lept_free)> owner(data, lept_free);
+  return {reinterpret_cast<const char*>(data), size};
+}
+
+}  // namespace
+
+extern "C" const PictureCodec treadle_picture_codec{decode_picture, encode_png};
 
 }  // namespace treadle::core::vision

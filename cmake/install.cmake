@@ -1,0 +1,20 @@
+# The core finds its modules beside itself. A wheel holds all of them and the command in the package's folder.
+if(SKBUILD)
+  set_target_properties(treadle treadle_core _native ${modules} PROPERTIES INSTALL_RPATH $ORIGIN)
+  set_target_properties(${modules} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS treadle treadle_core _native ${modules} DESTINATION treadle)
+  return()
+endif()
+
+set_target_properties(treadle treadle_core ${modules} PROPERTIES INSTALL_RPATH $ORIGIN/../lib INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS treadle DESTINATION bin)
+install(TARGETS treadle_core ${modules} DESTINATION lib)
+install(DIRECTORY include/treadle DESTINATION include)
+if(TARGET gsttreadle)
+  set_target_properties(gsttreadle PROPERTIES INSTALL_RPATH $ORIGIN/..)
+  install(TARGETS gsttreadle DESTINATION lib/gstreamer-1.0)
+endif()
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(treadle-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/treadle-config.cmake ${PROJECT_BINARY_DIR}/treadle-config-version.cmake DESTINATION lib/cmake/treadle)

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <mutex>
+
+#include "api/access.h"
+
+namespace treadle::api {
+
+struct StreamParts {
+  std::shared_ptr<Compiled> start, step;
+  std::vector<bool> is_initial;  // by input
+};
+
+// What an Engine shares with its contexts, its streams and the GPU tensors that it has made. Thread-safe.
+class Compiled : public std::enable_shared_from_this<Compiled> {
+ public:
+  Compiled(core::Model model, const Options& options);
+  ~Compiled();
+
+  const core::Model& model() const { return engine.model(); }
+  bool is_on_gpu() const { return device == Device::cuda; }
+  // Compiled on first use.
+  const StreamParts& stream_parts();
+  // Uninitialised. Freeing GPU memory stops the whole GPU, so blocks are reused.
+  Tensor allocate(Place place, DType dtype, const Shape& shape);
+
+  const core::Engine engine;
+  const Options options;
+  const Device device;
+  const std::vector<Port> inputs, outputs;
+
+ private:
+  void recycle(size_t bytes, void* block);
+
+  std::mutex stream_mutex_, blocks_mutex_;
+  std::optional<StreamParts> stream_parts_;
+  std::multimap<size_t, void*> spare_blocks_;
+};
+
+}  // namespace treadle::api

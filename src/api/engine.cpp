@@ -1,0 +1,134 @@
+#include <algorithm>
+
+#include "api/load.h"
+#include "api/runner.h"
+#include "base/file.h"
+#include "runtime/engine_file.h"
+
+namespace treadle {
+
+using api::Access;
+using api::require;
+
+struct Engine::State {
+  // A runner that nobody else is using, until the pointer goes.
+  auto borrow() {
+    std::unique_lock lock(mutex);
+    std::unique_ptr<api::Runner> runner;
+    if (!idle.empty()) {
+      runner = std::move(idle.back());
+      idle.pop_back();
+    }
+    lock.unlock();
+    const auto give_back = [this](api::Runner* used) {
+      const std::lock_guard guard(mutex);
+      idle.emplace_back(used);
+    };
+    return std::unique_ptr<api::Runner, decltype(give_back)>(runner ? runner.release() : new api::Runner(compiled), give_back);
+  }
+
+  std::shared_ptr<api::Compiled> compiled;
+  std::map<std::string, std::string> settings;
+  std::mutex mutex;
+  std::vector<std::unique_ptr<api::Runner>> idle;
+};
+
+namespace api {
+
+Engine Access::engine(std::shared_ptr<Compiled> compiled, std::map<std::string, std::string> settings) {
+  return Engine(std::make_shared<Engine::State>(std::move(compiled), std::move(settings)));
+}
+
+const std::shared_ptr<Compiled>& Access::compiled(const Engine& engine) { return engine.state_->compiled; }
+
+const std::map<std::string, std::string>& Access::settings(const Engine& engine) { return engine.state_->settings; }
+
+Engine make_engine(core::Model model, const Options& options) {
+  model.precision = options.precision.value_or(model.precision);
+  for (const std::string& name : options.keep_fp32) {
+    bool is_known = false;
+    for_each_node(*model.graph, [&](const core::Node& node) { is_known |= std::ranges::count(node.sources, name) > 0; });
+    require(is_known, "cannot keep '{}' in fp32: the model computes no node of that name", name);
+    if (std::ranges::count(model.keep_fp32, name) == 0) model.keep_fp32.push_back(name);
+  }
+  std::map<std::string, std::string> settings = std::move(model.settings);
+  return Access::engine(std::make_shared<Compiled>(std::move(model), options), std::move(settings));
+}
+
+}  // namespace api
+
+const std::vector<Port>& Engine::inputs() const { return state_->compiled->inputs; }
+const std::vector<Port>& Engine::outputs() const { return state_->compiled->outputs; }
+Device Engine::device() const { return state_->compiled->device; }
+Precision Engine::precision() const { return state_->compiled->model().precision; }
+Context Engine::context() const { return Access::context(state_->compiled); }
+
+Stream Engine::stream(const std::map<std::string, std::string>& ties) const {
+  return Access::stream(state_->compiled, ties);
+}
+
+Tensors Engine::run(const Tensors& inputs) const {
+  const std::vector<std::string>& names = state_->compiled->model().input_names;
+  std::vector<const Tensor*> ordered(names.size());
+  for (const auto& [name, tensor] : inputs) ordered[api::port_index(names, name, "input")] = &tensor;
+  const auto runner = state_->borrow();
+  runner->begin();
+  Place place = Place::host;
+  for (size_t i = 0; i < names.size(); ++i) {
+    require(ordered[i] != nullptr, "the input '{}', {}, is missing", names[i], this->inputs()[i].type);
+    runner->add(*ordered[i]);
+    place = std::max(place, ordered[i]->place());
+  }
+  runner->set_inputs();
+  runner->context.execute();
+  Tensors results;
+  for (size_t i = 0; i < outputs().size(); ++i) {
+    const core::PlacedView result = runner->context.result(i);
+    const Tensor copy = state_->compiled->allocate(place, result.dtype, {result.shape.begin(), result.shape.end()});
+    runner->context.copy(Access::view(copy), result);
+    results[outputs()[i].name] = copy;
+  }
+  runner->context.wait();
+  return results;
+}
+
+Tensor Engine::copy_to(Place place, const Tensor& tensor) const {
+  Tensor copy = state_->compiled->allocate(place, tensor.dtype(), tensor.shape());
+  const auto runner = state_->borrow();
+  runner->context.follow(nullptr);
+  runner->context.copy(Access::view(copy), Access::view(tensor));
+  runner->context.wait();
+  return copy;
+}
+
+void Engine::save(const std::string& path) const {
+  core::Model model = state_->compiled->model().clone();
+  for (const auto& [key, choice] : state_->compiled->engine.backend().choices()) model.kernel_choices[key] = choice;
+  model.settings = state_->settings;
+  save_engine_file(model, path);
+}
+
+Engine build(const std::string& path, const Options& options, const Cut& cut) {
+  return api::make_engine(path, core::load_model(path, api::to_core(cut)), options);
+}
+
+Engine load(const std::string& path, const Options& options) {
+  return api::make_engine(path, core::load_engine_file(path), options);
+}
+
+Engine api::make_engine(const std::string& path, core::Model model, const Options& options) {
+  try {
+    return make_engine(std::move(model), options);
+  } catch (const Error& error) {
+    fail("{}: {}", path, error.what());
+  }
+}
+
+core::ImportOptions api::to_core(const Cut& cut) {
+  core::ImportOptions options{.inputs = cut.inputs, .outputs = cut.outputs, .signature = cut.signature};
+  NamedSizes names;
+  for (const auto& [input, sizes] : cut.shapes) options.shapes[input] = names.dims(sizes, input);
+  return options;
+}
+
+}  // namespace treadle

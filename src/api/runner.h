@@ -1,0 +1,43 @@
+#pragma once
+
+#include "api/compiled.h"
+#include "runtime/arena.h"
+
+namespace treadle::api {
+
+// A core Context that takes and gives public tensors. Once warm, it allocates nothing.
+class Runner {
+ public:
+  explicit Runner(std::shared_ptr<Compiled> compiled);
+
+  // A call starts with begin(), and goes on with one add() for each input.
+  void begin();
+  void add(const Tensor& input);
+  void add(const core::PlacedView& input) { inputs_.push_back(input); }
+  // After the work on `queue`, which is CUDA's default stream if null, where any tensor of the call is on the GPU.
+  void set_inputs(void* queue = nullptr, bool always_follows = false);
+  // All of the above.
+  void set_inputs(std::span<const Tensor> inputs, void* queue = nullptr, bool always_follows = false);
+
+  // The first `count` results, on the GPU if any added tensor was. Valid until the next call.
+  std::span<const Tensor> results(size_t count);
+  // Writes none unless all fit.
+  void copy_results(std::span<const Tensor> outputs);
+
+  const std::shared_ptr<Compiled> compiled;
+  core::Context context;
+
+ private:
+  struct Buffers {
+    core::Buffer host, device;
+
+    core::PlacedView room_for(const core::View& view, bool on_device);
+  };
+
+  std::vector<core::PlacedView> inputs_;
+  std::vector<Tensor> outputs_;
+  std::vector<Buffers> input_buffers_, output_buffers_;
+  bool has_gpu_input_ = false;
+};
+
+}  // namespace treadle::api

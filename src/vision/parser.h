@@ -1,0 +1,37 @@
+#pragma once
+
+#include "ir/model.h"
+#include "vision/settings.h"
+
+namespace treadle::core::vision {
+
+// What a parser is made from.
+struct ParserSetup {
+  const SettingReader& settings;
+  const std::vector<std::string>& names;  // of the outputs
+  // The outputs for `batch` pictures, which is 1 unless the model fixes another. The first picture is the one to parse.
+  std::vector<Type> types;
+  int64_t batch;
+};
+
+struct ParserKind {
+  std::string name;
+  // Settings that the user has not given. Those of normalisation apply only to an input of floats.
+  Settings defaults;
+  std::function<Parser(const ParserSetup&)> make;
+};
+
+// Each file of parsers/ holds one static instance.
+struct ParserRegistration {
+  explicit ParserRegistration(std::vector<ParserKind> kinds);
+};
+
+// By the setting "parser", or else by the model's outputs.
+ParserKind choose_parser(const Model& model, const Settings& settings);
+
+// The first picture's part of an output whose first axis is the batch.
+std::vector<float> first_row(const treadle::Tensor& output);
+// Leaves probabilities as they are, and takes anything else for logits.
+void make_probabilities(std::span<float> scores);
+
+}  // namespace treadle::core::vision

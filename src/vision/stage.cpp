@@ -1,0 +1,192 @@
+#include "vision/stage.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstring>
+#include <future>
+
+#include "base/text.h"
+#include "cpu/machine.h"
+#include "ir/inference.h"
+#include "vision/picture.h"
+
+namespace treadle::core::vision {
+namespace {
+
+constexpr size_t kLargestBatch = 32, kGpuWorkers = 4;
+
+const Type& picture_type(const Model& model) {
+  require(model.input_names.size() == 1, "expected a model with one input, the picture, found {} ({}); choose the results with --output",
+          model.input_names.size(), joined(model.input_names));
+  return model.graph->param(0)->type;
+}
+
+Settings with_defaults(Settings settings, const ParserKind& kind, const Type& input) {
+  settings["parser"] = kind.name;
+  // Half of another model's normalisation is of no use.
+  const bool is_scaled = settings.contains("scale") || settings.contains("deviation");
+  const bool is_grey = input.has_rank() && std::ranges::count(input.dims(), 3) == 0;
+  for (auto [key, value] : kind.defaults) {
+    if ((key == "mean" || key == "deviation") && (!is_float(input.dtype) || (key == "deviation" && is_scaled))) continue;
+    settings.emplace(key, is_grey ? value.substr(0, value.find(',')) : value);
+  }
+  return settings;
+}
+
+float distance(const Point& a, const Point& b) { return std::hypot(a.x - b.x, a.y - b.y); }
+
+bool is_upright(const Corners& box) { return box[0].y == box[1].y && box[0].x == box[3].x; }
+
+// From the pixels of the model's input to those of the picture.
+void map_back(Findings& findings, const Placement& at, const Corners& frame) {
+  for (Finding& finding : findings) {
+    map_back(finding.parts, at, frame);
+    if (!finding.box) continue;
+    const bool clips = is_upright(*finding.box);
+    for (Point& corner : *finding.box) {
+      float u = (corner.x - static_cast<float>(at.left)) / static_cast<float>(at.scaled_width);
+      float v = (corner.y - static_cast<float>(at.top)) / static_cast<float>(at.scaled_height);
+      if (clips) u = std::clamp(u, 0.F, 1.F), v = std::clamp(v, 0.F, 1.F);
+      corner = {frame[0].x + u * (frame[1].x - frame[0].x) + v * (frame[3].x - frame[0].x),
+                frame[0].y + u * (frame[1].y - frame[0].y) + v * (frame[3].y - frame[0].y)};
+    }
+  }
+}
+
+// With every axis kept.
+treadle::Tensor row_of(const treadle::Tensor& output, int axis, int64_t row) {
+  const View all = api::host_view(output);
+  Ints shape = output.shape();
+  shape[axis] = 1;
+  treadle::Tensor part(output.dtype(), shape);
+  const size_t bytes = all.shape.count(axis + 1, all.rank()) * size_of(all.dtype);
+  for (int64_t outer = 0; bytes > 0 && outer < all.shape.count(0, axis); ++outer)
+    std::memcpy(static_cast<char*>(part.data()) + outer * bytes, all.as<char>() + (outer * all.shape[axis] + row) * bytes, bytes);
+  return part;
+}
+
+}  // namespace
+
+Stage::Stage(const treadle::Engine& engine)
+    : engine_(engine),
+      model_(api::Access::compiled(engine)->model()),
+      kind_(choose_parser(model_, api::Access::settings(engine))),
+      settings_(with_defaults(api::Access::settings(engine), kind_, picture_type(model_))),
+      input_(picture_type(model_), settings_) {
+  Dims dims = picture_type(model_).dims();
+  dims[0] = input_.batch.value_or(1);
+  parser_ = kind_.make({settings_, model_.output_names, outputs_for(dims), dims[0].value()});
+  find_batch_axes();
+  const int threads = api::Access::compiled(engine)->options.threads;
+  most_workers_ = engine.device() == Device::cuda ? kGpuWorkers : threads > 0 ? threads : cpu::usable_cores();
+}
+
+std::vector<Type> Stage::outputs_for(const Dims& input) const {
+  const auto graph = model_.graph->clone();
+  graph->param(0)->type.shape = input;
+  infer(*graph);
+  std::vector<Type> types;
+  for (const Value* output : graph->results()) types.push_back(output->type);
+  return types;
+}
+
+void Stage::find_batch_axes() {
+  if (input_.batch) return;
+  const Dim& rows = picture_type(model_).dims()[0];
+  for (const Value* output : model_.graph->results()) {
+    const Dims dims = output->type.shape.value_or(Dims());
+    if (std::ranges::count(dims, rows) != 1) return batch_axes_.clear();
+    batch_axes_.push_back(static_cast<int>(std::ranges::find(dims, rows) - dims.begin()));
+  }
+}
+
+int64_t Stage::narrowest_line() {
+  constexpr int64_t kWidthsTried = 256;
+  for (int64_t width = 1; !narrowest_line_ && width <= kWidthsTried; ++width) {
+    try {
+      outputs_for(input_.dims(input_.batch.value_or(1), input_.place(1, 1).height, width));
+      narrowest_line_ = width;
+    } catch (const Error&) {  // too narrow
+    }
+  }
+  return narrowest_line_.emplace(narrowest_line_.value_or(1));
+}
+
+Findings Stage::run(const View& picture) {
+  Item item{{}, picture.shape[1], picture.shape[0], input_.place(picture.shape[1], picture.shape[0])};
+  const Placement& at = item.placement;
+  require(!input_.keeps_aspect() || at.width <= kMaxLineWidth,
+          "the picture is too wide: expected at most {} pixels at the model's height of {}, found {}", kMaxLineWidth, at.height, at.width);
+  try {
+    run_items(picture, {&item, 1});
+  } catch (const Error&) {
+    if (!input_.keeps_aspect() || at.width >= narrowest_line()) throw;
+    fail("the picture is too narrow for the network: expected a width of at least {} at the model's height of {}, found {} (from {} by {} pixels)",
+         narrowest_line(), at.height, at.width, item.width, item.height);
+  }
+  return std::move(item.findings);
+}
+
+std::vector<Findings> Stage::run(const View& picture, std::span<const Corners> regions) {
+  std::vector<Item> items;
+  for (const Corners& region : regions) {
+    const float width = distance(region[0], region[1]), height = distance(region[0], region[3]);
+    require(std::max(width, 1.F) * std::max(height, 1.F) <= kMaxPicturePixels, "expected a region of at most {} pixels, found {} by {}", kMaxPicturePixels, width, height);
+    Item& item = items.emplace_back(region, std::max(std::lround(width), 1L), std::max(std::lround(height), 1L));
+    Placement& at = item.placement = input_.place(item.width, item.height);
+    // One odd region must not fail a whole page.
+    if (input_.keeps_aspect()) at.scaled_width = at.width = std::clamp(at.width, narrowest_line(), kMaxLineWidth);
+  }
+  run_items(picture, items);
+  std::vector<Findings> findings;
+  for (Item& item : items) findings.push_back(std::move(item.findings));
+  return findings;
+}
+
+void Stage::run_items(const View& picture, std::span<Item> items) {
+  // The largest first, so that the workers end together.
+  const auto size_of = [](const Item* item) { return std::pair(item->placement.width * item->placement.height, item->placement.width); };
+  std::vector<Item*> order;
+  for (Item& item : items) order.push_back(&item);
+  std::ranges::stable_sort(order, std::greater<>(), size_of);
+  std::vector<std::span<Item* const>> batches;
+  for (size_t begin = 0, end = 0; begin < order.size(); begin = end) {
+    const size_t limit = std::min(order.size(), begin + (batch_axes_.empty() ? 1 : kLargestBatch));
+    while (end < limit && size_of(order[end]) == size_of(order[begin])) ++end;
+    batches.push_back(std::span(order).subspan(begin, end - begin));
+  }
+
+  const size_t count = std::min(batches.size(), most_workers_);
+  while (workers_.size() < count) workers_.push_back({engine_.context()});
+  std::atomic<size_t> next = 0;
+  const auto work = [&](size_t worker) {
+    for (size_t batch = next++; batch < batches.size(); batch = next++) run_batch(workers_[worker], picture, batches[batch]);
+  };
+  std::vector<std::future<void>> helpers;
+  for (size_t worker = 1; worker < count; ++worker) helpers.push_back(std::async(std::launch::async, work, worker));
+  work(0);
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+void Stage::run_batch(Worker& worker, const View& picture, std::span<Item* const> batch) const {
+  const Placement& first = batch[0]->placement;
+  const int64_t rows = input_.batch.value_or(std::ssize(batch));
+  const treadle::Tensor input(input_.dtype, *to_ints(input_.dims(rows, first.height, first.width)));
+  // A model with a fixed batch gets the picture in every row.
+  for (int64_t row = 0; row < rows; ++row) {
+    const Item& item = *batch[row % batch.size()];
+    const Tensor crop = item.region ? geometry().crop(picture, *item.region, static_cast<int>(item.width), static_cast<int>(item.height)) : Tensor();
+    worker.preprocess(input_, crop ? crop : picture, item.placement, api::host_view(input), row);
+  }
+  const std::span<const treadle::Tensor> outputs = worker.context.run({&input, 1});
+  for (int64_t row = 0; row < std::ssize(batch); ++row) {
+    std::vector<treadle::Tensor> own(outputs.begin(), outputs.end());
+    for (size_t i = 0; batch.size() > 1 && i < own.size(); ++i) own[i] = row_of(outputs[i], batch_axes_[i], row);
+    Item& item = *batch[row];
+    item.findings = parser_({own, engine_.outputs(), first.width, first.height, settings_.all()});
+    map_back(item.findings, item.placement, item.region.value_or(corners_of(0, 0, static_cast<float>(item.width), static_cast<float>(item.height))));
+  }
+}
+
+}  // namespace treadle::core::vision

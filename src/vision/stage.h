@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+
+#include "api/compiled.h"
+#include "vision/parser.h"
+#include "vision/preprocess.h"
+
+namespace treadle::core::vision {
+
+// Preprocessing, one engine and a parser. Nothing is padded to reach a size, which would change what is read: equal
+// sizes batch, and the rest run at once on several contexts.
+class Stage {
+ public:
+  explicit Stage(const treadle::Engine& engine);
+
+  Findings run(const View& picture);
+  std::vector<Findings> run(const View& picture, std::span<const Corners> regions);
+
+ private:
+  struct Item {
+    std::optional<Corners> region;
+    int64_t width, height;  // in the picture's pixels
+    Placement placement;
+    Findings findings;
+  };
+  struct Worker {
+    treadle::Context context;
+    Preprocessor preprocess;
+  };
+
+  // Throws if the network's shapes rule this input out.
+  std::vector<Type> outputs_for(const Dims& input) const;
+  int64_t narrowest_line();
+  void find_batch_axes();
+  void run_items(const View& picture, std::span<Item> items);
+  void run_batch(Worker& worker, const View& picture, std::span<Item* const> batch) const;
+
+  treadle::Engine engine_;
+  const Model& model_;
+  ParserKind kind_;
+  SettingReader settings_;
+  PictureInput input_;
+  Parser parser_;
+  std::vector<int> batch_axes_;  // by output; empty if pictures cannot share a call
+  std::optional<int64_t> narrowest_line_;
+  size_t most_workers_;
+  std::deque<Worker> workers_;
+};
+
+}  // namespace treadle::core::vision
