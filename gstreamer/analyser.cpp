@@ -15,12 +15,15 @@ using Region = GstVideoRegionOfInterestMeta;
 constexpr const char* kName = "treadle";
 
 Corners rectangle(guint x, guint y, guint width, guint height) {
-  return core::vision::corners_of(static_cast<float>(x), static_cast<float>(y), static_cast<float>(x + width), static_cast<float>(y + height));
+  return core::vision::corners_of(static_cast<float>(x), static_cast<float>(y), static_cast<float>(x + width),
+                                  static_cast<float>(y + height));
 }
 
 // x, y, width and height, inside the frame.
 std::array<guint, 4> bounds_of(const Corners& box, const GstVideoInfo& frame) {
-  const auto inside = [](float value, int size) { return static_cast<guint>(std::lround(std::fmin(std::fmax(value, 0), size))); };
+  const auto inside = [](float value, int size) {
+    return static_cast<guint>(std::lround(std::fmin(std::fmax(value, 0), size)));
+  };
   const auto [left, right] = std::minmax({box[0].x, box[1].x, box[2].x, box[3].x});
   const auto [top, bottom] = std::minmax({box[0].y, box[1].y, box[2].y, box[3].y});
   const guint x = inside(left, frame.width), y = inside(top, frame.height);
@@ -65,7 +68,8 @@ void Analyser::set_format(GstCaps* caps) {
 
 void Analyser::convert(GstBuffer* buffer) {
   GstVideoFrame from;
-  require(gst_video_frame_map(&from, &format_, buffer, GST_MAP_READ), "the frame is smaller than its caps say, or cannot be read");
+  require(gst_video_frame_map(&from, &format_, buffer, GST_MAP_READ),
+          "the frame is smaller than its caps say, or cannot be read");
   GstVideoFrame to{.info = rgb_format_, .data = {picture_.data()}};
   gst_video_converter_frame(converter_.get(), &from, &to);
   gst_video_frame_unmap(&from);
@@ -79,8 +83,10 @@ std::vector<Region*> Analyser::upstream_regions(GstBuffer* buffer) const {
     int source = -1, class_id = -1;
     if (const GstStructure* own = gst_video_region_of_interest_meta_get_param(region, kName))
       gst_structure_get(own, "gie-id", G_TYPE_INT, &source, "class-id", G_TYPE_INT, &class_id, nullptr);
-    if ((config_.source_id < 0 || source == config_.source_id) && (config_.source_classes.empty() || config_.source_classes.contains(class_id)) &&
-        static_cast<int>(region->w) >= std::max(config_.min_width, 1) && static_cast<int>(region->h) >= std::max(config_.min_height, 1))
+    if ((config_.source_id < 0 || source == config_.source_id) &&
+        (config_.source_classes.empty() || config_.source_classes.contains(class_id)) &&
+        static_cast<int>(region->w) >= std::max(config_.min_width, 1) &&
+        static_cast<int>(region->h) >= std::max(config_.min_height, 1))
       regions.push_back(region);
   }
   return regions;
@@ -88,21 +94,25 @@ std::vector<Region*> Analyser::upstream_regions(GstBuffer* buffer) const {
 
 GstStructure* Analyser::describe(const Finding& finding) const {
   g_autofree char* text = g_utf8_make_valid(finding.text.c_str(), -1);
-  GstStructure* fields = gst_structure_new(kName, "gie-id", G_TYPE_INT, config_.id, "text", G_TYPE_STRING, text, "class-id", G_TYPE_INT,
-                                           finding.class_id, "confidence", G_TYPE_DOUBLE, double{finding.score}, nullptr);
+  GstStructure* fields =
+      gst_structure_new(kName, "gie-id", G_TYPE_INT, config_.id, "text", G_TYPE_STRING, text, "class-id", G_TYPE_INT,
+                        finding.class_id, "confidence", G_TYPE_DOUBLE, double{finding.score}, nullptr);
   if (!finding.box) return fields;
   GValue corners = G_VALUE_INIT;
   g_value_init(&corners, GST_TYPE_ARRAY);
   for (const Point& corner : *finding.box)
-    for (const float number : {corner.x, corner.y}) append(&corners, G_TYPE_FLOAT, [&](GValue* item) { g_value_set_float(item, number); });
+    for (const float number : {corner.x, corner.y})
+      append(&corners, G_TYPE_FLOAT, [&](GValue* item) { g_value_set_float(item, number); });
   gst_structure_take_value(fields, "corners", &corners);
   return fields;
 }
 
 void Analyser::attach(GstBuffer* buffer, const Finding& finding, const Region* parent) const {
-  const auto [x, y, width, height] = bounds_of(finding.box.value_or(rectangle(0, 0, format_.width, format_.height)), format_);
+  const auto [x, y, width, height] =
+      bounds_of(finding.box.value_or(rectangle(0, 0, format_.width, format_.height)), format_);
   // A region's type is interned for good, so it is never text that was read.
-  Region* region = gst_buffer_add_video_region_of_interest_meta(buffer, finding.class_id < 0 ? "text" : finding.text.c_str(), x, y, width, height);
+  Region* region = gst_buffer_add_video_region_of_interest_meta(
+      buffer, finding.class_id < 0 ? "text" : finding.text.c_str(), x, y, width, height);
   region->id = static_cast<int>(gst_buffer_get_n_meta(buffer, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE));
   if (parent) region->parent_id = parent->id;
   gst_video_region_of_interest_meta_add_param(region, describe(finding));
@@ -116,7 +126,8 @@ GstStructure* Analyser::analyse(GstBuffer* buffer) {
   std::vector<Corners> regions;
   for (Region* parent : parents)
     if (parent) regions.push_back(corners_of(parent, format_));
-  const std::vector<Findings> found = config_.is_secondary ? pipeline_.run(picture_, regions) : std::vector{pipeline_.run(picture_)};
+  const std::vector<Findings> found =
+      config_.is_secondary ? pipeline_.run(picture_, regions) : std::vector{pipeline_.run(picture_)};
 
   GValue all = G_VALUE_INIT;
   g_value_init(&all, GST_TYPE_ARRAY);
@@ -133,8 +144,9 @@ GstStructure* Analyser::analyse(GstBuffer* buffer) {
     }
   }
   g_autofree char* valid = g_utf8_make_valid(text.c_str(), -1);
-  GstStructure* message = gst_structure_new(kName, "gie-id", G_TYPE_INT, config_.id, "frame", G_TYPE_UINT64, frame, "timestamp", G_TYPE_UINT64,
-                                            GST_BUFFER_PTS(buffer), "text", G_TYPE_STRING, valid, nullptr);
+  GstStructure* message =
+      gst_structure_new(kName, "gie-id", G_TYPE_INT, config_.id, "frame", G_TYPE_UINT64, frame, "timestamp",
+                        G_TYPE_UINT64, GST_BUFFER_PTS(buffer), "text", G_TYPE_STRING, valid, nullptr);
   gst_structure_take_value(message, "findings", &all);
   return message;
 }

@@ -62,7 +62,9 @@ class Reader {
 
   // False if it does not know the key.
   bool read(const std::string& group, const std::string& key, const Entry& value) {
-    if (group == "property") return read_model(key, value) || read_preprocessing(key, value) || read_parser(key, value) || read_selection(key, value);
+    if (group == "property")
+      return read_model(key, value) || read_preprocessing(key, value) || read_parser(key, value) ||
+             read_selection(key, value);
     if (!group.starts_with("class-attrs-")) return false;
     const std::string which = group.substr(group.rfind('-') + 1);
     const std::string suffix = which == "all" ? "" : "." + std::to_string(Entry{which}.integer());
@@ -82,7 +84,8 @@ class Reader {
     if (parser.empty() && is_classifier_) settings_["parser"] = "classes";
     // nvinfer cannot express the deviations that text models need, so there a key left out takes the parser's default.
     if (parser == "ctc" || parser == "db") return;
-    config_.defaults = {{"mean", "0"}, {"scale", "1"}, {"color", "rgb"}, {"fit", "stretch"}, {"fill", "0"}, {"overlap", "0.3"}};
+    config_.defaults = {{"mean", "0"},      {"scale", "1"}, {"color", "rgb"},
+                        {"fit", "stretch"}, {"fill", "0"},  {"overlap", "0.3"}};
     config_.defaults["threshold"] = is_classifier_ ? "0" : "0.2";
   }
 
@@ -102,7 +105,8 @@ class Reader {
     else if (key == "uff-input-blob-name")
       config_.cut.inputs = {value.text};
     else if (key == "infer-dims")
-      require((config_.input_sizes = value.integers()).size() == 3, "expected channels;height;width, found '{}'", value.text);
+      require((config_.input_sizes = value.integers()).size() == 3, "expected channels;height;width, found '{}'",
+              value.text);
     else if (key == "network-mode")
       config_.options.precision = value.choice({"fp32", "", "fp16"}) == "fp16" ? Precision::fp16 : Precision::fp32;
     else if (key == "gpu-id")
@@ -131,7 +135,8 @@ class Reader {
     if (key == "parse-bbox-func-name" || key == "parse-classifier-func-name") return set("parser", value.text);
     if (key == "classifier-threshold") return set("threshold", value.real());
     if (key == "text-parser") {
-      require(value.text == "ctc" || value.text == "ctc-blank-last" || value.text == "db", "expected ctc, ctc-blank-last or db, found '{}'", value.text);
+      require(value.text == "ctc" || value.text == "ctc-blank-last" || value.text == "db",
+              "expected ctc, ctc-blank-last or db, found '{}'", value.text);
       if (value.text == "ctc-blank-last") set("blank", "last");
       return set("parser", value.text == "db" ? "db" : "ctc");
     }
@@ -149,7 +154,9 @@ class Reader {
   void read_clustering(int mode) {
     constexpr int kSuppression = 2, kNone = 4;
     suppresses_ = mode != kNone;
-    if (mode != kSuppression && mode != kNone) config_.warnings.push_back(fmt::format("cluster-mode={} is not supported; boxes are grouped by NMS, as with 2", mode));
+    if (mode != kSuppression && mode != kNone)
+      config_.warnings.push_back(
+          fmt::format("cluster-mode={} is not supported; boxes are grouped by NMS, as with 2", mode));
   }
 
   bool read_selection(const std::string& key, const Entry& value) {
@@ -184,11 +191,13 @@ class Reader {
 void Config::read(const std::string& path) {
   constexpr size_t kMaxBytes = 1 << 20;
   const auto file = core::MappedFile::open(path);
-  require(file->bytes().size() <= kMaxBytes, "{}: expected at most {} bytes, found {}", path, kMaxBytes, file->bytes().size());
+  require(file->bytes().size() <= kMaxBytes, "{}: expected at most {} bytes, found {}", path, kMaxBytes,
+          file->bytes().size());
   const std::string text = core::joined(core::split_lines(core::checked_text(file->bytes(), path)), "\n");
   g_autoptr(GKeyFile) keys = g_key_file_new();
   g_autoptr(GError) error = nullptr;
-  if (!g_key_file_load_from_data(keys, text.data(), text.size(), G_KEY_FILE_NONE, &error)) fail("{}: {}", path, error->message);
+  if (!g_key_file_load_from_data(keys, text.data(), text.size(), G_KEY_FILE_NONE, &error))
+    fail("{}: {}", path, error->message);
   Reader reader(*this);
   g_auto(GStrv) groups = g_key_file_get_groups(keys, nullptr);
   for (char** group = groups; *group; ++group) {
@@ -198,7 +207,8 @@ void Config::read(const std::string& path) {
       const Entry entry{std::string(core::trimmed(value)), std::filesystem::path(path).parent_path()};
       try {
         if (!reader.read(core::lower_case(*group), core::lower_case(*key), entry))
-          warnings.push_back(fmt::format("{}: the key {} of [{}] is not supported, and has no effect", path, *key, *group));
+          warnings.push_back(
+              fmt::format("{}: the key {} of [{}] is not supported, and has no effect", path, *key, *group));
       } catch (const Error& cause) {
         fail("{}: {}: {}", path, *key, cause.what());
       }

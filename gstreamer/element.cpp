@@ -9,7 +9,16 @@
 namespace treadle::gstreamer {
 namespace {
 
-enum Property : uint8_t { kConfigFile = 1, kModel, kSettings, kDevice, kProcessMode, kUniqueId, kPrint, kPropertyCount };
+enum Property : uint8_t {
+  kConfigFile = 1,
+  kModel,
+  kSettings,
+  kDevice,
+  kProcessMode,
+  kUniqueId,
+  kPrint,
+  kPropertyCount
+};
 
 // GObject zeroes it, which leaves every property unset.
 struct TreadleInfer {
@@ -51,9 +60,11 @@ Config configure(const TreadleInfer& self) {
   if (const int id = g_value_get_int(&self.properties[kUniqueId]); id > 0) config.id = id;
   for (const Device device : {Device::cpu, Device::cuda, Device::reference})
     if (text(kDevice) == to_string(device)) config.options.device = device;
-  core::require(text(kDevice) == to_string(config.options.device), "device: expected auto, cpu, cuda or reference, found '{}'", text(kDevice));
+  core::require(text(kDevice) == to_string(config.options.device),
+                "device: expected auto, cpu, cuda or reference, found '{}'", text(kDevice));
   g_auto(GStrv) words = nullptr;
-  core::require(text(kSettings).empty() || g_shell_parse_argv(text(kSettings).c_str(), nullptr, &words, nullptr), "settings: a quote is not closed");
+  core::require(text(kSettings).empty() || g_shell_parse_argv(text(kSettings).c_str(), nullptr, &words, nullptr),
+                "settings: a quote is not closed");
   for (char** word = words; word && *word; ++word) {
     const std::string setting = *word;
     const size_t equals = setting.find('=');
@@ -87,7 +98,8 @@ GstFlowReturn transform(GstBaseTransform* element, GstBuffer* buffer) {
   GstStructure* results = nullptr;
   if (!guarded(element, [&] { results = cast(element)->analyser->analyse(buffer); })) return GST_FLOW_ERROR;
   if (!results) return GST_FLOW_OK;
-  if (guint64 frame = 0; g_value_get_boolean(&cast(element)->properties[kPrint]) && gst_structure_get_uint64(results, "frame", &frame)) {
+  if (guint64 frame = 0;
+      g_value_get_boolean(&cast(element)->properties[kPrint]) && gst_structure_get_uint64(results, "frame", &frame)) {
     fmt::print("{}\t{}\n", frame, gst_structure_get_string(results, "text"));
     std::fflush(stdout);
   }
@@ -99,12 +111,17 @@ void treadle_infer_init(TreadleInfer* self) {
   guint count = 0;
   g_autofree GParamSpec** specs = g_object_class_list_properties(G_OBJECT_GET_CLASS(self), &count);
   for (GParamSpec* spec : std::span(specs, count))
-    if (spec->owner_type == treadle_infer_get_type()) g_param_value_set_default(spec, g_value_init(&self->properties[spec->param_id], spec->value_type));
+    if (spec->owner_type == treadle_infer_get_type())
+      g_param_value_set_default(spec, g_value_init(&self->properties[spec->param_id], spec->value_type));
 }
 
 void install_properties(GObjectClass* object) {
-  object->set_property = [](GObject* self, guint id, const GValue* value, GParamSpec*) { g_value_copy(value, &cast(self)->properties[id]); };
-  object->get_property = [](GObject* self, guint id, GValue* value, GParamSpec*) { g_value_copy(&cast(self)->properties[id], value); };
+  object->set_property = [](GObject* self, guint id, const GValue* value, GParamSpec*) {
+    g_value_copy(value, &cast(self)->properties[id]);
+  };
+  object->get_property = [](GObject* self, guint id, GValue* value, GParamSpec*) {
+    g_value_copy(&cast(self)->properties[id], value);
+  };
   object->finalize = [](GObject* self) {
     for (GValue& value : cast(self)->properties) g_value_unset(&value);
     G_OBJECT_CLASS(treadle_infer_parent_class)->finalize(self);
@@ -114,10 +131,13 @@ void install_properties(GObjectClass* object) {
       nullptr,
       g_param_spec_string("config-file-path", "Config file", "One of nvinfer's config files", nullptr, flags),
       g_param_spec_string("model", "Model", "A model or an engine file, in place of the config file's", nullptr, flags),
-      g_param_spec_string("settings", "Settings", "Treadle's settings for pictures, as KEY=VALUE words", nullptr, flags),
+      g_param_spec_string("settings", "Settings", "Treadle's settings for pictures, as KEY=VALUE words", nullptr,
+                          flags),
       g_param_spec_string("device", "Device", "auto, cpu, cuda or reference", "auto", flags),
-      g_param_spec_int("process-mode", "Process mode", "1 for whole frames, 2 for upstream regions; 0 leaves it to the config file", 0, 2, 0, flags),
-      g_param_spec_int("unique-id", "Unique id", "Marks this element's results; 0 leaves it to the config file", 0, G_MAXINT, 0, flags),
+      g_param_spec_int("process-mode", "Process mode",
+                       "1 for whole frames, 2 for upstream regions; 0 leaves it to the config file", 0, 2, 0, flags),
+      g_param_spec_int("unique-id", "Unique id", "Marks this element's results; 0 leaves it to the config file", 0,
+                       G_MAXINT, 0, flags),
       g_param_spec_boolean("print", "Print", "Print each frame's number and text on standard output", FALSE, flags),
   };
   g_object_class_install_properties(object, kPropertyCount, specs);
@@ -127,7 +147,8 @@ void treadle_infer_class_init(TreadleInferClass* type) {
   install_properties(G_OBJECT_CLASS(type));
   GstElementClass* element = GST_ELEMENT_CLASS(type);
   gst_element_class_set_static_metadata(element, "Treadle inference", "Filter/Analyzer/Video",
-                                        "Finds objects, classes and text, and attaches them as regions of interest", "The Treadle project");
+                                        "Finds objects, classes and text, and attaches them as regions of interest",
+                                        "The Treadle project");
   g_autoptr(GstCaps) caps = gst_video_make_raw_caps(nullptr, 0);
   gst_element_class_add_pad_template(element, gst_pad_template_new("sink", GST_PAD_SINK, GST_PAD_ALWAYS, caps));
   gst_element_class_add_pad_template(element, gst_pad_template_new("src", GST_PAD_SRC, GST_PAD_ALWAYS, caps));
@@ -145,5 +166,5 @@ gboolean register_element(GstPlugin* plugin) {
 }  // namespace treadle::gstreamer
 
 #define PACKAGE "treadle"
-GST_PLUGIN_DEFINE(GST_VERSION_MAJOR, GST_VERSION_MINOR, treadle, "Inference with Treadle", treadle::gstreamer::register_element, TREADLE_VERSION,
-                  GST_LICENSE_UNKNOWN, "Treadle", "Treadle")
+GST_PLUGIN_DEFINE(GST_VERSION_MAJOR, GST_VERSION_MINOR, treadle, "Inference with Treadle",
+                  treadle::gstreamer::register_element, TREADLE_VERSION, GST_LICENSE_UNKNOWN, "Treadle", "Treadle")

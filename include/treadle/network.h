@@ -8,7 +8,8 @@ namespace api {
 struct Scope;
 }
 
-// A tensor of a Network. A Tensor or a number converts to a constant; a number takes the dtype of the operand beside it.
+// A tensor of a Network. A Tensor or a number converts to a constant; a number takes the dtype of the operand beside
+// it.
 class Value {
  public:
   Value() = default;  // for an optional input that is left out

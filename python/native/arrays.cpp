@@ -16,7 +16,11 @@ constexpr DType kDTypes[] = {DType::f32, DType::f16, DType::bf16, DType::f64, DT
 
 nb::dlpack::dtype dlpack_type(DType dtype) {
   using enum nb::dlpack::dtype_code;
-  const auto code = dtype == DType::boolean ? Bool : dtype == DType::bf16 ? Bfloat : dtype <= DType::f64 ? Float : dtype <= DType::i64 ? Int : UInt;
+  const auto code = dtype == DType::boolean ? Bool
+                    : dtype == DType::bf16  ? Bfloat
+                    : dtype <= DType::f64   ? Float
+                    : dtype <= DType::i64   ? Int
+                                            : UInt;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
@@ -34,8 +38,8 @@ nb::module_ numpy() { return nb::module_::import_("numpy"); }
 // NumPy has no bfloat16.
 Tensor widened(const Tensor& tensor) {
   Tensor wide(DType::f32, tensor.shape());
-  std::ranges::transform(std::span(static_cast<const uint16_t*>(tensor.data()), tensor.count()), wide.values<float>().begin(),
-                         [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
+  std::ranges::transform(std::span(static_cast<const uint16_t*>(tensor.data()), tensor.count()),
+                         wide.values<float>().begin(), [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
   return wide;
 }
 
@@ -45,7 +49,9 @@ nb::object export_as(const Tensor& tensor) {
   std::ranges::copy(tensor.shape(), sizes.begin());
   const nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   const int device = tensor.place() == Place::gpu ? nb::device::cuda::value : nb::device::cpu::value;
-  return nb::ndarray<Library>(tensor.data(), tensor.shape().size(), sizes.data(), owner, nullptr, dlpack_type(tensor.dtype()), device).cast();
+  return nb::ndarray<Library>(tensor.data(), tensor.shape().size(), sizes.data(), owner, nullptr,
+                              dlpack_type(tensor.dtype()), device)
+      .cast();
 }
 
 }  // namespace
@@ -53,8 +59,10 @@ nb::object export_as(const Tensor& tensor) {
 std::optional<Tensor> view_of(nb::handle object) {
   Array array;
   if (!nb::try_cast(object, array, false)) return std::nullopt;
-  const bool is_on_gpu = array.device_type() == nb::device::cuda::value || array.device_type() == nb::device::cuda_managed::value;
-  const bool is_on_host = array.device_type() == nb::device::cpu::value || array.device_type() == nb::device::cuda_host::value;
+  const bool is_on_gpu =
+      array.device_type() == nb::device::cuda::value || array.device_type() == nb::device::cuda_managed::value;
+  const bool is_on_host =
+      array.device_type() == nb::device::cpu::value || array.device_type() == nb::device::cuda_host::value;
   if (!is_on_host && !(is_on_gpu && array.device_id() == 0))
     throw Error("expected an array on the host or on the first visible GPU; CUDA_VISIBLE_DEVICES chooses that");
   const DType* dtype = std::ranges::find(kDTypes, array.dtype(), dlpack_type);
@@ -69,21 +77,25 @@ std::optional<Tensor> view_of(nb::handle object) {
 Tensor to_tensor(nb::handle object, std::optional<DType> dtype, const std::string& name) {
   const std::optional<Tensor> view = view_of(object);
   // The engine words the error for a wrong dtype that cannot be mended here.
-  if (view && (view->dtype() == dtype.value_or(view->dtype()) || view->place() == Place::gpu || dtype == DType::bf16)) return *view;
+  if (view && (view->dtype() == dtype.value_or(view->dtype()) || view->place() == Place::gpu || dtype == DType::bf16))
+    return *view;
   const nb::object array = numpy().attr("asarray")(object), found = array.attr("dtype");
-  const nb::object wanted = dtype && dtype != DType::bf16 ? numpy().attr("dtype")(to_string(*dtype)) : found.attr("newbyteorder")("=");
+  const nb::object wanted =
+      dtype && dtype != DType::bf16 ? numpy().attr("dtype")(to_string(*dtype)) : found.attr("newbyteorder")("=");
   // Python's own numbers have no width, so only their kind counts.
   const bool is_literal = !nb::hasattr(object, "dtype");
   if (!nb::cast<bool>(numpy().attr("can_cast")(found, wanted, is_literal ? "same_kind" : "safe")))
-    throw Error("'" + name + "' has the wrong element type: expected " + nb::str(wanted).c_str() + ", found " + nb::str(found).c_str() +
-                ", which would lose values; convert it with astype()");
-  const std::optional<Tensor> copy = view_of(numpy().attr("array")(is_literal ? object : array, wanted, "order"_a = "C"));
+    throw Error("'" + name + "' has the wrong element type: expected " + nb::str(wanted).c_str() + ", found " +
+                nb::str(found).c_str() + ", which would lose values; convert it with astype()");
+  const std::optional<Tensor> copy =
+      view_of(numpy().attr("array")(is_literal ? object : array, wanted, "order"_a = "C"));
   if (!copy) throw Error("'" + name + "' must be an array of numbers or bools, not of " + nb::str(found).c_str());
   return *copy;
 }
 
 nb::object to_array(const Tensor& tensor, nb::handle like) {
-  if (tensor.place() == Place::host) return export_as<nb::numpy>(tensor.dtype() == DType::bf16 ? widened(tensor) : tensor);
+  if (tensor.place() == Place::host)
+    return export_as<nb::numpy>(tensor.dtype() == DType::bf16 ? widened(tensor) : tensor);
   const std::string library = like ? nb::str(like.type().attr("__module__")).c_str() : "";
   if (library.starts_with("torch")) return export_as<nb::pytorch>(tensor);
   if (library.starts_with("cupy")) return export_as<nb::cupy>(tensor);

@@ -14,7 +14,9 @@ using Names = std::vector<std::string>;
 // The names as Python's strings, which a dict finds without converting them.
 struct Ports {
   explicit Ports(Engine shared) : engine(std::move(shared)) {
-    const auto name_of = [](const Port& port) { return nb::steal(PyUnicode_DecodeUTF8(port.name.data(), std::ssize(port.name), "surrogateescape")); };
+    const auto name_of = [](const Port& port) {
+      return nb::steal(PyUnicode_DecodeUTF8(port.name.data(), std::ssize(port.name), "surrogateescape"));
+    };
     for (const Port& port : engine.inputs()) inputs.push_back(name_of(port));
     for (const Port& port : engine.outputs()) outputs.push_back(name_of(port));
   }
@@ -24,14 +26,16 @@ struct Ports {
 };
 
 // The value for each port, in order; null where there is none. TensorFlow's ":0" may be added or left off.
-void look_up(const nb::dict& given, const std::vector<Port>& ports, const std::vector<nb::object>& names, const char* kind, std::vector<nb::handle>& found) {
+void look_up(const nb::dict& given, const std::vector<Port>& ports, const std::vector<nb::object>& names,
+             const char* kind, std::vector<nb::handle>& found) {
   found.clear();
   for (const nb::object& name : names) found.emplace_back(PyDict_GetItem(given.ptr(), name.ptr()));
   if (std::ranges::count_if(found, &nb::handle::is_valid) == static_cast<int64_t>(given.size())) return;
   for (const auto [key, value] : given) {
     const std::string name = nb::str(key).c_str();
     auto port = std::ranges::find(ports, name, &Port::name);
-    if (port == ports.end()) port = std::ranges::find_if(ports, [&](const Port& p) { return p.name == name + ":0" || p.name + ":0" == name; });
+    if (port == ports.end())
+      port = std::ranges::find_if(ports, [&](const Port& p) { return p.name == name + ":0" || p.name + ":0" == name; });
     if (port == ports.end()) {
       std::string known;
       for (const Port& each : ports) known += (known.empty() ? "" : ", ") + each.name;
@@ -55,12 +59,15 @@ class Caller {
     const Call call(*this, inputs);
     const std::vector<Tensor> results = without_gil([&] {
       std::vector<Tensor> copies;
-      for (const Tensor& output : runner_.run(inputs_)) copies.push_back(output.place() == Place::gpu ? ports_->engine.copy_to(Place::gpu, output) : output.copy());
+      for (const Tensor& output : runner_.run(inputs_))
+        copies.push_back(output.place() == Place::gpu ? ports_->engine.copy_to(Place::gpu, output) : output.copy());
       return copies;
     });
     const auto on_gpu = std::ranges::find(inputs_, Place::gpu, &Tensor::place);
     Arrays outputs;
-    for (size_t i = 0; i < results.size(); ++i) outputs[ports_->outputs[i]] = to_array(results[i], on_gpu == inputs_.end() ? nb::handle() : found_[on_gpu - inputs_.begin()]);
+    for (size_t i = 0; i < results.size(); ++i)
+      outputs[ports_->outputs[i]] =
+          to_array(results[i], on_gpu == inputs_.end() ? nb::handle() : found_[on_gpu - inputs_.begin()]);
     return outputs;
   }
 
@@ -71,11 +78,15 @@ class Caller {
     std::vector<Tensor> targets;
     for (size_t i = 0; i < ports.size(); ++i) {
       const std::optional<Tensor> view = found_[i] ? view_of(found_[i]) : std::nullopt;
-      if (!view || (nb::hasattr(found_[i], "__array_interface__") && !nb::cast<bool>(found_[i].attr("flags").attr("writeable"))))
+      if (!view ||
+          (nb::hasattr(found_[i], "__array_interface__") && !nb::cast<bool>(found_[i].attr("flags").attr("writeable"))))
         throw Error("the output '" + ports[i].name + "' needs an array that is contiguous and writable");
       targets.push_back(*view);
     }
-    without_gil([&] { stream ? runner_.enqueue(inputs_, targets, reinterpret_cast<CUstream_st*>(*stream)) : runner_.run(inputs_, targets); });
+    without_gil([&] {
+      stream ? runner_.enqueue(inputs_, targets, reinterpret_cast<CUstream_st*>(*stream))
+             : runner_.run(inputs_, targets);
+    });
   }
 
   void cancel() { is_cancelled_ = true; }
@@ -91,14 +102,17 @@ class Caller {
   // Holds the inputs for one call.
   class Call {
    public:
-    Call(Caller& caller, const nb::dict& inputs) : exclusive_(caller.is_busy_), inputs_(&caller.inputs_, [](std::vector<Tensor>* held) { held->clear(); }) {
+    Call(Caller& caller, const nb::dict& inputs)
+        : exclusive_(caller.is_busy_), inputs_(&caller.inputs_, [](std::vector<Tensor>* held) { held->clear(); }) {
       const std::vector<Port>& ports = caller.ports_->engine.inputs();
       caller.is_cancelled_ = false;
       look_up(inputs, ports, caller.ports_->inputs, "input", caller.found_);
       for (size_t i = 0; i < ports.size(); ++i) {
         // A stream says for itself which inputs it can do without.
-        if (!caller.found_[i] && std::is_same_v<Runner, Context>) throw Error("the input '" + ports[i].name + "', " + to_string(ports[i].type) + ", is missing");
-        inputs_->push_back(caller.found_[i] ? to_tensor(caller.found_[i], ports[i].type.dtype, ports[i].name) : Tensor());
+        if (!caller.found_[i] && std::is_same_v<Runner, Context>)
+          throw Error("the input '" + ports[i].name + "', " + to_string(ports[i].type) + ", is missing");
+        inputs_->push_back(caller.found_[i] ? to_tensor(caller.found_[i], ports[i].type.dtype, ports[i].name)
+                                            : Tensor());
       }
     }
 
@@ -164,32 +178,66 @@ Enum named(const std::string& word, const char* what) {
 
 void bind_options(nb::module_& module) {
   nb::class_<Options>(module, "Options")
-      .def("__init__", [](Options* self, const std::string& device, const std::optional<std::string>& precision, int threads, const Names& keep_fp32, int64_t max_loop_trips) {
-        new (self) Options{named<Device>(device, "device"), precision ? std::optional(named<Precision>(*precision, "precision")) : std::nullopt, threads, keep_fp32, max_loop_trips};
-      }, "device"_a, "precision"_a.none(), "threads"_a, "keep_fp32"_a, "max_loop_trips"_a);
-  module.def("build", [](const Path& path, const Options& options, const Cut& cut) { return new PythonEngine(without_gil([&] { return build(path, options, cut); })); });
-  module.def("build", [](const Network& network, const Options& options) { return new PythonEngine(without_gil([&] { return build(network, options); })); });
-  module.def("load", [](const Path& path, const Options& options) { return new PythonEngine(without_gil([&] { return load(path, options); })); });
+      .def(
+          "__init__",
+          [](Options* self, const std::string& device, const std::optional<std::string>& precision, int threads,
+             const Names& keep_fp32, int64_t max_loop_trips) {
+            new (self) Options{named<Device>(device, "device"),
+                               precision ? std::optional(named<Precision>(*precision, "precision")) : std::nullopt,
+                               threads, keep_fp32, max_loop_trips};
+          },
+          "device"_a, "precision"_a.none(), "threads"_a, "keep_fp32"_a, "max_loop_trips"_a);
+  module.def("build", [](const Path& path, const Options& options, const Cut& cut) {
+    return new PythonEngine(without_gil([&] { return build(path, options, cut); }));
+  });
+  module.def("build", [](const Network& network, const Options& options) {
+    return new PythonEngine(without_gil([&] { return build(network, options); }));
+  });
+  module.def("load", [](const Path& path, const Options& options) {
+    return new PythonEngine(without_gil([&] { return load(path, options); }));
+  });
 }
 
 void bind_callers(nb::module_& module) {
   constexpr const char* kCancel = "From another thread: makes the call that is running raise Cancelled.";
-  nb::class_<PythonContext>(module, "Context", "The memory and the GPU queue for calls of an Engine. One thread at a time.")
-      .def("run", [](PythonContext& self, const Arrays& inputs) { return self.run(inputs); }, "inputs"_a, "As Engine.run.")
-      .def("run_into", [](PythonContext& self, const Arrays& inputs, const Arrays& outputs, std::optional<uintptr_t> stream) { self.run_into(inputs, outputs, stream); },
-           "inputs"_a, "outputs"_a, "cuda_stream"_a = nb::none(),
-           "Into the caller's arrays. Given a CUDA stream's handle, it runs in that stream's order, and does not wait.")
-      .def("wait", [](PythonContext& self) { self.use([](Context& context) { context.wait(); }); }, "Until what ran on a CUDA stream is done.")
-      .def("output_shapes", [](PythonContext& self, const std::vector<Shape>& shapes) { return self.use([&](Context& context) { return context.output_shapes(shapes); }); },
-           "input_shapes"_a, "Both in the engine's order.")
+  nb::class_<PythonContext>(module, "Context",
+                            "The memory and the GPU queue for calls of an Engine. One thread at a time.")
+      .def(
+          "run", [](PythonContext& self, const Arrays& inputs) { return self.run(inputs); }, "inputs"_a,
+          "As Engine.run.")
+      .def(
+          "run_into",
+          [](PythonContext& self, const Arrays& inputs, const Arrays& outputs, std::optional<uintptr_t> stream) {
+            self.run_into(inputs, outputs, stream);
+          },
+          "inputs"_a, "outputs"_a, "cuda_stream"_a = nb::none(),
+          "Into the caller's arrays. Given a CUDA stream's handle, it runs in that stream's order, and does not wait.")
+      .def(
+          "wait", [](PythonContext& self) { self.use([](Context& context) { context.wait(); }); },
+          "Until what ran on a CUDA stream is done.")
+      .def(
+          "output_shapes",
+          [](PythonContext& self, const std::vector<Shape>& shapes) {
+            return self.use([&](Context& context) { return context.output_shapes(shapes); });
+          },
+          "input_shapes"_a, "Both in the engine's order.")
       .def("cancel", &PythonContext::cancel, kCancel);
 
-  nb::class_<PythonStream>(module, "Stream", "Runs a sequence a chunk at a time, carrying the state. One thread at a time.")
-      .def("run", [](PythonStream& self, const Arrays& inputs) { return self.run(inputs); }, "inputs"_a,
-           "An initial state is read on the first call after a reset alone, and is zeros if it is left out.")
+  nb::class_<PythonStream>(module, "Stream",
+                           "Runs a sequence a chunk at a time, carrying the state. One thread at a time.")
+      .def(
+          "run", [](PythonStream& self, const Arrays& inputs) { return self.run(inputs); }, "inputs"_a,
+          "An initial state is read on the first call after a reset alone, and is zeros if it is left out.")
       .def("reset", [](PythonStream& self) { self.use([](Stream& stream) { stream.reset(); }); })
-      .def("state", [](PythonStream& self) { return self.use([](Stream& stream) { return stream.state(); }); }, "A copy, for restore().")
-      .def("restore", [](PythonStream& self, const std::vector<Tensor>& state) { self.use([&](Stream& stream) { stream.restore(state); }); }, "state"_a)
+      .def(
+          "state", [](PythonStream& self) { return self.use([](Stream& stream) { return stream.state(); }); },
+          "A copy, for restore().")
+      .def(
+          "restore",
+          [](PythonStream& self, const std::vector<Tensor>& state) {
+            self.use([&](Stream& stream) { stream.restore(state); });
+          },
+          "state"_a)
       .def("cancel", &PythonStream::cancel, kCancel);
 }
 
@@ -202,20 +250,36 @@ const Engine& engine_of(nb::handle object) {
 
 void bind_engine(nb::module_& module) {
   bind_callers(module);
-  nb::class_<PythonEngine>(module, "Engine", "A model compiled for one device, for every input size. Threads may share it.")
+  nb::class_<PythonEngine>(module, "Engine",
+                           "A model compiled for one device, for every input size. Threads may share it.")
       .def_prop_ro("inputs", [](const PythonEngine& self) { return types_of(self.ports->engine.inputs()); })
       .def_prop_ro("outputs", [](const PythonEngine& self) { return types_of(self.ports->engine.outputs()); })
       .def_prop_ro("device", [](const PythonEngine& self) { return to_string(self.ports->engine.device()); })
       .def_prop_ro("precision", [](const PythonEngine& self) { return to_string(self.ports->engine.precision()); })
-      .def("run", [](PythonEngine& self, const Arrays& inputs) { return self.run(inputs); }, "inputs"_a,
-           "The outputs by name, in order: NumPy arrays or, if an input is on the GPU, arrays of its library there.")
+      .def(
+          "run", [](PythonEngine& self, const Arrays& inputs) { return self.run(inputs); }, "inputs"_a,
+          "The outputs by name, in order: NumPy arrays or, if an input is on the GPU, arrays of its library there.")
       .def("context", &PythonEngine::context)
-      .def("stream", [](const PythonEngine& self, const std::optional<std::map<std::string, std::string>>& ties) {
-             return new PythonStream(self.ports, without_gil([&] { return self.ports->engine.stream(ties.value_or(std::map<std::string, std::string>())); }));
-           }, "ties"_a = nb::none(), "With ties, from an input to an output, each of those outputs is its input on the next call.")
-      .def("save", [](const PythonEngine& self, const Path& path) { self.ports->engine.save(path); }, "path"_a, WithoutGil())
-      .def("with_settings", [](const PythonEngine& self, const nb::kwargs& settings) { return new PythonEngine(with_settings(self.ports->engine, to_settings(settings))); },
-           nb::sig("def with_settings(self, **settings: object) -> Engine"), "The engine with these settings for pictures added to its own.");
+      .def(
+          "stream",
+          [](const PythonEngine& self, const std::optional<std::map<std::string, std::string>>& ties) {
+            return new PythonStream(
+                self.ports, without_gil([&] {
+                  return self.ports->engine.stream(ties.value_or(std::map<std::string, std::string>()));
+                }));
+          },
+          "ties"_a = nb::none(),
+          "With ties, from an input to an output, each of those outputs is its input on the next call.")
+      .def(
+          "save", [](const PythonEngine& self, const Path& path) { self.ports->engine.save(path); }, "path"_a,
+          WithoutGil())
+      .def(
+          "with_settings",
+          [](const PythonEngine& self, const nb::kwargs& settings) {
+            return new PythonEngine(with_settings(self.ports->engine, to_settings(settings)));
+          },
+          nb::sig("def with_settings(self, **settings: object) -> Engine"),
+          "The engine with these settings for pictures added to its own.");
   bind_options(module);
 }
 

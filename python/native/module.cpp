@@ -31,11 +31,13 @@ void run_on_cpu(const nb::object& function, const CustomOp::Call& call) {
   const bool is_several = nb::isinstance<nb::tuple>(returned) || nb::isinstance<nb::list>(returned);
   const nb::tuple results = is_several ? nb::tuple(returned) : nb::make_tuple(returned);
   if (results.size() != call.outputs.size())
-    throw Error("its kernel returns " + std::to_string(results.size()) + " arrays, and its shape rule " + std::to_string(call.outputs.size()));
+    throw Error("its kernel returns " + std::to_string(results.size()) + " arrays, and its shape rule " +
+                std::to_string(call.outputs.size()));
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor &output = call.outputs[i], result = to_tensor(results[i], output.dtype(), "the kernel's result");
     if (result.shape() != output.shape() || result.dtype() != output.dtype() || result.place() != Place::host)
-      throw Error("its kernel returns " + to_string(Value(result).type()) + ", and its shape rule " + to_string(Value(output).type()));
+      throw Error("its kernel returns " + to_string(Value(result).type()) + ", and its shape rule " +
+                  to_string(Value(output).type()));
     if (output.bytes() > 0) std::memcpy(output.data(), result.data(), output.bytes());
   }
 }
@@ -47,8 +49,8 @@ void run_on_gpu(const nb::object& function, const CustomOp::Call& call, CUstream
   function(inputs, outputs, reinterpret_cast<uintptr_t>(stream), **nb::cast(call.attributes));
 }
 
-void register_python_op(const std::string& name, nb::callable output_types, nb::callable cpu, std::optional<nb::callable> cuda,
-                        const std::optional<Attributes>& attributes) {
+void register_python_op(const std::string& name, nb::callable output_types, nb::callable cpu,
+                        std::optional<nb::callable> cuda, const std::optional<Attributes>& attributes) {
   CustomOp op{name, attributes.value_or(Attributes())};
   op.output_types = [rule = keep(std::move(output_types))](const std::vector<Type>& inputs, const Attributes& given) {
     return with_gil([&] {
@@ -59,9 +61,13 @@ void register_python_op(const std::string& name, nb::callable output_types, nb::
       return outputs;
     });
   };
-  op.cpu = [kernel = keep(std::move(cpu))](const CustomOp::Call& call) { with_gil([&] { run_on_cpu(*kernel, call); }); };
+  op.cpu = [kernel = keep(std::move(cpu))](const CustomOp::Call& call) {
+    with_gil([&] { run_on_cpu(*kernel, call); });
+  };
   if (cuda)
-    op.cuda = [kernel = keep(*cuda)](const CustomOp::Call& call, CUstream_st* stream) { with_gil([&] { run_on_gpu(*kernel, call, stream); }); };
+    op.cuda = [kernel = keep(*cuda)](const CustomOp::Call& call, CUstream_st* stream) {
+      with_gil([&] { run_on_gpu(*kernel, call, stream); });
+    };
   register_op(std::move(op));
 }
 
@@ -89,15 +95,19 @@ nb::typed<nb::dict, nb::str, Type> types_of(const std::vector<Port>& ports) {
 
 void bind_types(nb::module_& module) {
   nb::class_<Size> size(module, "Size", "The size of an axis: a name for a free size, or arithmetic on those.");
-  size.def(nb::init_implicit<int64_t>()).def(nb::init_implicit<std::string>()).def("__repr__", [](const Size& self) { return to_string(self); });
+  size.def(nb::init_implicit<int64_t>()).def(nb::init_implicit<std::string>()).def("__repr__", [](const Size& self) {
+    return to_string(self);
+  });
   bind_operator<operator+ >(size, "__add__", "__radd__");
   bind_operator<operator- >(size, "__sub__", "__rsub__");
-  bind_operator<operator* >(size, "__mul__", "__rmul__");
+  bind_operator<operator*>(size, "__mul__", "__rmul__");
   bind_operator<operator/ >(size, "__floordiv__", "__rfloordiv__");
 
   nb::class_<Type>(module, "Type", "What is known about a tensor before it is computed.")
-      .def("__init__", [](Type* self, nb::handle dtype, const Sizes& shape) { new (self) Type{to_dtype(dtype), shape}; }, "dtype"_a, "shape"_a,
-           nb::sig("def __init__(self, dtype: object, shape: collections.abc.Sequence[int | str | Size]) -> None"))
+      .def(
+          "__init__", [](Type* self, nb::handle dtype, const Sizes& shape) { new (self) Type{to_dtype(dtype), shape}; },
+          "dtype"_a, "shape"_a,
+          nb::sig("def __init__(self, dtype: object, shape: collections.abc.Sequence[int | str | Size]) -> None"))
       .def_prop_ro("dtype", [](const Type& self) { return to_string(self.dtype); })
       .def_prop_ro("shape", shape_of, "None if even the rank is known only at run time.")
       .def("__repr__", [](const Type& self) { return to_string(self); });
@@ -112,10 +122,13 @@ NB_MODULE(_native, module) {
   bind_network(module);
   bind_engine(module);
   bind_vision(module);
-  module.def("register_op", register_python_op, "name"_a, "output_types"_a, "cpu"_a, "cuda"_a = nb::none(), "attributes"_a = nb::none(),
+  module.def("register_op", register_python_op, "name"_a, "output_types"_a, "cpu"_a, "cuda"_a = nb::none(),
+             "attributes"_a = nb::none(),
              "Adds a custom op: output_types(*types, **attributes), cpu(*arrays, **attributes) and, optionally, "
              "cuda(inputs, outputs, stream, **attributes).");
-  module.def("load_plugin", [](const Path& path) { load_plugin(path); }, "path"_a, "Loads a shared library of custom ops and parsers.");
+  module.def(
+      "load_plugin", [](const Path& path) { load_plugin(path); }, "path"_a,
+      "Loads a shared library of custom ops and parsers.");
   module.def("set_logger", set_python_logger, "logger"_a.none());
 }
 

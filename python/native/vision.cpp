@@ -15,9 +15,11 @@ using Box = std::variant<Points, std::array<float, 4>>;
 using Picture = std::variant<Tensor, Path>;
 
 Corners to_corners(const Box& box) {
-  if (const auto* b = std::get_if<1>(&box)) return {{{(*b)[0], (*b)[1]}, {(*b)[2], (*b)[1]}, {(*b)[2], (*b)[3]}, {(*b)[0], (*b)[3]}}};
+  if (const auto* b = std::get_if<1>(&box))
+    return {{{(*b)[0], (*b)[1]}, {(*b)[2], (*b)[1]}, {(*b)[2], (*b)[3]}, {(*b)[0], (*b)[3]}}};
   Corners corners;
-  std::ranges::transform(std::get<0>(box), corners.begin(), [](const auto& point) { return Point{point.first, point.second}; });
+  std::ranges::transform(std::get<0>(box), corners.begin(),
+                         [](const auto& point) { return Point{point.first, point.second}; });
   return corners;
 }
 
@@ -51,35 +53,54 @@ void register_python_parser(const std::string& name, nb::callable parser) {
   register_parser(name, [function = keep(std::move(parser))](const ParserInput& input) {
     return with_gil([&] {
       nb::dict outputs;
-      for (size_t i = 0; i < input.outputs.size(); ++i) outputs[input.ports[i].name.c_str()] = to_array(input.outputs[i].copy());
+      for (size_t i = 0; i < input.outputs.size(); ++i)
+        outputs[input.ports[i].name.c_str()] = to_array(input.outputs[i].copy());
       Findings findings;
-      if (!nb::try_cast((*function)(outputs, input.width, input.height, input.settings), findings)) throw Error("a parser must return a list of treadle.Finding");
+      if (!nb::try_cast((*function)(outputs, input.width, input.height, input.settings), findings))
+        throw Error("a parser must return a list of treadle.Finding");
       return findings;
     });
   });
 }
 
 void bind_pipeline(nb::module_& module) {
-  nb::class_<PythonPipeline>(module, "Pipeline", "Preprocessing, an engine and a parser; and perhaps a second engine for each box. One thread at a time.")
-      .def("__init__", [](PythonPipeline* self, nb::handle first, nb::handle second) {
-        new (self) PythonPipeline{Pipeline(engine_of(first), second.is_none() ? std::nullopt : std::optional(engine_of(second)))};
-      }, "first"_a, "second"_a = nb::none(), nb::sig("def __init__(self, first: Engine, second: Engine | None = None) -> None"))
-      .def("run", [](PythonPipeline& self, const Picture& picture) { return self.use([&] { return self.pipeline.run(to_picture(picture)); }); },
-           "picture"_a, "On a file, or on uint8 pixels in RGB or grey.")
-      .def("run_regions", [](PythonPipeline& self, const Picture& picture, const std::vector<Box>& boxes) {
-        std::vector<Corners> regions;
-        for (const Box& box : boxes) regions.push_back(to_corners(box));
-        return self.use([&] { return self.pipeline.run(to_picture(picture), regions); });
-      }, "picture"_a, "regions"_a)
-      .def("run_files", [](PythonPipeline& self, const std::vector<Path>& paths, const std::function<void(Frame)>& consume) {
-        const auto give = [&](const Frame& frame) {
-          with_gil([&] {
-            if (PyErr_CheckSignals() != 0) throw nb::python_error();
-            consume(frame);
-          });
-        };
-        self.use([&] { self.pipeline.run_files({paths.begin(), paths.end()}, give); });
-      }, "paths"_a, "consume"_a, "Calls consume(frame) for each picture of these files, folders and videos.");
+  nb::class_<PythonPipeline>(
+      module, "Pipeline",
+      "Preprocessing, an engine and a parser; and perhaps a second engine for each box. One thread at a time.")
+      .def(
+          "__init__",
+          [](PythonPipeline* self, nb::handle first, nb::handle second) {
+            new (self) PythonPipeline{
+                Pipeline(engine_of(first), second.is_none() ? std::nullopt : std::optional(engine_of(second)))};
+          },
+          "first"_a, "second"_a = nb::none(),
+          nb::sig("def __init__(self, first: Engine, second: Engine | None = None) -> None"))
+      .def(
+          "run",
+          [](PythonPipeline& self, const Picture& picture) {
+            return self.use([&] { return self.pipeline.run(to_picture(picture)); });
+          },
+          "picture"_a, "On a file, or on uint8 pixels in RGB or grey.")
+      .def(
+          "run_regions",
+          [](PythonPipeline& self, const Picture& picture, const std::vector<Box>& boxes) {
+            std::vector<Corners> regions;
+            for (const Box& box : boxes) regions.push_back(to_corners(box));
+            return self.use([&] { return self.pipeline.run(to_picture(picture), regions); });
+          },
+          "picture"_a, "regions"_a)
+      .def(
+          "run_files",
+          [](PythonPipeline& self, const std::vector<Path>& paths, const std::function<void(Frame)>& consume) {
+            const auto give = [&](const Frame& frame) {
+              with_gil([&] {
+                if (PyErr_CheckSignals() != 0) throw nb::python_error();
+                consume(frame);
+              });
+            };
+            self.use([&] { self.pipeline.run_files({paths.begin(), paths.end()}, give); });
+          },
+          "paths"_a, "consume"_a, "Calls consume(frame) for each picture of these files, folders and videos.");
 }
 
 }  // namespace
@@ -94,22 +115,28 @@ Settings to_settings(const nb::kwargs& keywords) {
       text = nb::str(value).c_str();
       continue;
     }
-    for (const nb::handle number : value) text += std::string(text.empty() ? "" : key == "size" ? "x" : ",") + nb::str(number).c_str();
+    for (const nb::handle number : value)
+      text += std::string(text.empty() ? "" : key == "size" ? "x" : ",") + nb::str(number).c_str();
   }
   return settings;
 }
 
 void bind_vision(nb::module_& module) {
   nb::class_<Finding>(module, "Finding", "A line of text, a class or an object.")
-      .def("__init__", [](Finding* self, const std::string& text, int class_id, float score, const std::optional<Box>& box) {
-        new (self) Finding{text, class_id, score, box ? std::optional(to_corners(*box)) : std::nullopt};
-      }, "text"_a = "", "class_id"_a = -1, "score"_a = 1.0, "box"_a = nb::none())
+      .def(
+          "__init__",
+          [](Finding* self, const std::string& text, int class_id, float score, const std::optional<Box>& box) {
+            new (self) Finding{text, class_id, score, box ? std::optional(to_corners(*box)) : std::nullopt};
+          },
+          "text"_a = "", "class_id"_a = -1, "score"_a = 1.0, "box"_a = nb::none())
       .def_ro("text", &Finding::text)
       .def_ro("class_id", &Finding::class_id)
       .def_ro("score", &Finding::score)
       .def_prop_ro("box", points_of, "Its corners, clockwise from the top left; None if it is about the whole picture.")
       .def_ro("parts", &Finding::parts, "What a second engine found inside the box.")
-      .def("__repr__", [](const Finding& self) { return nb::str("Finding({!r}, {}, {:.3f}, {})").format(self.text, self.class_id, self.score, points_of(self)); });
+      .def("__repr__", [](const Finding& self) {
+        return nb::str("Finding({!r}, {}, {:.3f}, {})").format(self.text, self.class_id, self.score, points_of(self));
+      });
 
   nb::class_<Frame>(module, "Frame", "A picture of a file or a video, with what was found in it or why that failed.")
       .def_ro("path", &Frame::path)
@@ -119,9 +146,15 @@ void bind_vision(nb::module_& module) {
       .def_ro("error", &Frame::error);
 
   bind_pipeline(module);
-  module.def("read_picture", [](const Path& path) { return read_picture(path); }, "path"_a, WithoutGil(), "As uint8 [height, width, 3] in RGB.");
-  module.def("write_picture", [](const Path& path, const Tensor& picture) { write_picture(path, to_picture(picture)); }, "path"_a, "picture"_a, WithoutGil(), "As PNG.");
-  module.def("draw", [](const Picture& picture, const Findings& findings) { return draw(to_picture(picture), findings); }, "picture"_a, "findings"_a, WithoutGil());
+  module.def(
+      "read_picture", [](const Path& path) { return read_picture(path); }, "path"_a, WithoutGil(),
+      "As uint8 [height, width, 3] in RGB.");
+  module.def(
+      "write_picture", [](const Path& path, const Tensor& picture) { write_picture(path, to_picture(picture)); },
+      "path"_a, "picture"_a, WithoutGil(), "As PNG.");
+  module.def(
+      "draw", [](const Picture& picture, const Findings& findings) { return draw(to_picture(picture), findings); },
+      "picture"_a, "findings"_a, WithoutGil());
   module.def("register_parser", register_python_parser, "name"_a, "parser"_a,
              "parser(outputs, width, height, settings) gives Findings, with boxes in the pixels of the model's input.");
 }

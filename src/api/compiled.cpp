@@ -24,7 +24,9 @@ core::Engine compile(core::Model model, const Options& options) {
 Compiled::Compiled(core::Model model, const Options& options)
     : engine(compile(std::move(model), options)),
       options(options),
-      device(engine.memory() ? Device::cuda : options.device == Device::automatic ? Device::cpu : options.device),
+      device(engine.memory()                       ? Device::cuda
+             : options.device == Device::automatic ? Device::cpu
+                                                   : options.device),
       inputs(to_ports(engine.model().input_names, engine.model().graph->params())),
       outputs(to_ports(engine.model().output_names, engine.model().graph->results())) {}
 

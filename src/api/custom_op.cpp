@@ -38,15 +38,20 @@ void run_custom(Operands& operands) {
 }  // namespace
 
 CustomCall::CustomCall(const Operands& operands, Place place)
-    : inputs_(operands.input_count()), outputs_(operands.output_count()), attributes_(api::to_public(operands.attrs())) {
-  for (int i = 0; i < operands.input_count(); ++i) api::Access::point(inputs_[i], {operands.in(i), place == Place::gpu});
-  for (int i = 0; i < operands.output_count(); ++i) api::Access::point(outputs_[i], {operands.out(i), place == Place::gpu});
+    : inputs_(operands.input_count()),
+      outputs_(operands.output_count()),
+      attributes_(api::to_public(operands.attrs())) {
+  for (int i = 0; i < operands.input_count(); ++i)
+    api::Access::point(inputs_[i], {operands.in(i), place == Place::gpu});
+  for (int i = 0; i < operands.output_count(); ++i)
+    api::Access::point(outputs_[i], {operands.out(i), place == Place::gpu});
 }
 
 }  // namespace core
 
 void register_op(CustomOp op) {
-  api::require(!op.name.empty() && op.output_types && op.cpu, "a custom op needs a name, a shape rule and a CPU kernel");
+  api::require(!op.name.empty() && op.output_types && op.cpu,
+               "a custom op needs a name, a shape rule and a CPU kernel");
   struct Definition {
     std::string name;
     CustomOp op;

@@ -20,7 +20,8 @@ using api::require;
 
 // Visits what the outputs need or, while there are none, everything.
 void for_each_live_node(const core::Graph& graph, const std::function<void(core::Node&)>& visit) {
-  const std::vector<core::Node*> needed = core::passes::cone_of(graph.results(), [](const core::Value*) { return false; });
+  const std::vector<core::Node*> needed =
+      core::passes::cone_of(graph.results(), [](const core::Value*) { return false; });
   const std::unordered_set<const core::Node*> live(needed.begin(), needed.end());
   for (core::Node* node : graph.nodes()) {
     if (!graph.results().empty() && !live.contains(node)) continue;
@@ -109,7 +110,8 @@ void Network::replace(const Value& from, const Value& to) {
 }
 
 void Network::remove(const Node& node) {
-  require(!node.inputs.empty() && node.inputs[0] && !node.outputs.empty(), "{} has no input to take its place", node.name);
+  require(!node.inputs.empty() && node.inputs[0] && !node.outputs.empty(), "{} has no input to take its place",
+          node.name);
   replace(node.outputs[0], node.inputs[0]);
 }
 
@@ -151,7 +153,8 @@ void Network::bind(const std::string& input, const Tensor& value) {
   core::Value* param = model.graph->param(index);
   const core::View given = api::host_view(value);
   const auto fits = [](const core::Dim& dim, int64_t size) { return !dim.is_constant() || dim == size; };
-  require(given.dtype == param->dtype() && (!param->type.has_rank() || std::ranges::equal(param->dims(), given.shape, fits)),
+  require(given.dtype == param->dtype() &&
+              (!param->type.has_rank() || std::ranges::equal(param->dims(), given.shape, fits)),
           "cannot bind the input '{}': expected {}, found {}", input, param->type, given);
   core::Builder b(*model.graph);
   b.sources = {input};

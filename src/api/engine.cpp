@@ -24,7 +24,8 @@ struct Engine::State {
       const std::lock_guard guard(mutex);
       idle.emplace_back(used);
     };
-    return std::unique_ptr<api::Runner, decltype(give_back)>(runner ? runner.release() : new api::Runner(compiled), give_back);
+    return std::unique_ptr<api::Runner, decltype(give_back)>(runner ? runner.release() : new api::Runner(compiled),
+                                                             give_back);
   }
 
   std::shared_ptr<api::Compiled> compiled;
@@ -47,7 +48,8 @@ Engine make_engine(core::Model model, const Options& options) {
   model.precision = options.precision.value_or(model.precision);
   for (const std::string& name : options.keep_fp32) {
     bool is_known = false;
-    for_each_node(*model.graph, [&](const core::Node& node) { is_known |= std::ranges::count(node.sources, name) > 0; });
+    for_each_node(*model.graph,
+                  [&](const core::Node& node) { is_known |= std::ranges::count(node.sources, name) > 0; });
     require(is_known, "cannot keep '{}' in fp32: the model computes no node of that name", name);
     if (std::ranges::count(model.keep_fp32, name) == 0) model.keep_fp32.push_back(name);
   }

@@ -16,7 +16,8 @@ using Inputs = core::Values;
 Value layer(const Network& network, std::string_view name, const Values& operands, size_t required,
             const std::function<core::Value*(Builder&, const Inputs&)>& make) {
   for (size_t i = 0; i < required; ++i) require(static_cast<bool>(operands[i]), "{} lacks its operand {}", name, i);
-  return Graphs::add(network, name, operands, [&](Builder& b, const Inputs& inputs) { return Inputs{make(b, inputs)}; })[0];
+  return Graphs::add(network, name, operands,
+                     [&](Builder& b, const Inputs& inputs) { return Inputs{make(b, inputs)}; })[0];
 }
 
 Value binary(const char* op, const Value& a, const Value& b) { return Graphs::network_of({a, b}).op(op, {a, b})[0]; }
@@ -41,7 +42,9 @@ std::vector<std::string> gate_names(Recurrent::Cell cell) {
 core::Cell core_cell(const Recurrent& layers) {
   using enum Recurrent::Cell;
   using Kind = core::Cell::Kind;
-  core::Cell cell{.kind = layers.cell == lstm ? Kind::LSTM : layers.cell == gru ? Kind::GRU : Kind::RNN,
+  core::Cell cell{.kind = layers.cell == lstm  ? Kind::LSTM
+                          : layers.cell == gru ? Kind::GRU
+                                               : Kind::RNN,
                   .direction = layers.bidirectional ? core::Cell::Direction::both : core::Cell::Direction::forward,
                   .reset_after = layers.cell == gru};
   if (layers.cell == relu) cell.candidate = core::default_activation(core::Unary::Relu);
@@ -49,14 +52,16 @@ core::Cell core_cell(const Recurrent& layers) {
 }
 
 // Adds one direction's weights, gate after gate, to the lists of each of the op's inputs.
-void add_direction(const Network& network, Builder& b, const Recurrent& layers, size_t index, std::vector<Inputs>& lists) {
+void add_direction(const Network& network, Builder& b, const Recurrent& layers, size_t index,
+                   std::vector<Inputs>& lists) {
   const Recurrent::Gates& gates = layers.weights[index];
   const std::vector<std::string> names = gate_names(layers.cell);
   Inputs input, recurrent, bias;
   for (const std::string& name : names) {
     const auto found = gates.find(name);
     require(gates.size() == names.size() && found != gates.end() && found->second.input && found->second.recurrent,
-            "weights[{}] must have input and recurrent weights for exactly these gates: {}", index, core::joined(names));
+            "weights[{}] must have input and recurrent weights for exactly these gates: {}", index,
+            core::joined(names));
     const Recurrent::Gate& gate = found->second;
     input.push_back(Graphs::operand(network, b, gate.input));
     core::Value* square = recurrent.emplace_back(Graphs::operand(network, b, gate.recurrent));
@@ -66,7 +71,8 @@ void add_direction(const Network& network, Builder& b, const Recurrent& layers, 
     // The reset gate scales this one bias, so it cannot join the other.
     const bool is_apart = name == "hidden";
     if (is_apart) lists[core::kRecurrentResetBias].push_back(bias_of(gate.recurrent_bias));
-    bias.push_back(is_apart ? bias_of(gate.input_bias) : add(b, bias_of(gate.input_bias), bias_of(gate.recurrent_bias)));
+    bias.push_back(is_apart ? bias_of(gate.input_bias)
+                            : add(b, bias_of(gate.input_bias), bias_of(gate.recurrent_bias)));
   }
   lists[core::kRecurrentW].push_back(concat(b, input, 0));
   lists[core::kRecurrentR].push_back(concat(b, recurrent, 0));
@@ -101,8 +107,8 @@ Value Network::dense(const Value& x, const Value& weights, const Value& bias) {
   });
 }
 
-Value Network::batch_norm(const Value& x, const Value& scale, const Value& bias, const Value& mean, const Value& variance,
-                          double epsilon) {
+Value Network::batch_norm(const Value& x, const Value& scale, const Value& bias, const Value& mean,
+                          const Value& variance, double epsilon) {
   return layer(*this, "batch_norm", {x, mean, variance, scale, bias}, 3, [&](Builder& b, const Inputs& in) {
     return core::batch_norm(b, in[0], 1, {in[3], in[4], in[1], in[2], epsilon});
   });
@@ -121,7 +127,8 @@ Recurrent::Outputs Network::recurrent(const Value& x, const Recurrent& layers) {
   const core::Cell cell = core_cell(layers);
   const int64_t directions = cell.directions(), count = std::ssize(layers.weights);
   require(x && count > 0 && count % directions == 0,
-          "a recurrent layer needs an input, and weights for {} directions of each layer; found {} sets", directions, count);
+          "a recurrent layer needs an input, and weights for {} directions of each layer; found {} sets", directions,
+          count);
   const Values operands{x, layers.lengths, layers.initial_hidden, layers.initial_cell};
   const Values outputs = Graphs::add(*this, "recurrent", operands, [&](Builder& b, const Inputs& in) {
     core::Value* steps = core::transpose(b, in[0], {1, 0, 2});

@@ -42,8 +42,8 @@ core::Value* Graphs::operand(const Network& network, core::Builder& b, const Val
   if (value.constant_) return b.constant(core::Tensor::copy_of(host_view(*value.constant_)));
   if (!value.number_) return b.capture(unwrap(network, value));
   const DType dtype = like ? like->dtype() : value.is_integer_ ? DType::i64 : DType::f32;
-  require(core::is_float(dtype) || *value.number_ == std::trunc(*value.number_), "{} is not a number of {}; cast the other operand",
-          *value.number_, dtype);
+  require(core::is_float(dtype) || *value.number_ == std::trunc(*value.number_),
+          "{} is not a number of {}; cast the other operand", *value.number_, dtype);
   return b.scalar(dtype, *value.number_);
 }
 
@@ -51,7 +51,8 @@ Value Graphs::wrap(const Network& network, core::Value* value) {
   Value wrapped;
   if (!value) return wrapped;
   const auto& callbacks = network.state_->callbacks;
-  const auto owner = std::ranges::find_if(callbacks, [&](const auto& scope) { return &scope->builder->graph() == &value->graph(); });
+  const auto owner =
+      std::ranges::find_if(callbacks, [&](const auto& scope) { return &scope->builder->graph() == &value->graph(); });
   wrapped.scope_ = owner != callbacks.end() ? *owner : std::make_shared<Scope>(network.state_);
   wrapped.value_ = value;
   return wrapped;
@@ -78,7 +79,8 @@ Values Graphs::add(const Network& network, std::string_view layer, const Values&
   core::Builder& b = state.callbacks.empty() ? outermost : *state.callbacks.back()->builder;
   b.sources = {fmt::format("{}_{}", layer, ++state.layers)};
   const core::OpDef* op = core::find_op(layer);
-  const bool shares_dtype = op && op->has(core::kElementwise) && like && (like->dtype() != DType::boolean || layer != "Where");
+  const bool shares_dtype =
+      op && op->has(core::kElementwise) && like && (like->dtype() != DType::boolean || layer != "Where");
   core::Values inputs;
   for (const Value& each : operands) inputs.push_back(operand(network, b, each, shares_dtype ? like : nullptr));
   const std::string name = b.sources[0];
@@ -167,21 +169,25 @@ Values Network::loop(const Loop& loop, const std::function<Loop::Next(const Loop
   Values operands{loop.count, loop.condition};
   operands.insert(operands.end(), loop.carried.begin(), loop.carried.end());
   for (const Loop::Sequence& iterator : loop.iterators) operands.push_back(iterator.value);
-  require(std::all_of(operands.begin() + 2, operands.end(), [](const Value& value) { return static_cast<bool>(value); }),
-          "a loop's carried values and iterators cannot be left out");
+  require(
+      std::all_of(operands.begin() + 2, operands.end(), [](const Value& value) { return static_cast<bool>(value); }),
+      "a loop's carried values and iterators cannot be left out");
   return Graphs::add(*this, "loop", operands, [&](core::Builder& b, const core::Values& inputs) {
     const size_t carried = loop.carried.size();
     core::LoopPorts ports{inputs[0], inputs[1], {inputs.begin() + 2, inputs.begin() + 2 + std::ssize(loop.carried)}};
     for (size_t i = 0; i < loop.iterators.size(); ++i)
-      ports.sliced.push_back({move_axis(b, inputs[2 + carried + i], loop.iterators[i].axis, 0), loop.iterators[i].reversed});
+      ports.sliced.push_back(
+          {move_axis(b, inputs[2 + carried + i], loop.iterators[i].axis, 0), loop.iterators[i].reversed});
     Loop::Next next;
     const auto build_body = [&](core::Builder& inner, const core::LoopArguments& arguments) {
       core::LoopResults results;
       Graphs::within(*this, inner, [&] {
-        next = body({Graphs::wrap(*this, arguments.index), Graphs::wrap(*this, arguments.carried), Graphs::wrap(*this, arguments.sliced)});
+        next = body({Graphs::wrap(*this, arguments.index), Graphs::wrap(*this, arguments.carried),
+                     Graphs::wrap(*this, arguments.sliced)});
         require(loop.count || next.condition || !loop.iterators.empty(),
                 "the loop would never end: it needs a count, an iterator, or a condition from its body");
-        require(next.carried.size() == carried, "the loop carries {} values, but its body returns {}", carried, next.carried.size());
+        require(next.carried.size() == carried, "the loop carries {} values, but its body returns {}", carried,
+                next.carried.size());
         const auto needed = [&](const Value& value, const core::Value* like) {
           require(static_cast<bool>(value), "the loop's body left out a value that it must return");
           return Graphs::operand(*this, inner, value, like);
@@ -234,6 +240,8 @@ Values Network::conditional(const Value& condition, const std::function<Values()
 
 void Network::save_onnx(const std::string& path) const { core::save_onnx(api::optimized(*this), path); }
 
-Engine build(const Network& network, const Options& options) { return api::make_engine(api::optimized(network), options); }
+Engine build(const Network& network, const Options& options) {
+  return api::make_engine(api::optimized(network), options);
+}
 
 }  // namespace treadle

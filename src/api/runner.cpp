@@ -11,7 +11,8 @@ core::PlacedView Runner::Buffers::room_for(const core::View& view, bool on_devic
 Runner::Runner(std::shared_ptr<Compiled> compiled)
     : compiled(std::move(compiled)), context(this->compiled->engine), outputs_(this->compiled->outputs.size()) {
   core::Memory* memory = this->compiled->engine.memory();
-  while (input_buffers_.size() < this->compiled->inputs.size()) input_buffers_.push_back({.device = core::Buffer(memory)});
+  while (input_buffers_.size() < this->compiled->inputs.size())
+    input_buffers_.push_back({.device = core::Buffer(memory)});
   while (output_buffers_.size() < outputs_.size()) output_buffers_.push_back({.device = core::Buffer(memory)});
 }
 

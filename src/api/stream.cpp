@@ -20,7 +20,8 @@ Tensor zeros_for(const core::Model& model, size_t index, std::span<const Tensor>
     for (size_t i = 0; i < inputs.size() && !size; ++i) {
       const core::Dims dims = model.graph->param(i)->type.shape.value_or(core::Dims());
       const size_t axis = std::ranges::find(dims, dim) - dims.begin();
-      if (!is_absent(inputs[i]) && axis < std::min(dims.size(), inputs[i].shape().size())) size = inputs[i].shape()[axis];
+      if (!is_absent(inputs[i]) && axis < std::min(dims.size(), inputs[i].shape().size()))
+        size = inputs[i].shape()[axis];
     }
     require(size.has_value(), "give '{}' on the first call: it is {}, and no other input tells its size",
             model.input_names[index], type);
@@ -84,15 +85,16 @@ Stream api::Access::stream(const std::shared_ptr<Compiled>& compiled, const std:
     state->start.emplace(parts.start);
     state->is_initial = parts.is_initial;
     const size_t count = parts.start->outputs.size();
-    for (size_t i = 0; i < count; ++i) state->carry(parts.step->inputs.size() - count + i, compiled->outputs.size() + i);
+    for (size_t i = 0; i < count; ++i)
+      state->carry(parts.step->inputs.size() - count + i, compiled->outputs.size() + i);
   } else {
     state->is_initial.resize(model.input_names.size());
     for (const auto& [input_name, output_name] : ties) {
       const size_t input = port_index(model.input_names, input_name, "input");
       const size_t output = port_index(model.output_names, output_name, "output");
       const Type &from = compiled->outputs[output].type, &to = compiled->inputs[input].type;
-      require(from.dtype == to.dtype && !state->is_initial[input], "cannot tie the output '{}', {}, to the input '{}', {}",
-              output_name, from, input_name, to);
+      require(from.dtype == to.dtype && !state->is_initial[input],
+              "cannot tie the output '{}', {}, to the input '{}', {}", output_name, from, input_name, to);
       state->is_initial[input] = true;
       state->carry(input, output);
     }
@@ -138,7 +140,8 @@ std::vector<Tensor> Stream::state() const {
   if (!state_->has_started) return copies;
   for (const State::Carried& each : state_->carried) {
     const core::PlacedView& view = each.views[state_->current];
-    state_->step.context.copy(Access::view(copies.emplace_back(view.dtype, Shape(view.shape.begin(), view.shape.end()))), view);
+    state_->step.context.copy(
+        Access::view(copies.emplace_back(view.dtype, Shape(view.shape.begin(), view.shape.end()))), view);
   }
   return copies;
 }
@@ -160,6 +163,8 @@ void Stream::restore(const std::vector<Tensor>& state) {
   s.has_started = true;
 }
 
-void Stream::cancel_when(std::function<bool()> should_stop) { state_->step.context.cancel_when(std::move(should_stop)); }
+void Stream::cancel_when(std::function<bool()> should_stop) {
+  state_->step.context.cancel_when(std::move(should_stop));
+}
 
 }  // namespace treadle

@@ -61,7 +61,8 @@ Attributes to_public(const core::Attrs& attrs) {
 
 core::Attrs to_core(const Attributes& attributes) {
   core::Attrs attrs;
-  for (const auto& entry : attributes) std::visit([&](const auto& value) { attrs.set({entry.first, value}); }, entry.second);
+  for (const auto& entry : attributes)
+    std::visit([&](const auto& value) { attrs.set({entry.first, value}); }, entry.second);
   return attrs;
 }
 
@@ -77,7 +78,8 @@ core::Dims NamedSizes::dims(const Sizes& sizes, const std::string& input) {
   for (const Size& size : sizes) {
     const core::Dim dim = Access::dim(size);
     require(dim.is_constant() ? dim.value() >= 0 && dim.value() <= core::kMaxDimension : dim.symbol_id().has_value(),
-            "each size of the input '{}' must be a name, or a number from 0 to {}; found {}", input, core::kMaxDimension, dim);
+            "each size of the input '{}' must be a name, or a number from 0 to {}; found {}", input,
+            core::kMaxDimension, dim);
     dims.push_back(dim.is_constant() ? dim : symbols_.emplace(to_string(dim), dim).first->second);
   }
   return dims;

@@ -68,7 +68,8 @@ void make_folder(const std::string& path) {
 std::string element_text(const View& tensor, int64_t index) {
   if (tensor.dtype == DType::f64) return fmt::format("{}", tensor.get(index));
   if (is_float(tensor.dtype)) return fmt::format("{}", static_cast<float>(tensor.get(index)));
-  return is_unsigned(tensor.dtype) ? std::to_string(static_cast<uint64_t>(tensor.get_int(index))) : std::to_string(tensor.get_int(index));
+  return is_unsigned(tensor.dtype) ? std::to_string(static_cast<uint64_t>(tensor.get_int(index)))
+                                   : std::to_string(tensor.get_int(index));
 }
 
 ShapeArgument ShapeArgument::parse(const std::string& text) {
@@ -101,7 +102,8 @@ Cut ModelArguments::cut() const {
   for (const std::string& argument : shapes) {
     const ShapeArgument shape = ShapeArgument::parse(argument);
     Sizes sizes;
-    for (const ShapeArgument::Size& size : shape.sizes) sizes.push_back(size.word.empty() && size.low == size.high ? Size(size.low) : Size(size.word));
+    for (const ShapeArgument::Size& size : shape.sizes)
+      sizes.push_back(size.word.empty() && size.low == size.high ? Size(size.low) : Size(size.word));
     if (!cut.shapes.emplace(shape.name, sizes).second) misuse("--shape", "each input once", shape.name);
   }
   return cut;
@@ -124,7 +126,8 @@ InputFiles InputFiles::read(const std::vector<std::string>& arguments, const std
     // The columns are those of the series, and not of the lengths or states that follow it.
     const bool is_first = std::ranges::all_of(files.tables, &std::string::empty);
     files.names.push_back(name);
-    files.tensors.push_back(is_table ? read_table(path, is_first ? columns : std::vector<std::string>()) : core::read_npy(path));
+    files.tensors.push_back(is_table ? read_table(path, is_first ? columns : std::vector<std::string>())
+                                     : core::read_npy(path));
     files.tables.push_back(is_table ? path : "");
   }
   return files;
@@ -132,7 +135,8 @@ InputFiles InputFiles::read(const std::vector<std::string>& arguments, const std
 
 void InputFiles::fit_tables(const Model& model) {
   for (size_t i = 0; i < names.size(); ++i)
-    if (!tables[i].empty()) tensors[i] = series_for(model, api::port_index(model.input_names, names[i], "input"), tensors[i], tables[i]);
+    if (!tables[i].empty())
+      tensors[i] = series_for(model, api::port_index(model.input_names, names[i], "input"), tensors[i], tables[i]);
 }
 
 void InputFiles::describe_in(ImportOptions& options) const {

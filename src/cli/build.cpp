@@ -1,8 +1,8 @@
 // The commands that write a model: build, edit and export.
 #include <filesystem>
 
-#include "api/load.h"
 #include "api/access.h"
+#include "api/load.h"
 #include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
@@ -25,7 +25,8 @@ treadle::Tensor bound_value(const Network& network, const std::string& input, co
   treadle::Tensor value(type.dtype, shape);
   const View view = api::host_view(value);
   for (int64_t i = 0; i < view.count(); ++i) view.set(i, *number);
-  require(is_float(type.dtype) || view.count() == 0 || view.get(0) == *number, "'{}' is {}, which cannot hold {}", input, type, text);
+  require(is_float(type.dtype) || view.count() == 0 || view.get(0) == *number, "'{}' is {}, which cannot hold {}",
+          input, type, text);
   return value;
 }
 
@@ -63,7 +64,8 @@ int edit(const ModelArguments& arguments, const EditArguments& edits, const std:
   Network network = Network::read(arguments.path, arguments.cut());
   for (const auto& [input, value] : pairs_of(edits.bindings, "--bind", "NAME=FILE.npy or NAME=NUMBER"))
     network.bind(input, bound_value(network, input, value));
-  for (const auto& [port, order] : pairs_of(edits.transposes, "--transpose", "NAME=ORDER")) network.transpose_port(port, parse_order(order));
+  for (const auto& [port, order] : pairs_of(edits.transposes, "--transpose", "NAME=ORDER"))
+    network.transpose_port(port, parse_order(order));
   for (const auto& [port, name] : pairs_of(edits.renames, "--rename", "OLD=NEW")) network.rename(port, name);
   if (extension == ".onnx")
     network.save_onnx(path);

@@ -37,7 +37,8 @@ class Comparison {
       : arguments_(arguments), compare_(compare), inputs_(arguments), model_(inputs_.load(arguments, read_model)) {
     inputs_.prepare(model_);
     model_.precision = arguments.options.precision.value_or(model_.precision);
-    model_.keep_fp32.insert(model_.keep_fp32.end(), arguments.options.keep_fp32.begin(), arguments.options.keep_fp32.end());
+    model_.keep_fp32.insert(model_.keep_fp32.end(), arguments.options.keep_fp32.begin(),
+                            arguments.options.keep_fp32.end());
     read_expected();
     for (const Node* node : model_.graph->nodes())
       for (Value* value : node->outputs())
@@ -49,8 +50,10 @@ class Comparison {
     // Returning a tensor changes how it is computed, so the verdict comes from a run that returns no others.
     const Results found = results_of(checked_, arguments_.options, &device_);
     const bool is_narrow = device_ == Device::cuda && model_.precision != Precision::fp32;
-    tolerance_ = compare_.tolerance.value_or(usual_tolerance(std::max(is_narrow ? model_.precision : Precision::fp32, compare_.precision)));
-    Options other{compare_.device.value_or(device_ == Device::cuda ? Device::cpu : Device::reference), compare_.precision, arguments_.options.threads};
+    tolerance_ = compare_.tolerance.value_or(
+        usual_tolerance(std::max(is_narrow ? model_.precision : Precision::fp32, compare_.precision)));
+    Options other{compare_.device.value_or(device_ == Device::cuda ? Device::cpu : Device::reference),
+                  compare_.precision, arguments_.options.threads};
     other.max_loop_trips = arguments_.options.max_loop_trips;
     const bool has_files = !expected_.empty();
     if (!has_files) expected_ = results_of(checked_, other);
@@ -64,7 +67,8 @@ class Comparison {
       has_nans |= Extremes(tensor).nans > 0;
     }
     if (!matches || has_nans || !has_files || model_.precision == Precision::fp16) matches &= trace(other, matches);
-    say("{}: {} in {} against {}, with a tolerance of {:g}", matches ? "MATCH" : "MISMATCH", to_string(device_), to_string(model_.precision),
+    say("{}: {} in {} against {}, with a tolerance of {:g}", matches ? "MATCH" : "MISMATCH", to_string(device_),
+        to_string(model_.precision),
         has_files ? "the saved tensors" : to_string(other.device) + " in " + to_string(compare_.precision), tolerance_);
     return {report_, matches};
   }
@@ -79,7 +83,8 @@ class Comparison {
     names_ = model_.output_names;
     checked_ = model_.graph->results();
     if (!compare_.expected_folder.empty())
-      for (size_t i = 0; i < checked_.size(); ++i) expected_[checked_[i]] = core::read_npy(fmt::format("{}/out_{}.npy", compare_.expected_folder, i));
+      for (size_t i = 0; i < checked_.size(); ++i)
+        expected_[checked_[i]] = core::read_npy(fmt::format("{}/out_{}.npy", compare_.expected_folder, i));
     if (compare_.expected.empty()) return;
     Words names = names_;
     Values values = checked_;
@@ -88,7 +93,8 @@ class Comparison {
     if (expected_.empty()) names_.clear(), checked_.clear();
     for (const auto& [name, path] : pairs_of(compare_.expected, "--expect", "NAME=FILE.npy")) {
       const int index = find_port(names, name);
-      require(index >= 0, "the outputs need no tensor named '{}' outside loops; they are: {}", name, joined(model_.output_names));
+      require(index >= 0, "the outputs need no tensor named '{}' outside loops; they are: {}", name,
+              joined(model_.output_names));
       names_.push_back(name);
       expected_[checked_.emplace_back(values[index])] = core::read_npy(path);
     }
@@ -126,7 +132,8 @@ class Comparison {
     bool has_new_specials = false;
     std::string how;
     for (const Value* value : interior_) {
-      const Difference difference(found.at(value), (expected_.contains(value) ? expected_ : truth).at(value), tolerance_);
+      const Difference difference(found.at(value), (expected_.contains(value) ? expected_ : truth).at(value),
+                                  tolerance_);
       if (!diverging && !difference.matches) diverging = value, how = difference.description;
       if (!first_nan && Extremes(found.at(value)).nans > 0) first_nan = value;
       has_new_specials |= difference.has_new_specials;
@@ -142,18 +149,21 @@ class Comparison {
       const Node& node = *diverging->producer();
       say("the first node that diverges is {}: {}", label_of(node), how);
       if (Difference(found.at(diverging), truth.at(diverging), tolerance_).matches)
-        say("{} agrees with {} there; check the inputs, or --expect earlier tensors", to_string(other.device), to_string(device_));
+        say("{} agrees with {} there; check the inputs, or --expect earlier tensors", to_string(other.device),
+            to_string(device_));
       else if (culprits.empty() && !is_predicted && model_.precision != Precision::fp32)
         culprits.push_back(source_of(node));
     }
-    for (std::string& name : culprits) name = (name.starts_with('-') ? "--keep-fp32=" : "--keep-fp32 ") + shell_word(name);
+    for (std::string& name : culprits)
+      name = (name.starts_with('-') ? "--keep-fp32=" : "--keep-fp32 ") + shell_word(name);
     if (!culprits.empty()) say("remedy: build and compare with {}", joined(culprits, " "));
     return is_sound;
   }
 
   // Products hold their operands and results in fp16. Gives the nodes at which such values first grow too large.
   Words report_overflows(Results& values, bool is_predicted) {
-    for (int i = 0; i < model_.graph->param_count(); ++i) values[model_.graph->param(i)] = Tensor::copy_of(inputs_.largest()[i]);
+    for (int i = 0; i < model_.graph->param_count(); ++i)
+      values[model_.graph->param(i)] = Tensor::copy_of(inputs_.largest()[i]);
     const auto largest = [&](const Value* value) {
       if (!value || value->type.is_list) return 0.0;
       return Extremes(value->constant() ? *value->constant() : values.at(value)).largest;
@@ -170,12 +180,14 @@ class Comparison {
       // Back to where it grew, but no further than the product before.
       while (value && value->producer() && !value->constant()) {
         culprit = value->producer();
-        const auto earlier = std::ranges::find_if(culprit->inputs(), [&](const Value* x) { return x && !x->constant() && largest(x) > kLargestHalf; });
+        const auto earlier = std::ranges::find_if(
+            culprit->inputs(), [&](const Value* x) { return x && !x->constant() && largest(x) > kLargestHalf; });
         value = is_product(*culprit) || earlier == culprit->inputs().end() ? nullptr : *earlier;
       }
       if (std::ranges::count(culprits, source_of(*culprit)) > 0) continue;
       culprits.push_back(source_of(*culprit));
-      say("fp16 {} at {}: values reach {:.3g}, and it holds {}", is_predicted ? "would overflow on a GPU" : "overflows", label_of(*culprit), largest(*large), kLargestHalf);
+      say("fp16 {} at {}: values reach {:.3g}, and it holds {}", is_predicted ? "would overflow on a GPU" : "overflows",
+          label_of(*culprit), largest(*large), kLargestHalf);
     }
     return culprits;
   }

@@ -39,7 +39,8 @@ Difference::Difference(const View& found, const View& expected, double tolerance
   if (found.dtype == DType::f16 || expected.dtype == DType::f16) tolerance = std::max(tolerance, kHalfTolerance);
   const double error = std::sqrt(squared_error), answer = std::sqrt(squared_answer);
   has_new_specials = nans + infinities > 0;
-  matches = unequal + other_specials == 0 && !has_new_specials && error <= tolerance * answer + kFloor && worst <= 10 * tolerance * largest + kFloor;
+  matches = unequal + other_specials == 0 && !has_new_specials && error <= tolerance * answer + kFloor &&
+            worst <= 10 * tolerance * largest + kFloor;
   if (is_exact)
     description = fmt::format("{} of {} values differ", unequal, found.count());
   else if (has_new_specials)

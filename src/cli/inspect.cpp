@@ -29,7 +29,8 @@ Model describable_model(const ModelArguments& arguments, Words& unsupported) {
     } catch (const Error&) {  // the first error is the one to report
     }
     for_each_node(*model.graph, [&](const Node& node) {
-      if (is_unsupported(node)) unsupported.push_back(fmt::format("{} (node '{}')", shown_op(node), joined(node.sources)));
+      if (is_unsupported(node))
+        unsupported.push_back(fmt::format("{} (node '{}')", shown_op(node), joined(node.sources)));
     });
     if (unsupported.empty()) throw;
     return model;
@@ -41,26 +42,36 @@ Words baked_sizes(const Model& model) {
   Words warnings;
   const Values inputs = model.graph->params();
   const auto is_free = [&](const Dim& dim) {
-    return std::ranges::any_of(inputs, [&](const Value* x) { return x->type.has_rank() && std::ranges::count(x->dims(), dim) > 0; });
+    return std::ranges::any_of(
+        inputs, [&](const Value* x) { return x->type.has_rank() && std::ranges::count(x->dims(), dim) > 0; });
   };
   std::optional<int64_t> steps;
   for (const Node* node : model.graph->nodes()) {
-    if (is_recurrent(*node) && !steps && node->output()->dims()[0].is_constant()) steps = node->output()->dims()[0].value();
+    if (is_recurrent(*node) && !steps && node->output()->dims()[0].is_constant())
+      steps = node->output()->dims()[0].value();
     for (const SizeCheck& check : node->checks) {
       const Dims symbols = (check.a - check.b).symbols();
-      if (check.kind != SizeCheck::kEqual || symbols.empty() || !(check.a.is_constant() || check.b.is_constant()) || !std::ranges::all_of(symbols, is_free)) continue;
-      warnings.push_back(fmt::format("{} is declared free, but {} has a size baked in: it needs {} = {}; export the model again with that size dynamic",
-                                     joined(symbols, " or "), node->label(), check.a, check.b));
+      if (check.kind != SizeCheck::kEqual || symbols.empty() || !(check.a.is_constant() || check.b.is_constant()) ||
+          !std::ranges::all_of(symbols, is_free))
+        continue;
+      warnings.push_back(
+          fmt::format("{} is declared free, but {} has a size baked in: it needs {} = {}; export the model again with "
+                      "that size dynamic",
+                      joined(symbols, " or "), node->label(), check.a, check.b));
     }
   }
   const auto is_fixed = [](const Value* x) { return x->type.fixed_shape().has_value(); };
-  const auto remedy = [](const Value* x) { return fmt::format("--shape {}=... with a word for that size can free it", shell_word(x->name)); };
+  const auto remedy = [](const Value* x) {
+    return fmt::format("--shape {}=... with a word for that size can free it", shell_word(x->name));
+  };
   const auto main = std::ranges::find_if(inputs, [](const Value* x) { return x->type.has_rank() && x->rank() >= 2; });
   if (main == inputs.end()) return warnings;
   if (steps)
-    warnings.push_back(fmt::format("the length is baked in: the recurrence always takes {} steps; {}", *steps, remedy(*main)));
+    warnings.push_back(
+        fmt::format("the length is baked in: the recurrence always takes {} steps; {}", *steps, remedy(*main)));
   if ((*main)->dims()[0].is_constant() && (is_fixed(*main) || (*main)->dims()[0] == 1))
-    warnings.push_back(fmt::format("the batch is baked in: '{}' is {}; {}", (*main)->name, (*main)->type, remedy(*main)));
+    warnings.push_back(
+        fmt::format("the batch is baked in: '{}' is {}; {}", (*main)->name, (*main)->type, remedy(*main)));
   return warnings;
 }
 
@@ -69,7 +80,8 @@ Json ports_as_json(const Words& names, const Values& values) {
   for (size_t i = 0; i < names.size(); ++i) {
     const Type& type = values[i]->type;
     Json shape = type.has_rank() ? Json::array() : Json();
-    for (const Dim& dim : type.shape.value_or(Dims())) shape.push_back(dim.is_constant() ? Json(dim.value()) : Json(to_string(dim)));
+    for (const Dim& dim : type.shape.value_or(Dims()))
+      shape.push_back(dim.is_constant() ? Json(dim.value()) : Json(to_string(dim)));
     ports.push_back({{"name", names[i]}, {"dtype", to_string(type.dtype)}, {"shape", shape}});
   }
   return ports;
@@ -98,7 +110,8 @@ Settings stored_settings(const Model& model) {
   return settings;
 }
 
-void write_html(const ModelArguments& arguments, const InspectArguments& inspect, const Model& model, bool can_run, const Words& notes) {
+void write_html(const ModelArguments& arguments, const InspectArguments& inspect, const Model& model, bool can_run,
+                const Words& notes) {
   protect_source(arguments.path, inspect.html);
   Page page{arguments.path, notes};
   if (!can_run) {
@@ -108,7 +121,9 @@ void write_html(const ModelArguments& arguments, const InspectArguments& inspect
   // To profile, a shape says what to run, and leaves the model's sizes free.
   std::optional<BenchInputs> inputs;
   if (inspect.profile) inputs.emplace(arguments);
-  const auto read = [&](auto reader) { return inputs ? inputs->load(arguments, reader) : reader(arguments.path, arguments.import_options()); };
+  const auto read = [&](auto reader) {
+    return inputs ? inputs->load(arguments, reader) : reader(arguments.path, arguments.import_options());
+  };
   const Model source = is_engine(arguments.path) ? Model() : read(read_model);
   if (!is_engine(arguments.path)) page.source = &source;
   const treadle::Engine engine = arguments.build(inputs ? read(load_model) : model.clone());
@@ -171,7 +186,9 @@ int inspect(const ModelArguments& arguments, const InspectArguments& inspect) {
   print_counts("Ops", ops);
   print_section("Ops that are not supported", unsupported);
   if (host_ops)
-    print_counts(device == Device::cuda ? "Ops that run on the CPU, having no GPU kernel" : "Ops that run their plain reference kernel", *host_ops);
+    print_counts(device == Device::cuda ? "Ops that run on the CPU, having no GPU kernel"
+                                        : "Ops that run their plain reference kernel",
+                 *host_ops);
   print_section("Loops and cells", model.remarks);
   Words settings;
   for (const auto& [key, value] : stored_settings(model)) settings.push_back(key + " " + value);

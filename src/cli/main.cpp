@@ -32,7 +32,8 @@ void add_list(CLI::App& app, const std::string& flag, std::vector<std::string>& 
   app.add_option(flag, target, help)->allow_extra_args(false)->option_text(form);
 }
 
-void add_file(CLI::App& app, const std::string& flag, std::string& target, const std::string& form, const std::string& help) {
+void add_file(CLI::App& app, const std::string& flag, std::string& target, const std::string& form,
+              const std::string& help) {
   app.add_option(flag, target, help)->type_name(form)->required(flag == "-o");
 }
 
@@ -42,7 +43,9 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "treadle " TREADLE_VERSION);
     app_.require_subcommand(1);
-    app_.footer("Run 'treadle COMMAND --help' for a command's options.\nExit status: 0; 1 for a bad model or input; 2 for bad usage.");
+    app_.footer(
+        "Run 'treadle COMMAND --help' for a command's options.\nExit status: 0; 1 for a bad model or input; 2 for bad "
+        "usage.");
     add_build();
     add_run();
     add_bench();
@@ -68,19 +71,25 @@ class CommandLine {
   }
 
  private:
-  CLI::App& add_command(const std::string& name, const std::string& about, const std::string& example, std::function<int()> action) {
+  CLI::App& add_command(const std::string& name, const std::string& about, const std::string& example,
+                        std::function<int()> action) {
     CLI::App& command = *app_.add_subcommand(name, about);
     actions_[&command] = std::move(action);
     command.footer("Example:\n  treadle " + name + " " + example);
-    command.add_option("MODEL", model_.path, "An .onnx, .pb, .h5, .keras or .uff file, a SavedModel folder, or a .treadle engine")
+    command
+        .add_option("MODEL", model_.path,
+                    "An .onnx, .pb, .h5, .keras or .uff file, a SavedModel folder, or a .treadle engine")
         ->required()
         ->type_name("");
-    add_list(command, "--output", model_.outputs, "NAME", "A tensor to return, perhaps an interior one. Default: the model's outputs");
+    add_list(command, "--output", model_.outputs, "NAME",
+             "A tensor to return, perhaps an interior one. Default: the model's outputs");
     command.add_option("--signature", model_.signature, "The signature of a SavedModel to use")->type_name("NAME");
-    add_choice<Device>(command, "--device", model_.options.device, kDevices, "Where to run. Default: auto, a GPU if there is one. 'reference' is slow and exact");
+    add_choice<Device>(command, "--device", model_.options.device, kDevices,
+                       "Where to run. Default: auto, a GPU if there is one. 'reference' is slow and exact");
     add_choice<Precision>(command, "--precision", model_.options.precision, kPrecisions,
                           "How a GPU computes; inputs and outputs keep their types. Default: an engine's own, or fp32");
-    add_list(command, "--keep-fp32", model_.options.keep_fp32, "NODE", "A source node that computes in fp32 whatever the precision");
+    add_list(command, "--keep-fp32", model_.options.keep_fp32, "NODE",
+             "A source node that computes in fp32 whatever the precision");
     command.add_option("--threads", model_.options.threads, "CPU threads. Default: as many as the process may use")
         ->check(CLI::Range(1, 1024))
         ->option_text("N");
@@ -100,7 +109,9 @@ class CommandLine {
   }
 
   void add_loop_cap(CLI::App& command) {
-    command.add_option("--max-loop-trips", model_.options.max_loop_trips, "Stop with an error when a loop runs longer than this")
+    command
+        .add_option("--max-loop-trips", model_.options.max_loop_trips,
+                    "Stop with an error when a loop runs longer than this")
         ->check(CLI::PositiveNumber)
         ->option_text("N");
   }
@@ -110,29 +121,38 @@ class CommandLine {
     for (const vision::SettingKey& key : vision::setting_keys()) {
       const std::string name(key.name);
       const auto set = [this, name](const std::string& value) { settings_.push_back(name + "=" + value); };
-      command.add_option_function<std::string>("--" + name, set, std::string(key.help))->option_text(std::string(key.form))->group(kGroup);
+      command.add_option_function<std::string>("--" + name, set, std::string(key.help))
+          ->option_text(std::string(key.form))
+          ->group(kGroup);
     }
-    command.add_option_function<Words>("--set", [this](const Words& all) { settings_.insert(settings_.end(), all.begin(), all.end()); },
-                                       "Any of these, or one for a class (threshold.3=0.6), or a plugin's (user.KEY=VALUE)")
+    command
+        .add_option_function<Words>(
+            "--set", [this](const Words& all) { settings_.insert(settings_.end(), all.begin(), all.end()); },
+            "Any of these, or one for a class (threshold.3=0.6), or a plugin's (user.KEY=VALUE)")
         ->allow_extra_args(false)
         ->option_text("KEY=VALUE")
         ->group(kGroup);
   }
 
   void add_build() {
-    CLI::App& command = add_command("build", "Compile a model into an engine file, which runs on any device at any size",
-                                    "model.onnx -o model.treadle --precision fp16", [this] { return build(model_, path_); });
+    CLI::App& command =
+        add_command("build", "Compile a model into an engine file, which runs on any device at any size",
+                    "model.onnx -o model.treadle --precision fp16", [this] { return build(model_, path_); });
     add_file(command, "-o", path_, "FILE.treadle", "The engine file to write");
     add_cut_options(command);
     add_picture_settings(command);
   }
 
   void add_run() {
-    CLI::App& command = add_command("run", "Run a model on .npy files, or on a time series in CSV", "model.treadle --input x=sensors.csv --format csv",
-                                    [this] { return run(model_, run_); });
-    add_list(command, "--input", model_.inputs, "NAME=FILE", "The value of an input or of an interior tensor: .npy, or .csv with a row for each step");
+    CLI::App& command =
+        add_command("run", "Run a model on .npy files, or on a time series in CSV",
+                    "model.treadle --input x=sensors.csv --format csv", [this] { return run(model_, run_); });
+    add_list(command, "--input", model_.inputs, "NAME=FILE",
+             "The value of an input or of an interior tensor: .npy, or .csv with a row for each step");
     add_list(command, "--shape", model_.shapes, "NAME=SIZES", kShapeHelp);
-    command.add_option("--columns", run_.columns, "Of the first CSV file, by header or by number from 1. Default: all that hold numbers")
+    command
+        .add_option("--columns", run_.columns,
+                    "Of the first CSV file, by header or by number from 1. Default: all that hold numbers")
         ->allow_extra_args(false)
         ->delimiter(',')
         ->option_text("A,B,...");
@@ -144,58 +164,80 @@ class CommandLine {
   }
 
   void add_bench() {
-    CLI::App& command = add_command("bench", "Time whole calls, on inputs that are already on the device", "model.onnx --shape image=1x1x32x64:640",
-                                    [this] { return bench(model_, bench_); });
+    CLI::App& command = add_command("bench", "Time whole calls, on inputs that are already on the device",
+                                    "model.onnx --shape image=1x1x32x64:640", [this] { return bench(model_, bench_); });
     add_random_inputs(command, ". A range, 64:640, draws a new size for every call");
-    command.add_option("--duration", bench_.seconds, "How long to run. Default: 3")->check(CLI::NonNegativeNumber)->option_text("SECONDS");
+    command.add_option("--duration", bench_.seconds, "How long to run. Default: 3")
+        ->check(CLI::NonNegativeNumber)
+        ->option_text("SECONDS");
     command.add_flag("--profile", bench_.profile, "Also give the time of each kernel, with its source nodes");
     command.add_flag("--json", bench_.json, "Print one JSON object");
   }
 
   void add_inspect() {
-    CLI::App& command = add_command("inspect", "Describe a model's inputs, outputs and ops, or draw its graphs", "model.onnx --html model.html",
-                                    [this] { return inspect(model_, inspect_); });
+    CLI::App& command = add_command("inspect", "Describe a model's inputs, outputs and ops, or draw its graphs",
+                                    "model.onnx --html model.html", [this] { return inspect(model_, inspect_); });
     add_cut_options(command);
     command.add_flag("--json", inspect_.json, "Print one JSON object");
     add_file(command, "--html", inspect_.html, "FILE", "Write a page with the source, optimised and fused graphs");
-    command.add_flag("--profile", inspect_.profile, "Colour the page by time, on random inputs of the sizes that --shape gives")->needs("--html");
+    command
+        .add_flag("--profile", inspect_.profile,
+                  "Colour the page by time, on random inputs of the sizes that --shape gives")
+        ->needs("--html");
   }
 
   void add_compare() {
-    CLI::App& command = add_command("compare", "Check results against saved tensors or another device, and find the first node that diverges",
-                                    "model.onnx --input x=x.npy --precision fp16", [this] { return compare(model_, compare_); });
+    CLI::App& command = add_command(
+        "compare", "Check results against saved tensors or another device, and find the first node that diverges",
+        "model.onnx --input x=x.npy --precision fp16", [this] { return compare(model_, compare_); });
     add_random_inputs(command);
-    add_list(command, "--expect", compare_.expected, "NAME=FILE.npy", "The framework's value of an output or of an interior tensor");
-    add_file(command, "--expect-dir", compare_.expected_folder, "DIR", "The same for every output, as out_0.npy, out_1.npy, ...");
-    add_choice<Device>(command, "--against-device", compare_.device, kDevices, "Default: cpu for a GPU, and otherwise reference");
+    add_list(command, "--expect", compare_.expected, "NAME=FILE.npy",
+             "The framework's value of an output or of an interior tensor");
+    add_file(command, "--expect-dir", compare_.expected_folder, "DIR",
+             "The same for every output, as out_0.npy, out_1.npy, ...");
+    add_choice<Device>(command, "--against-device", compare_.device, kDevices,
+                       "Default: cpu for a GPU, and otherwise reference");
     add_choice<Precision>(command, "--against-precision", compare_.precision, kPrecisions, "Default: fp32");
-    command.add_option_function<double>("--tolerance", [this](double value) { compare_.tolerance = value; },
-                                        "On the error's norm over the answer's. Default: 1e-4, 5e-3, 2e-2 or 8e-2, by precision")
+    command
+        .add_option_function<double>(
+            "--tolerance", [this](double value) { compare_.tolerance = value; },
+            "On the error's norm over the answer's. Default: 1e-4, 5e-3, 2e-2 or 8e-2, by precision")
         ->check(CLI::NonNegativeNumber)
         ->option_text("NUMBER");
   }
 
   void add_edit() {
-    CLI::App& command = add_command("edit", "Cut a model and change its inputs and outputs",
-                                    "model.pb -o model.onnx --bind keep_prob=1 --transpose image=0,3,1,2 --rename image=x",
-                                    [this] { return edit(model_, edit_, path_); });
+    CLI::App& command =
+        add_command("edit", "Cut a model and change its inputs and outputs",
+                    "model.pb -o model.onnx --bind keep_prob=1 --transpose image=0,3,1,2 --rename image=x",
+                    [this] { return edit(model_, edit_, path_); });
     add_file(command, "-o", path_, "FILE", "The .treadle or .onnx file to write");
     add_cut_options(command);
-    add_list(command, "--bind", edit_.bindings, "NAME=VALUE", "Make an input a constant: a .npy file, or one number for every element");
-    add_list(command, "--transpose", edit_.transposes, "NAME=ORDER", "Give an input or an output its axes in this order, such as 0,2,3,1");
-    add_list(command, "--rename", edit_.renames, "OLD=NEW", "Rename an input or an output; the other options take the old name");
+    add_list(command, "--bind", edit_.bindings, "NAME=VALUE",
+             "Make an input a constant: a .npy file, or one number for every element");
+    add_list(command, "--transpose", edit_.transposes, "NAME=ORDER",
+             "Give an input or an output its axes in this order, such as 0,2,3,1");
+    add_list(command, "--rename", edit_.renames, "OLD=NEW",
+             "Rename an input or an output; the other options take the old name");
   }
 
   void add_export() {
-    CLI::App& command = add_command("export", "Write the optimised model as standard ONNX, with its cells as LSTM and GRU ops", "frozen.pb -o model.onnx",
-                                    [this] { return export_onnx(model_, path_); });
+    CLI::App& command =
+        add_command("export", "Write the optimised model as standard ONNX, with its cells as LSTM and GRU ops",
+                    "frozen.pb -o model.onnx", [this] { return export_onnx(model_, path_); });
     add_file(command, "-o", path_, "FILE.onnx", "The file to write");
     add_cut_options(command);
   }
 
-  CLI::App& add_picture_command(PictureArguments::Task task, const std::string& name, const std::string& about, const std::string& example) {
-    CLI::App& command = add_command(name, about, example, [this, task] { return read_pictures(task, model_, pictures_); });
-    command.add_option("IMAGE", pictures_.paths, "Pictures (PNG, JPEG, TIFF, BMP or WebP), folders of them, and video files")->required()->type_name("");
+  CLI::App& add_picture_command(PictureArguments::Task task, const std::string& name, const std::string& about,
+                                const std::string& example) {
+    CLI::App& command =
+        add_command(name, about, example, [this, task] { return read_pictures(task, model_, pictures_); });
+    command
+        .add_option("IMAGE", pictures_.paths,
+                    "Pictures (PNG, JPEG, TIFF, BMP or WebP), folders of them, and video files")
+        ->required()
+        ->type_name("");
     command.add_flag("--json", pictures_.json, "Print JSON Lines: one object for each picture");
     add_file(command, "--draw", pictures_.draw_folder, "DIR", "Write annotated pictures here");
     add_cut_options(command);
@@ -210,16 +252,20 @@ class CommandLine {
 
   void add_picture_commands() {
     using enum PictureArguments::Task;
-    add_other_model(add_picture_command(ocr, "ocr", "Read text with a CTC model; prints PATH<TAB>TEXT for each line", "reader.onnx lines/*.png --alphabet alphabet.txt"),
+    add_other_model(add_picture_command(ocr, "ocr", "Read text with a CTC model; prints PATH<TAB>TEXT for each line",
+                                        "reader.onnx lines/*.png --alphabet alphabet.txt"),
                     "--detector", "Finds the lines of whole pages. Without it, each picture is one line");
-    add_other_model(add_picture_command(detect, "detect", "Find objects; prints PATH, LABEL, SCORE, LEFT, TOP, RIGHT and BOTTOM for each",
+    add_other_model(add_picture_command(detect, "detect",
+                                        "Find objects; prints PATH, LABEL, SCORE, LEFT, TOP, RIGHT and BOTTOM for each",
                                         "ssd.pb street.mp4 --labels labels.pbtxt --threshold 0.5 --draw out"),
                     "--second", "Reads or classifies each box that is found");
-    add_picture_command(classify, "classify", "Classify pictures; prints PATH, LABEL and SCORE", "resnet.onnx photos --labels labels.txt --top 5");
+    add_picture_command(classify, "classify", "Classify pictures; prints PATH, LABEL and SCORE",
+                        "resnet.onnx photos --labels labels.txt --top 5");
   }
 
   const Words kDevices = {"auto", "cpu", "cuda", "reference"}, kPrecisions = {"fp32", "tf32", "fp16", "bf16"};
-  CLI::App app_{"Treadle compiles a trained model, as its framework saved it, into an engine that runs any input size.", "treadle"};
+  CLI::App app_{"Treadle compiles a trained model, as its framework saved it, into an engine that runs any input size.",
+                "treadle"};
   std::map<const CLI::App*, std::function<int()>> actions_;
   ModelArguments model_;
   std::string path_;
@@ -234,7 +280,8 @@ class CommandLine {
 
 int dispatch(int argc, char** argv) {
   const Words words(argv, argv + argc);
-  if (std::filesystem::path(words.at(0)).filename() == "trtexec") return exec(words[0], {words.begin() + 1, words.end()});
+  if (std::filesystem::path(words.at(0)).filename() == "trtexec")
+    return exec(words[0], {words.begin() + 1, words.end()});
   if (argc > 1 && words[1] == "exec") return exec(words[0] + " exec", {words.begin() + 2, words.end()});
   return CommandLine().dispatch(argc, argv);
 }

@@ -21,8 +21,8 @@ treadle::Engine with_parser(const treadle::Engine& engine, Task task, const std:
   if (settings.contains("parser")) return engine;
   if (task != Task::detect) return with_settings(engine, {{"parser", task == Task::ocr ? "ctc" : "classes"}});
   const std::string found = vision::choose_parser(api::Access::compiled(engine)->model(), settings).name;
-  require(found != "classes" && found != "ctc", "{}: expected a model that finds boxes, found one for 'treadle {}'", path,
-          found == "ctc" ? "ocr" : "classify");
+  require(found != "classes" && found != "ctc", "{}: expected a model that finds boxes, found one for 'treadle {}'",
+          path, found == "ctc" ? "ocr" : "classify");
   return engine;
 }
 
@@ -32,14 +32,16 @@ Pipeline make_pipeline(Task task, const ModelArguments& arguments, const Picture
   ModelArguments other{.path = pictures.other_model, .options = arguments.options};
   other.options.keep_fp32.clear();
   add_settings(other.settings, pictures.other_settings);
-  return task == Task::ocr ? Pipeline(with_parser(other.build(), Task::detect, other.path), engine) : Pipeline(engine, other.build());
+  return task == Task::ocr ? Pipeline(with_parser(other.build(), Task::detect, other.path), engine)
+                           : Pipeline(engine, other.build());
 }
 
 // Each box takes the text that was read in it, and goes if there is none.
 Findings lines_of(const Findings& boxes) {
   Findings lines;
   for (const Finding& box : boxes)
-    if (!box.parts.empty() && !box.parts[0].text.empty()) lines.push_back({box.parts[0].text, -1, box.parts[0].score, box.box});
+    if (!box.parts.empty() && !box.parts[0].text.empty())
+      lines.push_back({box.parts[0].text, -1, box.parts[0].score, box.box});
   return lines;
 }
 
@@ -57,7 +59,8 @@ Json as_json(const Findings& findings) {
     if (finding.class_id >= 0) item["class"] = finding.class_id;
     if (finding.box) {
       for (const float edge : bounds_of(*finding.box)) item["box"].push_back(rounded(edge, 100));
-      for (const Point& corner : *finding.box) item["corners"].push_back({rounded(corner.x, 100), rounded(corner.y, 100)});
+      for (const Point& corner : *finding.box)
+        item["corners"].push_back({rounded(corner.x, 100), rounded(corner.y, 100)});
     }
     if (!finding.parts.empty()) item["parts"] = as_json(finding.parts);
     list.push_back(std::move(item));
@@ -96,7 +99,8 @@ class Gallery {
     if (folder_.empty()) return;
     const std::string stem = std::filesystem::path(frame.path).stem().string();
     const int repeats = frame.index.value_or(0) == 0 ? ++repeats_[stem] : repeats_[stem];
-    const std::string name = fmt::format("{}{}{}.annotated.png", stem, repeats > 1 ? fmt::format("~{}", repeats) : "", frame.index ? fmt::format("-{:06}", *frame.index) : "");
+    const std::string name = fmt::format("{}{}{}.annotated.png", stem, repeats > 1 ? fmt::format("~{}", repeats) : "",
+                                         frame.index ? fmt::format("-{:06}", *frame.index) : "");
     write_picture(folder_ + "/" + name, draw(frame.picture, findings));
   }
 
@@ -119,7 +123,8 @@ int read_pictures(Task task, const ModelArguments& arguments, const PictureArgum
       status = 1;
       return print_error(frame.error);
     }
-    const Findings findings = task == Task::ocr && !pictures.other_model.empty() ? lines_of(frame.findings) : frame.findings;
+    const Findings findings =
+        task == Task::ocr && !pictures.other_model.empty() ? lines_of(frame.findings) : frame.findings;
     Json report = {{"path", frame.path}};
     if (frame.index) report["frame"] = *frame.index;
     if (pictures.json) report["findings"] = as_json(findings);

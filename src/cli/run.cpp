@@ -28,12 +28,15 @@ void print_summary(const std::vector<Port>& ports, Outputs outputs) {
 
 // Side by side, with the last axis of each as its columns.
 void print_csv(const std::vector<Port>& ports, Outputs outputs) {
-  const auto columns_of = [](const treadle::Tensor& output) { return output.shape().empty() ? 1 : output.shape().back(); };
+  const auto columns_of = [](const treadle::Tensor& output) {
+    return output.shape().empty() ? 1 : output.shape().back();
+  };
   Words cells;
   int64_t rows = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const int64_t columns = columns_of(outputs[i]);
-    for (int64_t k = 0; k < columns; ++k) cells.push_back(csv_cell(columns == 1 ? ports[i].name : fmt::format("{}[{}]", ports[i].name, k)));
+    for (int64_t k = 0; k < columns; ++k)
+      cells.push_back(csv_cell(columns == 1 ? ports[i].name : fmt::format("{}[{}]", ports[i].name, k)));
     if (columns > 0) rows = std::max(rows, outputs[i].count() / columns);
   }
   fmt::print("{}\n", joined(cells, ","));
@@ -41,7 +44,8 @@ void print_csv(const std::vector<Port>& ports, Outputs outputs) {
     cells.clear();
     for (const treadle::Tensor& output : outputs) {
       const View view = api::host_view(output);
-      for (int64_t k = row * columns_of(output); k < (row + 1) * columns_of(output); ++k) cells.push_back(k < view.count() ? element_text(view, k) : "");
+      for (int64_t k = row * columns_of(output); k < (row + 1) * columns_of(output); ++k)
+        cells.push_back(k < view.count() ? element_text(view, k) : "");
     }
     fmt::print("{}\n", joined(cells, ","));
   }
@@ -90,8 +94,8 @@ int run(const ModelArguments& arguments, const RunArguments& run) {
   std::vector<treadle::Tensor> inputs;
   for (const Port& port : engine.inputs()) {
     const Tensor* tensor = files.find(port.name);
-    require(tensor != nullptr, "expected the input '{0}', {1}, found {2}; add --input {0}=FILE.npy", port.name, port.type,
-            files.names.empty() ? "none" : "only " + joined(files.names));
+    require(tensor != nullptr, "expected the input '{0}', {1}, found {2}; add --input {0}=FILE.npy", port.name,
+            port.type, files.names.empty() ? "none" : "only " + joined(files.names));
     inputs.push_back(api::to_public(*tensor));
   }
   progress("running");

@@ -33,7 +33,8 @@ Tensor series_for(const Model& model, size_t input, const Tensor& table, const s
   const Type& type = model.graph->param(input)->type;
   const int64_t rows = table.shape[0], columns = table.shape[1];
   const std::optional<Dim> time = streaming::find_time(*model.graph);
-  const int features = find_feature_axis(type.dims(), columns, time), steps = find_time_axis(type.dims(), rows, features, time);
+  const int features = find_feature_axis(type.dims(), columns, time),
+            steps = find_time_axis(type.dims(), rows, features, time);
   Shape shape;
   bool fits = true;
   for (int axis = 0; axis < type.rank(); ++axis) {
@@ -41,14 +42,15 @@ Tensor series_for(const Model& model, size_t input, const Tensor& table, const s
     fits &= !type.dim(axis).is_constant() || type.dim(axis) == shape[axis];
   }
   require(fits && shape.count() == table.count(),
-          "{}: expected rows and columns that fit the input '{}', {}, found {} rows of {} numbers; --columns can choose among them",
+          "{}: expected rows and columns that fit the input '{}', {}, found {} rows of {} numbers; --columns can "
+          "choose among them",
           path, model.input_names[input], type, rows, columns);
   Tensor series(type.dtype, shape);
   for (int64_t i = 0; i < table.count(); ++i) {
     const int64_t place = steps < features ? i : i % columns * rows + i / columns;
     series.set(place, table.get(i));
-    require(is_float(type.dtype) || series.get(place) == table.get(i), "{}: the input '{}' holds {}, but row {} has {}", path,
-            model.input_names[input], type.dtype, i / columns + 1, table.get(i));
+    require(is_float(type.dtype) || series.get(place) == table.get(i), "{}: the input '{}' holds {}, but row {} has {}",
+            path, model.input_names[input], type.dtype, i / columns + 1, table.get(i));
   }
   return series;
 }

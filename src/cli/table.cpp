@@ -24,29 +24,35 @@ std::optional<double> number_in(std::string text) {
 bool is_number(const std::string& text) { return number_in(text).has_value(); }
 
 // Text that was meant as a number, such as 1.234,5.
-bool is_number_like(const std::string& text) { return !text.empty() && text.find_first_not_of("0123456789.,' ") == std::string::npos; }
+bool is_number_like(const std::string& text) {
+  return !text.empty() && text.find_first_not_of("0123456789.,' ") == std::string::npos;
+}
 
 class Table {
  public:
   explicit Table(std::string_view text) : lines_(split_lines(text)) {
     std::vector<size_t> filled;
     for (size_t i = 0; i < lines_.size(); ++i)
-      if (lines_[i].find_first_not_of(" \t,;\"") != std::string_view::npos && !lines_[i].starts_with('#')) filled.push_back(i);
+      if (lines_[i].find_first_not_of(" \t,;\"") != std::string_view::npos && !lines_[i].starts_with('#'))
+        filled.push_back(i);
     require(!filled.empty(), "expected rows of numbers, found an empty file");
     // Titles and totals stand at the ends, so a row from the later half shows what the data is like.
     const size_t sample = filled[filled.size() * 3 / 4];
     constexpr std::string_view kSeparators = "\t;|,";
-    const auto* separator = std::ranges::find_if(kSeparators, [&](char c) { return lines_[sample].find(c) != std::string_view::npos; });
+    const auto* separator =
+        std::ranges::find_if(kSeparators, [&](char c) { return lines_[sample].find(c) != std::string_view::npos; });
     separator_ = separator == kSeparators.end() ? ' ' : *separator;
     sample_ = cells(sample);
-    require(std::ranges::any_of(sample_, is_number), "expected numbers on line {}, found '{}'", sample + 1, lines_[sample].substr(0, 80));
+    require(std::ranges::any_of(sample_, is_number), "expected numbers on line {}, found '{}'", sample + 1,
+            lines_[sample].substr(0, 80));
     auto first = filled.begin();
     for (; *first != sample && !is_data(cells(*first)); ++first) header_ = cells(*first);
     rows_.assign(first, filled.end());
     if (header_.size() != sample_.size()) header_.clear();
     const Cells top = cells(rows_[0]);
     require(top.size() < 3 || !counts_up(top) || std::ranges::all_of(sample_, parse_integer_cell),
-            "line {} counts from 0, and may be a header or data; give the columns names, or remove the line", rows_[0] + 1);
+            "line {} counts from 0, and may be a header or data; give the columns names, or remove the line",
+            rows_[0] + 1);
   }
 
   Tensor read(const Cells& wanted) const {
@@ -57,11 +63,14 @@ class Table {
     bool is_grouped = true;
     for (const size_t line : rows_) {
       const Cells row = cells(line);
-      require(row.size() == sample_.size(), "expected {} values on line {}, found {}", sample_.size(), line + 1, row.size());
+      require(row.size() == sample_.size(), "expected {} values on line {}, found {}", sample_.size(), line + 1,
+              row.size());
       for (const size_t column : columns) {
         const std::string& cell = row[column];
         const std::optional<double> number = number_in(cell);
-        require(number.has_value(), "expected a number, with no thousands separator, on line {} in column {}; found '{}'", line + 1, label(column), cell);
+        require(number.has_value(),
+                "expected a number, with no thousands separator, on line {} in column {}; found '{}'", line + 1,
+                label(column), cell);
         *next++ = *number;
         if (cell.find('.') != std::string::npos) with_point = line + 1;
         if (const size_t comma = cell.find(','); comma != std::string::npos) {
@@ -70,8 +79,11 @@ class Table {
         }
       }
     }
-    require(!with_comma || !with_point, "line {} has a comma in a number and line {} a point; use one decimal mark, and no thousands separator", with_comma, with_point);
-    require(!with_comma || !is_grouped || separator_ == ';', "the comma in a number on line {} may be a decimal mark or a thousands separator; use a point", with_comma);
+    require(!with_comma || !with_point,
+            "line {} has a comma in a number and line {} a point; use one decimal mark, and no thousands separator",
+            with_comma, with_point);
+    require(!with_comma || !is_grouped || separator_ == ';',
+            "the comma in a number on line {} may be a decimal mark or a thousands separator; use a point", with_comma);
     return values;
   }
 
@@ -87,7 +99,9 @@ class Table {
 
   Cells cells(size_t line) const {
     Cells row;
-    const auto add = [](void* data, size_t size, void* to) { static_cast<Cells*>(to)->emplace_back(trimmed({static_cast<char*>(data), size})); };
+    const auto add = [](void* data, size_t size, void* to) {
+      static_cast<Cells*>(to)->emplace_back(trimmed({static_cast<char*>(data), size}));
+    };
     csv_parser parser;
     csv_init(&parser, 0);
     csv_set_delim(&parser, separator_);
@@ -110,7 +124,8 @@ class Table {
   }
 
   std::string label(size_t column) const {
-    return header_.empty() || header_[column].empty() ? std::to_string(column + 1) : fmt::format("'{}'", header_[column]);
+    return header_.empty() || header_[column].empty() ? std::to_string(column + 1)
+                                                      : fmt::format("'{}'", header_[column]);
   }
 
   std::vector<size_t> numeric_columns() const {
@@ -122,7 +137,8 @@ class Table {
       if (has_numbers && !is_index)
         columns.push_back(i);
       else
-        notice(fmt::format("the column {} is left out: it holds {}", label(i), is_index ? "the rows' numbers" : "text"));
+        notice(
+            fmt::format("the column {} is left out: it holds {}", label(i), is_index ? "the rows' numbers" : "text"));
     }
     return columns;
   }
@@ -150,7 +166,8 @@ class Table {
 
 Tensor read_table(const std::string& path, const std::vector<std::string>& columns) {
   const auto file = MappedFile::open(path);
-  require(file->bytes().size() <= kMaxTableBytes, "{}: expected at most {} bytes, found {}; use a .npy file", path, kMaxTableBytes, file->bytes().size());
+  require(file->bytes().size() <= kMaxTableBytes, "{}: expected at most {} bytes, found {}; use a .npy file", path,
+          kMaxTableBytes, file->bytes().size());
   const std::string_view text = checked_text(file->bytes(), path);
   try {
     return Table(text).read(columns);

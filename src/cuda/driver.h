@@ -44,8 +44,8 @@ namespace treadle::core::cuda {
   X(cuOccupancyMaxActiveClusters)                \
   X(cuStreamCreate)                              \
   X(cuStreamDestroy)                             \
-  X(cuStreamQuery) \
-  X(cuStreamWaitEvent) \
+  X(cuStreamQuery)                               \
+  X(cuStreamWaitEvent)                           \
   X(cuStreamSynchronize)                         \
   X(cuStreamWriteValue32)                        \
   X(cuTensorMapEncodeIm2col)                     \

@@ -25,12 +25,15 @@ Texts export_loop(Writer& w, Builder& b, Node& n) {
   Graph& body = n.region();
   Value* count = ports.count || ports.sliced.empty() ? ports.count : axis_size(b, ports.sliced[0].value, 0);
   // Without a first condition, ONNX would ignore the body's.
-  Values inputs{as_scalar(b, count, DType::i64), ports.condition ? as_scalar(b, ports.condition, DType::boolean) : b.scalar(DType::boolean, 1)};
+  Values inputs{as_scalar(b, count, DType::i64),
+                ports.condition ? as_scalar(b, ports.condition, DType::boolean) : b.scalar(DType::boolean, 1)};
   inputs.insert(inputs.end(), ports.carried.begin(), ports.carried.end());
   const Texts input_names = w(inputs);
   Texts sequences;
-  for (const LoopPorts::Sliced& port : ports.sliced) sequences.push_back(w(port.reversed ? reverse(b, port.value, 0) : port.value));
-  for (size_t i = 0; i < ports.invariant.size(); ++i) w.bind(body.param(ports.invariant_param(i)), w(ports.invariant[i]));
+  for (const LoopPorts::Sliced& port : ports.sliced)
+    sequences.push_back(w(port.reversed ? reverse(b, port.value, 0) : port.value));
+  for (size_t i = 0; i < ports.invariant.size(); ++i)
+    w.bind(body.param(ports.invariant_param(i)), w(ports.invariant[i]));
 
   Builder inner(body);
   Values results = body.results();
@@ -41,7 +44,8 @@ Texts export_loop(Writer& w, Builder& b, Node& n) {
   const Writer::Subgraph graph = w.subgraph(parameters, types_of(results), [&](const Texts& arguments) {
     w.bind(body.param(0), arguments[0]);
     for (size_t i = 0; i < ports.carried.size(); ++i) w.bind(body.param(LoopPorts::carried_param(i)), arguments[2 + i]);
-    for (size_t i = 0; i < sequences.size(); ++i) w.bind(body.param(ports.sliced_param(i)), w.emit("Gather", {sequences[i], arguments[0]})[0]);
+    for (size_t i = 0; i < sequences.size(); ++i)
+      w.bind(body.param(ports.sliced_param(i)), w.emit("Gather", {sequences[i], arguments[0]})[0]);
     return w.write(body);
   });
   Texts outputs = w.emit("Loop", input_names, {}, n.output_count());
@@ -52,7 +56,8 @@ Texts export_loop(Writer& w, Builder& b, Node& n) {
     if (Value* length = ports.stacked[i].length) {
       const std::string wanted = w(int_vector(b, {length}));
       const std::string missing = w.emit("Sub", {wanted, w.emit("Shape", {steps}, {{"end", 1}})[0]})[0];
-      steps = w.emit("Pad", {steps, w.emit("Concat", {w(b.ints({0})), missing}, {{"axis", 0}})[0], "", w(b.ints({0}))})[0];
+      steps =
+          w.emit("Pad", {steps, w.emit("Concat", {w(b.ints({0})), missing}, {{"axis", 0}})[0], "", w(b.ints({0}))})[0];
     }
     if (ports.stacked[i].reversed)
       steps = w.emit("Slice", {steps, w(b.ints({-1})), w(b.ints({-kOpenEnd})), w(b.ints({0})), w(b.ints({-1}))})[0];

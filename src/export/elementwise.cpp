@@ -24,7 +24,8 @@ Texts export_unary(Writer& w, Builder& b, const Activation& f, Value* x) {
     case Unary::Swish: return {w(mul(b, x, b.op("Sigmoid", {scaled(x, f.alpha)})))};
     case Unary::ScaledTanh: return {w(scaled(b.op("Tanh", {scaled(x, f.beta)}), f.alpha))};
     case Unary::Elu:
-      return f.beta == 1 ? w.emit(name, {w(x)}, {{"alpha", f.alpha}}) : w.emit("Selu", {w(x)}, {{"alpha", f.alpha}, {"gamma", f.beta}});
+      return f.beta == 1 ? w.emit(name, {w(x)}, {{"alpha", f.alpha}})
+                         : w.emit("Selu", {w(x)}, {{"alpha", f.alpha}, {"gamma", f.beta}});
     case Unary::GeluTanh: return w.emit("Gelu", {w(x)}, {{"approximate", "tanh"}});
     case Unary::Rsqrt: return {w(b.op("Reciprocal", {b.op("Sqrt", {x})}))};
     case Unary::Expm1: return {w(sub(b, b.op("Exp", {x}), 1))};
@@ -47,7 +48,8 @@ Texts export_binary(Writer& w, Builder& b, Binary function, Value* x, Value* y) 
   const bool floats = is_float(x->dtype()), bools = x->dtype() == DType::boolean;
   const auto as = [&](const std::string& op, const Attrs& attrs = {}) { return w.emit(op, {w(x), w(y)}, attrs); };
   switch (function) {
-    case Binary::FloorDiv: return {w(floats ? b.op("Floor", {div(b, x, y)}) : div(b, sub(b, x, b.op("Mod", {x, y})), y))};
+    case Binary::FloorDiv:
+      return {w(floats ? b.op("Floor", {div(b, x, y)}) : div(b, sub(b, x, b.op("Mod", {x, y})), y))};
     case Binary::Mod: return floats ? Texts{w(sub(b, x, mul(b, b.op("FloorDiv", {x, y}), y)))} : as(name);
     case Binary::Fmod: return as("Mod", {{"fmod", 1}});
     case Binary::Atan2: return {w(atan2(b, x, y))};

@@ -90,30 +90,38 @@ Texts export_resize(Writer& w, Builder& b, Node& n) {
   Value *scales = n.input(kResizeScales), *sizes = n.input(kResizeSizes);
   require(how.phases == 0, "the standard cannot round coordinates as TensorFlow's bicubic does");
   require(!scales || !sizes, "it has both scales and sizes");
-  Attrs attrs{{"mode", n.attrs.text("mode")},          {"coordinate_transformation_mode", n.attrs.text("coordinates")},
-              {"nearest_mode", n.attrs.text("rounding")}, {"cubic_coeff_a", how.cubic_a},
-              {"exclude_outside", how.exclude_outside}, {"extrapolation_value", how.extrapolation},
+  Attrs attrs{{"mode", n.attrs.text("mode")},
+              {"coordinate_transformation_mode", n.attrs.text("coordinates")},
+              {"nearest_mode", n.attrs.text("rounding")},
+              {"cubic_coeff_a", how.cubic_a},
+              {"exclude_outside", how.exclude_outside},
+              {"extrapolation_value", how.extrapolation},
               {"antialias", how.antialias}};
   if (how.coordinates == Resampling::Coordinates::tf_half_pixel_for_nn) {
     require(how.mode == Resampling::Mode::nearest && how.rounding == Resampling::Rounding::floor,
             "the standard has dropped its way of placing samples");
     attrs.set({"coordinate_transformation_mode", "half_pixel"}).set({"nearest_mode", "round_prefer_ceil"});
   }
-  return w.emit("Resize", w({n.input(kResizeX), n.input(kResizeRoi), scales, sizes ? cast(b, sizes, DType::i64) : nullptr}), attrs);
+  return w.emit("Resize",
+                w({n.input(kResizeX), n.input(kResizeRoi), scales, sizes ? cast(b, sizes, DType::i64) : nullptr}),
+                attrs);
 }
 
 Texts export_grid_sample(Writer& w, Builder&, Node& n) {
   return w.emit("GridSample", w(n.inputs()),
-                {{"mode", n.attrs.text("mode")}, {"padding_mode", n.attrs.text("padding")}, {"align_corners", n.attrs.flag("align_corners")}});
+                {{"mode", n.attrs.text("mode")},
+                 {"padding_mode", n.attrs.text("padding")},
+                 {"align_corners", n.attrs.flag("align_corners")}});
 }
 
 Texts export_roi_align(Writer& w, Builder& b, Node& n) {
   const Ints& size = n.attrs.ints("size");
-  const Attrs attrs{{"output_height", size[0]},
-                    {"output_width", size[1]},
-                    {"sampling_ratio", n.attrs.integer("samples")},
-                    {"mode", n.attrs.flag("max") ? "max" : "avg"},
-                    {"coordinate_transformation_mode", n.attrs.flag("half_pixel") ? "half_pixel" : "output_half_pixel"}};
+  const Attrs attrs{
+      {"output_height", size[0]},
+      {"output_width", size[1]},
+      {"sampling_ratio", n.attrs.integer("samples")},
+      {"mode", n.attrs.flag("max") ? "max" : "avg"},
+      {"coordinate_transformation_mode", n.attrs.flag("half_pixel") ? "half_pixel" : "output_half_pixel"}};
   return w.emit("RoiAlign", w({n.input(0), n.input(1), cast(b, n.input(2), DType::i64)}), attrs);
 }
 

@@ -29,7 +29,8 @@ Texts with_sizes(Writer& w, Builder& b, Node& n, const Attrs& attrs) {
 Texts export_plain(Writer& w, Builder&, Node& n) { return w.emit(op_of(n), w(n.inputs()), n.attrs, n.output_count()); }
 
 Texts export_sized(Writer& w, Builder& b, Node& n) {
-  const bool has_no_axes = (n.is("Squeeze") || n.is("Unsqueeze")) && n.input(1) && n.input(1)->type.fixed_shape() == Shape{0};
+  const bool has_no_axes =
+      (n.is("Squeeze") || n.is("Unsqueeze")) && n.input(1) && n.input(1)->type.fixed_shape() == Shape{0};
   return has_no_axes ? Texts{w(n.input(0))} : with_sizes(w, b, n, n.attrs);
 }
 
@@ -42,12 +43,15 @@ Texts export_reshape(Writer& w, Builder& b, Node& n) {
 Texts export_reduce(Writer& w, Builder& b, Node& n) {
   if (n.input(0)->dtype() == DType::boolean)
     return {w(cast(b, b.op(n.op().name, {cast(b, n.input(0), DType::i32), n.input(1)}, n.attrs), DType::boolean))};
-  return with_sizes(w, b, n, {{"keepdims", n.attrs.flag("keep_dims")}, {"noop_with_empty_axes", n.input(1) != nullptr}});
+  return with_sizes(w, b, n,
+                    {{"keepdims", n.attrs.flag("keep_dims")}, {"noop_with_empty_axes", n.input(1) != nullptr}});
 }
 
 Texts export_arg(Writer& w, Builder&, Node& n) {
   return w.emit(op_of(n), w(n.inputs()),
-                {{"axis", n.attrs.integer("axis")}, {"keepdims", n.attrs.flag("keep_dims")}, {"select_last_index", n.attrs.flag("last")}});
+                {{"axis", n.attrs.integer("axis")},
+                 {"keepdims", n.attrs.flag("keep_dims")},
+                 {"select_last_index", n.attrs.flag("last")}});
 }
 
 Texts export_indexed(Writer& w, Builder& b, Node& n) {
@@ -104,7 +108,8 @@ Texts export_greedy_ctc(Writer& w, Builder& b, Node& n) {
   Value* longest = reduce(b, "ReduceMax", reduce(b, "ReduceSum", counts, {1}, false), {0}, true);
   Value* peaks = where(b, is_taken, reduce(b, "ReduceMax", logits, {2}, false), scalar_like(b, logits, 0));
   return w({stack(b, {element(b, places, 1, 0), columns}, 1), b.op("GatherND", {best, places}),
-            int_vector(b, {axis_size(b, logits, 0), longest}), b.op("Neg", {reduce(b, "ReduceSum", peaks, {1}, true)})});
+            int_vector(b, {axis_size(b, logits, 0), longest}),
+            b.op("Neg", {reduce(b, "ReduceSum", peaks, {1}, true)})});
 }
 
 const ExporterRegistration kExporters{

@@ -23,7 +23,8 @@ void rename(format::Graph& graph, const std::string& from, const std::string& to
 }
 
 bool is_computed(const format::Graph& graph, const std::string& name) {
-  return std::ranges::any_of(graph.node(), [&](const format::Node& node) { return std::ranges::count(node.output(), name) > 0; });
+  return std::ranges::any_of(graph.node(),
+                             [&](const format::Node& node) { return std::ranges::count(node.output(), name) > 0; });
 }
 
 void write_graph(const Model& model, format::Graph& graph) {
@@ -38,13 +39,15 @@ void write_graph(const Model& model, format::Graph& graph) {
   Texts results = writer.write(*source);
   std::string failures;
   for (const auto& [op, reason] : writer.failures()) failures += fmt::format("\n  {} ({})", op, reason);
-  require(failures.empty(), "standard ONNX cannot express these ops:{}\n  --output can cut the graph short of them", failures);
+  require(failures.empty(), "standard ONNX cannot express these ops:{}\n  --output can cut the graph short of them",
+          failures);
 
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string& name = model.output_names[i];
     describe(*graph.add_output(), name, source->results()[i]->type, true);
     if (results[i] == name) continue;
-    require(std::ranges::count(ports, name) == 1, "two ports are named '{}', which ONNX does not allow; rename one", name);
+    require(std::ranges::count(ports, name) == 1, "two ports are named '{}', which ONNX does not allow; rename one",
+            name);
     const bool is_free = is_computed(graph, results[i]) && std::ranges::count(ports, results[i]) == 0;
     const std::string old = is_free ? results[i] : writer.emit("Identity", {results[i]})[0];
     rename(graph, old, name);
@@ -62,7 +65,8 @@ void save_onnx(const Model& model, const std::string& path) {
   file.add_opset_import()->set_version(onnx::kOpset);
   file.mutable_graph()->set_name("model");
   onnx::write_graph(model, *file.mutable_graph());
-  require(file.ByteSizeLong() <= INT_MAX, "the model takes {} bytes, and an ONNX file holds at most 2 GiB", file.ByteSizeLong());
+  require(file.ByteSizeLong() <= INT_MAX, "the model takes {} bytes, and an ONNX file holds at most 2 GiB",
+          file.ByteSizeLong());
   AtomicFile out(path);
   out.write(file.SerializeAsString());
   out.commit();

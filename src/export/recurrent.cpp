@@ -88,8 +88,9 @@ Texts as_op(Writer& w, Builder& b, const Node& n, const Cell& cell) {
   };
   Value *x = n.input(kRecurrentX), *lengths = n.input(kRecurrentLengths);
   if (lengths) lengths = clamp(b, lengths, scalar_like(b, lengths, 0), cast(b, axis_size(b, x, 0), DType::i32));
-  const Texts inputs = w({x, gates(kRecurrentW), gates(kRecurrentR), both_biases(b, n, gates(kRecurrentBias)), lengths,
-                          n.input(kRecurrentH0), n.input(kRecurrentC0), reordered(b, n.input(kRecurrentPeephole), {0, 2, 1})});
+  const Texts inputs =
+      w({x, gates(kRecurrentW), gates(kRecurrentR), both_biases(b, n, gates(kRecurrentBias)), lengths,
+         n.input(kRecurrentH0), n.input(kRecurrentC0), reordered(b, n.input(kRecurrentPeephole), {0, 2, 1})});
   Texts functions;
   Texts outputs = w.emit(std::string(cell.op_name()), inputs, op_attributes(n, cell, functions), n.output_count());
   w.add_texts("activations", functions);
@@ -129,7 +130,9 @@ class CellLoop {
                     .stacked = {{nullptr, is_backward_}}};
     if (cell_.kind == Kind::LSTM) ports.carried.push_back(state(in_[kRecurrentC0], div(b, axis_size(b, r, 1), 4)));
     if (Value* taken = taken_steps(b)) ports.sliced.push_back({unsqueeze(b, taken, {2}), is_backward_});
-    Values outputs = build_loop(b, ports, [&](Builder& inner, const LoopArguments& arguments) { return trip(inner, arguments); }).outputs();
+    Values outputs = build_loop(b, ports, [&](Builder& inner, const LoopArguments& arguments) {
+                       return trip(inner, arguments);
+                     }).outputs();
     outputs[0] = outputs.back();
     outputs.pop_back();
     return outputs;
@@ -139,7 +142,8 @@ class CellLoop {
   Value* taken_steps(Builder& b) const {
     Value *mask = in_[kRecurrentMask], *lengths = in_[kRecurrentLengths];
     if (!lengths) return mask;
-    Value* within = b.op("Less", {unsqueeze(b, iota(b, axis_size(b, in_[kRecurrentX], 0)), {1}), cast(b, lengths, DType::i64)});
+    Value* within =
+        b.op("Less", {unsqueeze(b, iota(b, axis_size(b, in_[kRecurrentX], 0)), {1}), cast(b, lengths, DType::i64)});
     return mask ? b.op("And", {within, mask}) : within;
   }
 
@@ -150,7 +154,8 @@ class CellLoop {
     next.insert(next.begin(), next[0]);
     if (arguments.sliced.size() == 1) return {nullptr, next, {next[0]}};
     Values kept = old;
-    if (cell_.skipped != Cell::Skipped::repeat) kept[0] = cell_.skipped == Cell::Skipped::state ? old[1] : scalar_like(b, old[0], 0);
+    if (cell_.skipped != Cell::Skipped::repeat)
+      kept[0] = cell_.skipped == Cell::Skipped::state ? old[1] : scalar_like(b, old[0], 0);
     for (size_t i = 0; i < next.size(); ++i) next[i] = where(b, arguments.sliced[1], next[i], kept[i]);
     return {nullptr, next, {next[0]}};
   }
@@ -170,12 +175,15 @@ class CellLoop {
     if (cell_.kind == Kind::RNN) return {candidate(b, sums)};
     const Values parts = split_evenly(b, sums, 1, 4);
     const Values peepholes = in_[kRecurrentPeephole] ? split_evenly(b, in_[kRecurrentPeephole], 0, 3) : Values(3);
-    const auto peeping = [&](Value* sum, Value* weights) { return gate(b, weights ? add(b, sum, mul(b, weights, c)) : sum); };
+    const auto peeping = [&](Value* sum, Value* weights) {
+      return gate(b, weights ? add(b, sum, mul(b, weights, c)) : sum);
+    };
     Value* input = peeping(parts[0], peepholes[0]);
     Value* forget = cell_.coupled ? sub(b, scalar_like(b, input, 1), input) : peeping(parts[1], peepholes[1]);
     c = bounded(b, add(b, mul(b, forget, c), mul(b, input, candidate(b, parts[2]))), cell_.cell_clip);
     h = mul(b, peeping(parts[3], peepholes[2]), apply(b, cell_.output, c));
-    if (in_[kRecurrentProjection]) h = bounded(b, b.op("MatMul", {h, in_[kRecurrentProjection]}), cell_.projection_clip);
+    if (in_[kRecurrentProjection])
+      h = bounded(b, b.op("MatMul", {h, in_[kRecurrentProjection]}), cell_.projection_clip);
     return {h, c};
   }
 

@@ -27,8 +27,10 @@ format::Attribute& add_attribute(format::Node& node, const std::string& name, Ki
 }
 
 void add_attribute(format::Node& node, const Attr& attr) {
-  if (const auto* integer = std::get_if<int64_t>(&attr.value)) add_attribute(node, attr.name, kInteger).set_integer(*integer);
-  if (const auto* real = std::get_if<double>(&attr.value)) add_attribute(node, attr.name, kReal).set_real(static_cast<float>(*real));
+  if (const auto* integer = std::get_if<int64_t>(&attr.value))
+    add_attribute(node, attr.name, kInteger).set_integer(*integer);
+  if (const auto* real = std::get_if<double>(&attr.value))
+    add_attribute(node, attr.name, kReal).set_real(static_cast<float>(*real));
   if (const auto* text = std::get_if<std::string>(&attr.value)) add_attribute(node, attr.name, kText).set_text(*text);
   if (const auto* ints = std::get_if<Ints>(&attr.value); ints && !ints->empty())
     add_attribute(node, attr.name, kIntegers).mutable_integers()->Add(ints->begin(), ints->end());
@@ -45,7 +47,8 @@ ExporterRegistration::ExporterRegistration(std::initializer_list<std::pair<std::
 
 void describe(format::ValueInfo& info, const std::string& name, const Type& type, bool names_sizes) {
   info.set_name(name);
-  format::Type& plain = type.is_list ? *info.mutable_type()->mutable_sequence()->mutable_element() : *info.mutable_type();
+  format::Type& plain =
+      type.is_list ? *info.mutable_type()->mutable_sequence()->mutable_element() : *info.mutable_type();
   plain.mutable_tensor()->set_element_type(element_type(type.dtype).number);
   if (!type.has_rank() || type.is_list) return;
   format::Type::Shape& shape = *plain.mutable_tensor()->mutable_shape();
@@ -146,7 +149,8 @@ Writer::Subgraph Writer::subgraph(const std::vector<Type>& inputs, const std::ve
   for (const Type& type : inputs) describe(*graph->add_input(), arguments.emplace_back(fresh(source_)), type, false);
   const Texts results = body(arguments);
   // A subgraph's outputs must be distinct, and its own nodes'.
-  for (size_t i = 0; i < outputs.size(); ++i) describe(*graph->add_output(), emit("Identity", {results[i]})[0], outputs[i], false);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    describe(*graph->add_output(), emit("Identity", {results[i]})[0], outputs[i], false);
   return graph;
 }
 

@@ -69,5 +69,4 @@ struct ExporterRegistration {
 // For the elementwise functions, which are too many to list.
 Texts export_elementwise(Writer& w, Builder& b, Node& node);
 
-
 }  // namespace treadle::core::onnx

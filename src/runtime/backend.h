@@ -90,8 +90,8 @@ class Stream {
   // Host memory may be reused, or read, as soon as this returns.
   virtual void copy(void* to, const void* from, size_t bytes, Copy direction);
   virtual void zero(void* to, size_t bytes);
-  // Consecutive kernels of a back end with a Memory. If `key` is not empty, an equal key means the same tasks with the same sizes, addresses
-  // and host data, so a recording of them may be replayed.
+  // Consecutive kernels of a back end with a Memory. If `key` is not empty, an equal key means the same tasks with the
+  // same sizes, addresses and host data, so a recording of them may be replayed.
   virtual void run(std::span<const Task> tasks, std::span<const int64_t> key);
   // Runs one task alone and returns its microseconds; for profiles.
   virtual double time(const Task& task);

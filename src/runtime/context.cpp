@@ -1,6 +1,6 @@
+#include <algorithm>
 #include <cstring>
 #include <utility>
-#include <algorithm>
 
 #include "base/text.h"
 #include "runtime/engine.h"
@@ -85,7 +85,8 @@ struct Context::State {
 
   void copy(const PlacedView& to, const PlacedView& from) const {
     using enum Stream::Copy;
-    require(session.memory || !(to.on_device || from.on_device), "a tensor is on a GPU, but the engine runs on the CPU");
+    require(session.memory || !(to.on_device || from.on_device),
+            "a tensor is on a GPU, but the engine runs on the CPU");
     if (from.count() == 0 || to.data == from.data) return;
     if (!to.on_device && !from.on_device) return void(std::memmove(to.data, from.data, from.bytes()));
     const Working working(*stream);

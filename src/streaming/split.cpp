@@ -100,9 +100,10 @@ Split split(const Model& model) {
   Split parts{.step = model.clone()};
   Graph& graph = *parts.step.graph;
   const std::optional<Dim> time = find_time(graph);
-  require(time.has_value(),
-          "it has no recurrence along a free size. If its length is fixed, free it with a shape; if it passes its state "
-          "in and out, tie those");
+  require(
+      time.has_value(),
+      "it has no recurrence along a free size. If its length is fixed, free it with a shape; if it passes its state "
+      "in and out, tie those");
   StateMaker states(graph);
   for (const Carrier& carrier : find_carriers(graph, *time)) states.carry(carrier);
   require(!states.next.empty(), "it has no state to carry, so an ordinary run of each chunk does the same");

@@ -63,7 +63,9 @@ class Analysis {
     return found == roles_.end() ? Role() : found->second;
   }
 
-  bool mentions_time(const Dim& dim) const { return !dim.is_constant() && std::ranges::count(dim.symbols(), time_) > 0; }
+  bool mentions_time(const Dim& dim) const {
+    return !dim.is_constant() && std::ranges::count(dim.symbols(), time_) > 0;
+  }
   bool mentions_time(const std::optional<Dims>& dims) const {
     return dims && std::ranges::any_of(*dims, [&](const Dim& dim) { return mentions_time(dim); });
   }
@@ -171,7 +173,8 @@ class Analysis {
     if (node.op().name.starts_with("Reduce")) return require(!listed(node.input(1)), "reduces over time");
     bool is_apart = false;
     if (node.is("MatMul")) {
-      is_apart = (x != node.input(0) || axis != x->rank() - 1) && (x != node.input(1) || axis != std::max(x->rank() - 2, 0));
+      is_apart =
+          (x != node.input(0) || axis != x->rank() - 1) && (x != node.input(1) || axis != std::max(x->rank() - 2, 0));
     } else if (is_any(node, {"Softmax", "LogSoftmax", "ArgMax", "ArgMin", "TopK", "Concat"})) {
       is_apart = axis != own_axis();
     } else if (node.is("Gather")) {
@@ -241,7 +244,8 @@ class Analysis {
     require(cell.direction == Cell::Direction::forward, "looks ahead: it also runs backwards through time");
     for (int i = kRecurrentW; i < std::ssize(node.inputs()); ++i) {
       const Role::Kind kind = role(node.input(i)).kind;
-      const bool is_of_the_chunk = i == kRecurrentLengths ? kind == Role::kLength : i == kRecurrentMask && kind == Role::kSeries;
+      const bool is_of_the_chunk =
+          i == kRecurrentLengths ? kind == Role::kLength : i == kRecurrentMask && kind == Role::kSeries;
       if (!is_of_the_chunk) require_static(node.input(i));
     }
     const Value* initial = node.input(kRecurrentH0);
@@ -274,7 +278,8 @@ class Analysis {
     for (const Value* value : ports.invariant) require_static(value);
     for (size_t i = 0; i < ports.carried.size(); ++i) {
       require_static(ports.carried[i]);
-      require(!node.output(i)->type.is_list && node.output(i)->type.has_rank(), "carries a list, which is not streamed");
+      require(!node.output(i)->type.is_list && node.output(i)->type.has_rank(),
+              "carries a list, which is not streamed");
       roles_[node.output(i)] = {Role::kSoFar};
     }
     for (size_t i = 0; i < ports.stacked.size(); ++i) {

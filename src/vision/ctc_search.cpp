@@ -57,7 +57,8 @@ void prune(Beam& beam, size_t width) {
   if (beam.size() <= width) return;
   std::vector<Beam::iterator> order;
   for (auto entry = beam.begin(); entry != beam.end(); ++entry) order.push_back(entry);
-  std::ranges::nth_element(order, order.begin() + static_cast<int64_t>(width), std::greater<>(), [](const auto& entry) { return entry->second.total(); });
+  std::ranges::nth_element(order, order.begin() + static_cast<int64_t>(width), std::greater<>(),
+                           [](const auto& entry) { return entry->second.total(); });
   for (size_t i = width; i < order.size(); ++i) beam.erase(order[i]);
 }
 
@@ -84,13 +85,16 @@ Reading CtcSearch::beam(const std::vector<float>& probabilities, size_t width) c
   for (int64_t k = 0; k < std::ssize(symbols); ++k)
     if (is_allowed[k] && k != blank) classes.push_back(k);
   // A lexicon may need a class however unlikely it is.
-  const size_t tried = lexicon.empty() ? std::min(classes.size(), std::max(width, kFewestClassesTried)) : classes.size();
+  const size_t tried =
+      lexicon.empty() ? std::min(classes.size(), std::max(width, kFewestClassesTried)) : classes.size();
 
   Beam beam{{{}, {.blank = 1}}};
   double log_scale = 0;
   for (size_t first = 0; first < probabilities.size(); first += symbols.size()) {
     prune(beam, width);
-    const auto odds_of = [step = probabilities.data() + first](int64_t k) { return std::isnan(step[k]) ? 0.0 : step[k] + 1e-30; };
+    const auto odds_of = [step = probabilities.data() + first](int64_t k) {
+      return std::isnan(step[k]) ? 0.0 : step[k] + 1e-30;
+    };
     std::ranges::partial_sort(classes, classes.begin() + static_cast<int64_t>(tried), std::greater<>(), odds_of);
     Beam next = beam;
     for (auto& [labels, odds] : next) {
@@ -102,18 +106,21 @@ Reading CtcSearch::beam(const std::vector<float>& probabilities, size_t width) c
         Odds longer = words.extended(odds, symbols[k]);
         // A label can repeat only after a blank.
         const double before = labels.ends_with(k) ? odds.blank : odds.total();
-        if (!longer.starts.empty()) next.try_emplace(labels + k, std::move(longer)).first->second.label += before * odds_of(k);
+        if (!longer.starts.empty())
+          next.try_emplace(labels + k, std::move(longer)).first->second.label += before * odds_of(k);
       }
     }
     beam = std::move(next);
-    const double sum = std::accumulate(beam.begin(), beam.end(), 1e-300, [](double so_far, const auto& entry) { return so_far + entry.second.total(); });
+    const double sum = std::accumulate(beam.begin(), beam.end(), 1e-300,
+                                       [](double so_far, const auto& entry) { return so_far + entry.second.total(); });
     for (auto& [labels, odds] : beam) odds.blank /= sum, odds.label /= sum;
     log_scale += std::log(sum);
   }
   Reading best{.log_probability = -HUGE_VAL};
   for (const auto& [labels, odds] : beam) {
     const double log_probability = log_scale + std::log(odds.total());
-    if (log_probability > best.log_probability && (labels.empty() || words.is_whole(odds))) best = {odds.text, log_probability, std::ssize(labels)};
+    if (log_probability > best.log_probability && (labels.empty() || words.is_whole(odds)))
+      best = {odds.text, log_probability, std::ssize(labels)};
   }
   return best;
 }

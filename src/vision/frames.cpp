@@ -16,15 +16,19 @@ bool has_extension(const fs::path& path, std::initializer_list<std::string_view>
 }
 
 bool is_video(const fs::path& path) {
-  return has_extension(path, {".avi", ".flv", ".h264", ".h265", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ogg", ".ogv", ".ts", ".webm", ".wmv", ".y4m"});
+  return has_extension(path, {".avi", ".flv", ".h264", ".h265", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg",
+                              ".mpg", ".ogg", ".ogv", ".ts", ".webm", ".wmv", ".y4m"});
 }
 
-bool is_picture(const fs::path& path) { return has_extension(path, {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}); }
+bool is_picture(const fs::path& path) {
+  return has_extension(path, {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"});
+}
 
 std::vector<std::string> files_below(const std::string& folder) {
   std::vector<std::string> files;
   std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error); !error && entry != fs::end(entry); entry.increment(error)) {
+  for (fs::recursive_directory_iterator entry(folder, error); !error && entry != fs::end(entry);
+       entry.increment(error)) {
     // Such as the "._" twins that macOS leaves.
     const bool is_hidden = entry->path().filename().string().starts_with('.');
     if (is_hidden) entry.disable_recursion_pending();

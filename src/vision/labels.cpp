@@ -40,7 +40,9 @@ Names listed_labels(const std::string& text) {
   return labels;
 }
 
-bool is_label_map(const std::string& text) { return text.find("item") != std::string::npos && text.find("id:") != std::string::npos; }
+bool is_label_map(const std::string& text) {
+  return text.find("item") != std::string::npos && text.find("id:") != std::string::npos;
+}
 
 // item { id: 1 name: "/m/01g317" display_name: "person" }
 std::map<int64_t, std::string> read_label_map(const std::string& text, const std::string& path) {
@@ -50,7 +52,8 @@ std::map<int64_t, std::string> read_label_map(const std::string& text, const std
       const size_t found = item.find(key + ":");
       if (found == std::string::npos) return "";
       const std::string_view rest = trimmed(std::string_view(item).substr(found + key.size() + 1));
-      if (rest.starts_with('"') || rest.starts_with('\'')) return std::string(rest.substr(1, rest.find(rest[0], 1) - 1));
+      if (rest.starts_with('"') || rest.starts_with('\''))
+        return std::string(rest.substr(1, rest.find(rest[0], 1) - 1));
       return std::string(rest.substr(0, rest.find_first_of(" \t\r\n,")));
     };
     if (item.find('{') == std::string::npos) continue;
@@ -72,10 +75,11 @@ Labels::Labels(const SettingReader& settings, std::optional<int64_t> classes) {
   }
   const Names labels = listed_labels(text);
   require(!labels.empty(), "{}: expected labels, found an empty file", path);
-  require(!classes || *classes == std::ssize(labels),
-          "{}: expected {} labels, one for each of the model's classes, found {} from '{}' on; remove a title, or add a "
-          "line for the background if the model has one",
-          path, classes.value_or(0), labels.size(), labels[0]);
+  require(
+      !classes || *classes == std::ssize(labels),
+      "{}: expected {} labels, one for each of the model's classes, found {} from '{}' on; remove a title, or add a "
+      "line for the background if the model has one",
+      path, classes.value_or(0), labels.size(), labels[0]);
   int64_t id = classes || is_background(labels[0]) ? 0 : 1;
   for (const std::string& label : labels) names_[id++] = label;
 }

@@ -23,18 +23,23 @@ std::map<std::string, ParserKind>& kinds() {
 std::string likely_parser(const Model& model, const Settings& settings) {
   if (settings.contains("alphabet")) return "ctc";
   const Values& outputs = model.graph->results();
-  if (std::ranges::any_of(model.output_names, [](const std::string& name) { return name.find("detection_boxes") != std::string::npos; }))
+  if (std::ranges::any_of(model.output_names,
+                          [](const std::string& name) { return name.find("detection_boxes") != std::string::npos; }))
     return "detections";
   const auto dims_of = [](const Value* output) { return output->type.shape.value_or(Dims()); };
-  const auto holds_boxes = [&](const Value* output) { return dims_of(output).size() >= 3 && dims_of(output).back() == 4; };
+  const auto holds_boxes = [&](const Value* output) {
+    return dims_of(output).size() >= 3 && dims_of(output).back() == 4;
+  };
   if (outputs.size() == 2 && std::ranges::any_of(outputs, holds_boxes)) return "boxes";
   const Dims dims = dims_of(outputs.at(0));
-  const auto longer = dims.empty() ? 0 : std::count_if(dims.begin() + 1, dims.end(), [](const Dim& dim) { return dim != 1; });
+  const auto longer =
+      dims.empty() ? 0 : std::count_if(dims.begin() + 1, dims.end(), [](const Dim& dim) { return dim != 1; });
   if (dims.size() >= 2 && longer <= 1) return "classes";
   if (dims.size() == 4 && longer == 2) return "db";
   // The attributes of a box are fewer than the boxes.
   if (dims.size() == 3) return dims[2].is_constant() && at_least(dims[1], dims[2]) != Truth::no ? "yolov5" : "yolov8";
-  fail("cannot tell what the output '{}', {}, holds; name its parser with --parser", model.output_names[0], outputs[0]->type);
+  fail("cannot tell what the output '{}', {}, holds; name its parser with --parser", model.output_names[0],
+       outputs[0]->type);
 }
 
 }  // namespace
@@ -75,7 +80,8 @@ void make_probabilities(std::span<float> scores) {
 void register_parser(const std::string& name, Parser parser) {
   core::require(!name.empty() && parser, "a parser needs a name and a function");
   const std::lock_guard lock(core::vision::kinds_mutex);
-  core::vision::ParserKind kind{name, {}, [parser = std::move(parser)](const core::vision::ParserSetup&) { return parser; }};
+  core::vision::ParserKind kind{
+      name, {}, [parser = std::move(parser)](const core::vision::ParserSetup&) { return parser; }};
   core::require(core::vision::kinds().emplace(std::string(core::kCustomPrefix) + name, std::move(kind)).second,
                 "the parser {} is registered twice", name);
 }

@@ -28,7 +28,8 @@ Engine with_settings(const Engine& engine, const Settings& settings) {
   return Access::engine(Access::compiled(engine), core::vision::merged_settings(Access::settings(engine), settings));
 }
 
-Pipeline::Pipeline(const Engine& first, const std::optional<Engine>& second) : state_(new State{core::vision::Stage(first)}) {
+Pipeline::Pipeline(const Engine& first, const std::optional<Engine>& second)
+    : state_(new State{core::vision::Stage(first)}) {
   if (second) state_->second.emplace(*second);
 }
 
@@ -55,7 +56,8 @@ void Pipeline::run_files(const std::vector<std::string>& paths, const std::funct
     try {
       if (frame->error.empty()) frame->findings = run(frame->picture);
     } catch (const Error& error) {
-      frame->error = fmt::format("{}{}: {}", frame->path, frame->index ? fmt::format("#{}", *frame->index) : "", error.what());
+      frame->error =
+          fmt::format("{}{}: {}", frame->path, frame->index ? fmt::format("#{}", *frame->index) : "", error.what());
     }
     consume(*frame);
     frame = next.get();

@@ -26,7 +26,9 @@ std::array<float, 3> per_channel(const SettingReader& settings, const std::strin
   return all;
 }
 
-int64_t scaled(int64_t size, double factor) { return std::max<int64_t>(std::llround(static_cast<double>(size) * factor), 1); }
+int64_t scaled(int64_t size, double factor) {
+  return std::max<int64_t>(std::llround(static_cast<double>(size) * factor), 1);
+}
 
 double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
@@ -74,8 +76,8 @@ PictureInput::PictureInput(const Type& type, const SettingReader& settings) : dt
   width_ = size('w');
   if (const std::vector<double> given = settings.reals("size", {}); !given.empty()) {
     const auto width = static_cast<int64_t>(given[0]), height = static_cast<int64_t>(given[1]);
-    require(width_.value_or(width) == width && height_.value_or(height) == height, "the size {} does not fit the input {}",
-            settings.text("size"), type);
+    require(width_.value_or(width) == width && height_.value_or(height) == height,
+            "the size {} does not fit the input {}", settings.text("size"), type);
     width_ = width;
     height_ = height;
   }
@@ -115,11 +117,13 @@ Placement PictureInput::place(int64_t picture_width, int64_t picture_height) con
 
 Dims PictureInput::dims(const Dim& rows, const Dim& height, const Dim& width) const {
   Dims sizes;
-  for (const char axis : axes_) sizes.push_back(axis == 'n' ? rows : axis == 'h' ? height : axis == 'w' ? width : Dim(channels_));
+  for (const char axis : axes_)
+    sizes.push_back(axis == 'n' ? rows : axis == 'h' ? height : axis == 'w' ? width : Dim(channels_));
   return sizes;
 }
 
-void Preprocessor::operator()(const PictureInput& input, const View& given, const Placement& at, const View& batch, int64_t row) {
+void Preprocessor::operator()(const PictureInput& input, const View& given, const Placement& at, const View& batch,
+                              int64_t row) {
   const int channels = input.channels_;
   const Tensor converted = given.shape[2] == channels ? Tensor() : with_channels(given, channels);
   const View& picture = converted ? converted : given;
@@ -131,7 +135,9 @@ void Preprocessor::operator()(const PictureInput& input, const View& given, cons
   wide_.resize(picture.shape[1] * channels);
 
   const Shape strides = batch.shape.strides();
-  const auto stride = [&](char axis) { return input.axes_.find(axis) == std::string::npos ? 0 : strides[static_cast<int>(input.axes_.find(axis))]; };
+  const auto stride = [&](char axis) {
+    return input.axes_.find(axis) == std::string::npos ? 0 : strides[static_cast<int>(input.axes_.find(axis))];
+  };
   const int64_t step = stride('w'), line_size = std::ssize(wide_), width = at.width;
   for (int64_t y = 0; y < at.height; ++y) {
     line_.assign(width * channels, input.fill_);
@@ -143,7 +149,8 @@ void Preprocessor::operator()(const PictureInput& input, const View& given, cons
         const auto weight = static_cast<float>(rows_.weights[t]);
         for (int64_t i = 0; weight != 0 && i < line_size; ++i) wide[i] += weight * static_cast<float>(source[i]);
       }
-      (channels == 3 ? resample_line<3> : resample_line<1>)(wide, columns_, weights_.data(), at.scaled_width, line_.data() + at.left * channels);
+      (channels == 3 ? resample_line<3> : resample_line<1>)(wide, columns_, weights_.data(), at.scaled_width,
+                                                            line_.data() + at.left * channels);
     }
     for (int c = 0; c < channels; ++c) {
       const float* from = line_.data() + (input.is_bgr_ ? channels - 1 - c : c);
@@ -155,7 +162,9 @@ void Preprocessor::operator()(const PictureInput& input, const View& given, cons
       if (batch.dtype == DType::f32)
         write([to = batch.as<float>()](int64_t i, float value) { to[i] = value; });
       else if (batch.dtype == DType::u8)
-        write([to = batch.as<uint8_t>()](int64_t i, float value) { to[i] = static_cast<uint8_t>(std::clamp(value + 0.5F, 0.F, 255.F)); });
+        write([to = batch.as<uint8_t>()](int64_t i, float value) {
+          to[i] = static_cast<uint8_t>(std::clamp(value + 0.5F, 0.F, 255.F));
+        });
       else
         write([&](int64_t i, float value) { batch.set(i, is_float(batch.dtype) ? value : std::nearbyint(value)); });
     }

@@ -48,7 +48,8 @@ class PictureInput {
 // Scales a picture and normalises it into one row of a batch, in a single pass. One thread at a time.
 class Preprocessor {
  public:
-  void operator()(const PictureInput& input, const View& picture, const Placement& placement, const View& batch, int64_t row);
+  void operator()(const PictureInput& input, const View& picture, const Placement& placement, const View& batch,
+                  int64_t row);
 
  private:
   ResizeTaps rows_, columns_;

@@ -17,13 +17,15 @@ constexpr size_t kMaxListBytes = 16 << 20;
 constexpr std::string_view kContents = ".text";
 
 constexpr SettingKey kKeys[] = {
-    {"parser", kText, "NAME", "ctc, classes, db, detections, boxes, yolov5, yolov8 or a plugin's. Default: by the outputs"},
+    {"parser", kText, "NAME",
+     "ctc, classes, db, detections, boxes, yolov5, yolov8 or a plugin's. Default: by the outputs"},
     {"layout", kChoice, "nchw|nhwc|nwhc", "The order of the input's axes. Default: found from its shape"},
     {"color", kChoice, "rgb|bgr", "The order of the model's channels"},
     {"mean", kReals, "NUMBER", "The model gets (pixel - mean) * scale / deviation. One number, or one per channel"},
     {"scale", kReals, "NUMBER", "One number, or one per channel"},
     {"deviation", kReals, "NUMBER", "One number, or one per channel"},
-    {"fit", kChoice, "stretch|letterbox|corner", "Into a fixed size. A letterbox is centred, or in the top left corner"},
+    {"fit", kChoice, "stretch|letterbox|corner",
+     "Into a fixed size. A letterbox is centred, or in the top left corner"},
     {"fill", kReal, "NUMBER", "The pixel value around a letterbox"},
     {"size", kSize, "WxH", "The size at which to run a model whose height and width are free"},
     {"longest", kCount, "N", "Without a size: larger pictures shrink to this longest side"},
@@ -70,13 +72,17 @@ std::span<const SettingKey> setting_keys() { return kKeys; }
 void check_setting(const std::string& key, const std::string& value) {
   if (key.starts_with("user.")) return;
   const SettingKey& known = key_named(key);
-  const auto expect = [&](bool holds, std::string_view what) { require(holds, "{}: expected {}, found '{}'", key, what, value); };
+  const auto expect = [&](bool holds, std::string_view what) {
+    require(holds, "{}: expected {}, found '{}'", key, what, value);
+  };
   if (known.kind == kChoice) expect(std::ranges::count(split(known.form, "|"), value) > 0, known.form);
-  if (known.kind == kInteger) expect(std::abs(parse_integer(value).value_or(kMaxDimension)) < kMaxDimension, "an integer");
+  if (known.kind == kInteger)
+    expect(std::abs(parse_integer(value).value_or(kMaxDimension)) < kMaxDimension, "an integer");
   if (known.kind == kCount) expect(is_count(value), "a positive integer");
   if (known.kind == kReal) expect(is_real(value), "a number");
   if (known.kind == kReals) expect(std::ranges::all_of(split(value, ","), is_real), "numbers between commas");
-  if (known.kind == kSize) expect(split(value, "x").size() == 2 && std::ranges::all_of(split(value, "x"), is_count), "a size such as 640x480");
+  if (known.kind == kSize)
+    expect(split(value, "x").size() == 2 && std::ranges::all_of(split(value, "x"), is_count), "a size such as 640x480");
 }
 
 Settings merged_settings(Settings own, const Settings& added) {
@@ -85,7 +91,8 @@ Settings merged_settings(Settings own, const Settings& added) {
     own[key] = value;
     if (key.starts_with("user.") || key_named(key).kind != kFile) continue;
     const auto file = MappedFile::open(value);
-    require(file->bytes().size() <= kMaxListBytes, "{}: expected at most {} bytes, found {}", value, kMaxListBytes, file->bytes().size());
+    require(file->bytes().size() <= kMaxListBytes, "{}: expected at most {} bytes, found {}", value, kMaxListBytes,
+            file->bytes().size());
     own[key + std::string(kContents)] = checked_text(file->bytes(), value);
   }
   return own;

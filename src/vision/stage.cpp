@@ -17,7 +17,8 @@ namespace {
 constexpr size_t kLargestBatch = 32, kGpuWorkers = 4;
 
 const Type& picture_type(const Model& model) {
-  require(model.input_names.size() == 1, "expected a model with one input, the picture, found {} ({}); choose the results with --output",
+  require(model.input_names.size() == 1,
+          "expected a model with one input, the picture, found {} ({}); choose the results with --output",
           model.input_names.size(), joined(model.input_names));
   return model.graph->param(0)->type;
 }
@@ -28,7 +29,8 @@ Settings with_defaults(Settings settings, const ParserKind& kind, const Type& in
   const bool is_scaled = settings.contains("scale") || settings.contains("deviation");
   const bool is_grey = input.has_rank() && std::ranges::count(input.dims(), 3) == 0;
   for (auto [key, value] : kind.defaults) {
-    if ((key == "mean" || key == "deviation") && (!is_float(input.dtype) || (key == "deviation" && is_scaled))) continue;
+    if ((key == "mean" || key == "deviation") && (!is_float(input.dtype) || (key == "deviation" && is_scaled)))
+      continue;
     settings.emplace(key, is_grey ? value.substr(0, value.find(',')) : value);
   }
   return settings;
@@ -62,7 +64,8 @@ treadle::Tensor row_of(const treadle::Tensor& output, int axis, int64_t row) {
   treadle::Tensor part(output.dtype(), shape);
   const size_t bytes = all.shape.count(axis + 1, all.rank()) * size_of(all.dtype);
   for (int64_t outer = 0; bytes > 0 && outer < all.shape.count(0, axis); ++outer)
-    std::memcpy(static_cast<char*>(part.data()) + outer * bytes, all.as<char>() + (outer * all.shape[axis] + row) * bytes, bytes);
+    std::memcpy(static_cast<char*>(part.data()) + outer * bytes,
+                all.as<char>() + (outer * all.shape[axis] + row) * bytes, bytes);
   return part;
 }
 
@@ -117,13 +120,16 @@ Findings Stage::run(const View& picture) {
   Item item{{}, picture.shape[1], picture.shape[0], input_.place(picture.shape[1], picture.shape[0])};
   const Placement& at = item.placement;
   require(!input_.keeps_aspect() || at.width <= kMaxLineWidth,
-          "the picture is too wide: expected at most {} pixels at the model's height of {}, found {}", kMaxLineWidth, at.height, at.width);
+          "the picture is too wide: expected at most {} pixels at the model's height of {}, found {}", kMaxLineWidth,
+          at.height, at.width);
   try {
     run_items(picture, {&item, 1});
   } catch (const Error&) {
     if (!input_.keeps_aspect() || at.width >= narrowest_line()) throw;
-    fail("the picture is too narrow for the network: expected a width of at least {} at the model's height of {}, found {} (from {} by {} pixels)",
-         narrowest_line(), at.height, at.width, item.width, item.height);
+    fail(
+        "the picture is too narrow for the network: expected a width of at least {} at the model's height of {}, found "
+        "{} (from {} by {} pixels)",
+        narrowest_line(), at.height, at.width, item.width, item.height);
   }
   return std::move(item.findings);
 }
@@ -132,7 +138,8 @@ std::vector<Findings> Stage::run(const View& picture, std::span<const Corners> r
   std::vector<Item> items;
   for (const Corners& region : regions) {
     const float width = distance(region[0], region[1]), height = distance(region[0], region[3]);
-    require(std::max(width, 1.F) * std::max(height, 1.F) <= kMaxPicturePixels, "expected a region of at most {} pixels, found {} by {}", kMaxPicturePixels, width, height);
+    require(std::max(width, 1.F) * std::max(height, 1.F) <= kMaxPicturePixels,
+            "expected a region of at most {} pixels, found {} by {}", kMaxPicturePixels, width, height);
     Item& item = items.emplace_back(region, std::max(std::lround(width), 1L), std::max(std::lround(height), 1L));
     Placement& at = item.placement = input_.place(item.width, item.height);
     // One odd region must not fail a whole page.
@@ -146,7 +153,9 @@ std::vector<Findings> Stage::run(const View& picture, std::span<const Corners> r
 
 void Stage::run_items(const View& picture, std::span<Item> items) {
   // The largest first, so that the workers end together.
-  const auto size_of = [](const Item* item) { return std::pair(item->placement.width * item->placement.height, item->placement.width); };
+  const auto size_of = [](const Item* item) {
+    return std::pair(item->placement.width * item->placement.height, item->placement.width);
+  };
   std::vector<Item*> order;
   for (Item& item : items) order.push_back(&item);
   std::ranges::stable_sort(order, std::greater<>(), size_of);
@@ -161,7 +170,8 @@ void Stage::run_items(const View& picture, std::span<Item> items) {
   while (workers_.size() < count) workers_.push_back({engine_.context()});
   std::atomic<size_t> next = 0;
   const auto work = [&](size_t worker) {
-    for (size_t batch = next++; batch < batches.size(); batch = next++) run_batch(workers_[worker], picture, batches[batch]);
+    for (size_t batch = next++; batch < batches.size(); batch = next++)
+      run_batch(workers_[worker], picture, batches[batch]);
   };
   std::vector<std::future<void>> helpers;
   for (size_t worker = 1; worker < count; ++worker) helpers.push_back(std::async(std::launch::async, work, worker));
@@ -176,7 +186,9 @@ void Stage::run_batch(Worker& worker, const View& picture, std::span<Item* const
   // A model with a fixed batch gets the picture in every row.
   for (int64_t row = 0; row < rows; ++row) {
     const Item& item = *batch[row % batch.size()];
-    const Tensor crop = item.region ? geometry().crop(picture, *item.region, static_cast<int>(item.width), static_cast<int>(item.height)) : Tensor();
+    const Tensor crop = item.region ? geometry().crop(picture, *item.region, static_cast<int>(item.width),
+                                                      static_cast<int>(item.height))
+                                    : Tensor();
     worker.preprocess(input_, crop ? crop : picture, item.placement, api::host_view(input), row);
   }
   const std::span<const treadle::Tensor> outputs = worker.context.run({&input, 1});
@@ -185,7 +197,8 @@ void Stage::run_batch(Worker& worker, const View& picture, std::span<Item* const
     for (size_t i = 0; batch.size() > 1 && i < own.size(); ++i) own[i] = row_of(outputs[i], batch_axes_[i], row);
     Item& item = *batch[row];
     item.findings = parser_({own, engine_.outputs(), first.width, first.height, settings_.all()});
-    map_back(item.findings, item.placement, item.region.value_or(corners_of(0, 0, static_cast<float>(item.width), static_cast<float>(item.height))));
+    map_back(item.findings, item.placement,
+             item.region.value_or(corners_of(0, 0, static_cast<float>(item.width), static_cast<float>(item.height))));
   }
 }
 

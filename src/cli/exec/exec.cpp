@@ -52,7 +52,8 @@ Options options_of(const ExecFlags& flags) {
   }
   for (const char* flag : {"inputIOFormats", "outputIOFormats"})
     for (const std::string& format : flags.list(flag))
-      require(format == "fp32:chw", "--{}={} is not supported: inputs and outputs keep the model's own types and layout", flag, format);
+      require(format == "fp32:chw",
+              "--{}={} is not supported: inputs and outputs keep the model's own types and layout", flag, format);
   return options;
 }
 
@@ -74,10 +75,12 @@ Model read_uff(const ExecFlags& flags, const std::string& path) {
     const Words words = split(text, ",");
     if (words.size() != 4) misuse("--uffInput", "name,C,H,W", text);
     const Shape s = parse_shape(words[0], joined(std::span(words).subspan(1), "x"));
-    cut.shapes[cut.inputs.emplace_back(words[0])] = flags.has("uffNHWC") ? Sizes{"N", s[0], s[1], s[2]} : Sizes{"N", s[1], s[2], s[0]};
+    cut.shapes[cut.inputs.emplace_back(words[0])] =
+        flags.has("uffNHWC") ? Sizes{"N", s[0], s[1], s[2]} : Sizes{"N", s[1], s[2], s[0]};
   }
   Network network = Network::read(path, cut);
-  for (const std::string& input : flags.has("uffNHWC") ? Words() : cut.inputs) network.transpose_port(input, {0, 3, 1, 2});
+  for (const std::string& input : flags.has("uffNHWC") ? Words() : cut.inputs)
+    network.transpose_port(input, {0, 3, 1, 2});
   return api::optimized(network);
 }
 
@@ -89,19 +92,26 @@ treadle::Engine make_engine(const ExecFlags& flags) {
   for (const char* flag : {"plugins", "staticPlugins", "dynamicPlugins"})
     for (const std::string& library : flags.texts(flag)) load_plugin(library);
   ImportOptions import{.outputs = flags.list("output")};
-  for (const auto& [name, text] : shapes_of(flags)) import.examples[name] = free_type(DType::f32, parse_shape(name, text).rank());
+  for (const auto& [name, text] : shapes_of(flags))
+    import.examples[name] = free_type(DType::f32, parse_shape(name, text).rank());
   const std::string& path = paths.back();
   const Options options = options_of(flags);
-  return api::make_engine(path, flags.has("uffInput") && !flags.has("loadEngine") ? read_uff(flags, path) : load_model(path, import), options);
+  return api::make_engine(
+      path, flags.has("uffInput") && !flags.has("loadEngine") ? read_uff(flags, path) : load_model(path, import),
+      options);
 }
 
 Shape default_shape(const ExecFlags& flags, const std::string& name, const Type& type) {
   require(type.has_rank(), "the model does not give the rank of '{0}'; add --shapes={0}:SIZES", name);
   Shape shape;
   for (const Dim& dim : type.dims())
-    shape.push_back(dim.is_constant() ? dim.value() : shape.rank() == 0 ? static_cast<int64_t>(flags.number("batch", 1)) : 1);
+    shape.push_back(dim.is_constant()   ? dim.value()
+                    : shape.rank() == 0 ? static_cast<int64_t>(flags.number("batch", 1))
+                                        : 1);
   if (!type.fixed_shape() && !flags.has("batch"))
-    log_line('W', fmt::format("Dynamic dimensions required for input: {}, but no shapes were provided. Automatically overriding shape to: {}", name, dimensions_of(shape)));
+    log_line('W', fmt::format("Dynamic dimensions required for input: {}, but no shapes were provided. Automatically "
+                              "overriding shape to: {}",
+                              name, dimensions_of(shape)));
   return shape;
 }
 
@@ -109,7 +119,8 @@ Tensor read_raw(const std::string& path, const std::string& name, const View& wa
   if (path.ends_with(".npy")) return core::read_npy(path);
   const auto file = MappedFile::open(path);
   const size_t size = checked_bytes(wanted.dtype, wanted.shape);
-  require(file->bytes().size() == size, "{}: expected {} bytes for the input '{}', {}, found {}", path, size, name, wanted, file->bytes().size());
+  require(file->bytes().size() == size, "{}: expected {} bytes for the input '{}', {}, found {}", path, size, name,
+          wanted, file->bytes().size());
   return Tensor::from_bytes(wanted.dtype, wanted.shape, file->bytes().data(), size);
 }
 
@@ -125,21 +136,25 @@ std::vector<Tensor> make_inputs(const ExecFlags& flags, const Model& model) {
     const std::optional<std::string> sizes = ExecFlags::lookup(shapes, name), file = ExecFlags::lookup(files, name);
     const Shape shape = sizes ? parse_shape(name, *sizes) : default_shape(flags, name, type);
     inputs.push_back(file ? read_raw(*file, name, {type.dtype, shape}) : random_tensor(type.dtype, shape, random));
-    log_line('I', fmt::format("Input binding for {} with dimensions {} is created.", name, dimensions_of(inputs.back().shape)));
+    log_line('I', fmt::format("Input binding for {} with dimensions {} is created.", name,
+                              dimensions_of(inputs.back().shape)));
   }
   return inputs;
 }
 
-std::vector<CallTimes> time_stream(const ExecFlags& flags, const Engine& engine, std::span<const View> inputs, Clock::time_point origin) {
+std::vector<CallTimes> time_stream(const ExecFlags& flags, const Engine& engine, std::span<const View> inputs,
+                                   Clock::time_point origin) {
   constexpr size_t kMostCalls = 2'000'000;
   const auto now = [&] { return std::chrono::duration<double, std::milli>(Clock::now() - origin).count(); };
   const bool transfers = !flags.has("noDataTransfers");
-  const double iterations = std::max(flags.number("iterations", 10), 1.0), duration = 1000 * flags.number("duration", 3);
+  const double iterations = std::max(flags.number("iterations", 10), 1.0),
+               duration = 1000 * flags.number("duration", 3);
   Context context(engine);
   context.set_inputs(inputs);
   for (const double end = flags.number("warmUp", 200); now() < end;) context.execute();
   std::vector<CallTimes> calls;
-  while (static_cast<double>(calls.size()) < iterations || (calls.back().end - calls[0].start < duration && calls.size() < kMostCalls)) {
+  while (static_cast<double>(calls.size()) < iterations ||
+         (calls.back().end - calls[0].start < duration && calls.size() < kMostCalls)) {
     CallTimes& call = calls.emplace_back(now());
     if (transfers) context.set_inputs(inputs);
     call.inputs_ready = now();
@@ -159,7 +174,8 @@ std::vector<CallTimes> time_streams(const ExecFlags& flags, const Engine& engine
   if (count < 1 || count > kMostStreams) misuse("--infStreams", "1 to 256", fmt::format("{}", count));
   const Clock::time_point origin = Clock::now();
   std::vector<std::future<std::vector<CallTimes>>> streams(static_cast<size_t>(count));
-  for (auto& stream : streams) stream = std::async(std::launch::async, [&] { return time_stream(flags, engine, inputs, origin); });
+  for (auto& stream : streams)
+    stream = std::async(std::launch::async, [&] { return time_stream(flags, engine, inputs, origin); });
   std::vector<CallTimes> calls;
   for (auto& stream : streams) std::ranges::copy(stream.get(), std::back_inserter(calls));
   std::ranges::sort(calls, {}, &CallTimes::start);
@@ -173,7 +189,8 @@ void run(const ExecFlags& flags) {
   for (const std::string& notice : flags.notices) log_line('W', notice);
   const Clock::time_point start = Clock::now();
   const treadle::Engine built = make_engine(flags);
-  log_line('I', fmt::format("Engine {} in {:g} sec.", flags.has("loadEngine") ? "loaded" : "built", std::chrono::duration<double>(Clock::now() - start).count()));
+  log_line('I', fmt::format("Engine {} in {:g} sec.", flags.has("loadEngine") ? "loaded" : "built",
+                            std::chrono::duration<double>(Clock::now() - start).count()));
   log_line('I', fmt::format("Device: {}, precision: {}", to_string(built.device()), to_string(built.precision())));
   if (flags.has("saveEngine")) {
     for (const char* source : {"onnx", "uff", "model"}) protect_source(flags.text(source), flags.text("saveEngine"));
@@ -188,11 +205,13 @@ void run(const ExecFlags& flags) {
   Context context(engine);
   const std::span<const View> outputs = context.run(inputs);
   for (size_t i = 0; i < outputs.size(); ++i)
-    log_line('I', fmt::format("Output binding for {} with dimensions {} is created.", engine.model().output_names[i], dimensions_of(outputs[i].shape)));
+    log_line('I', fmt::format("Output binding for {} with dimensions {} is created.", engine.model().output_names[i],
+                              dimensions_of(outputs[i].shape)));
   report_times(flags, time_streams(flags, engine, inputs));
   report_outputs(flags, engine.model().output_names, outputs);
   if (!flags.has("dumpProfile") && !flags.has("exportProfile")) return;
-  std::vector<std::vector<KernelTime>> runs(static_cast<size_t>(std::clamp(flags.number("iterations", 10), 1.0, 1000.0)));
+  std::vector<std::vector<KernelTime>> runs(
+      static_cast<size_t>(std::clamp(flags.number("iterations", 10), 1.0, 1000.0)));
   for (std::vector<KernelTime>& times : runs) times = context.profile();
   report_profile(flags, runs);
 }
@@ -200,7 +219,9 @@ void run(const ExecFlags& flags) {
 }  // namespace
 
 int exec(const std::string& program, const Words& words) {
-  const auto announce = [&](std::string_view state) { fmt::print("&&&& {} TensorRT.trtexec [Treadle] # {} {}\n", state, program, joined(words, " ")); };
+  const auto announce = [&](std::string_view state) {
+    fmt::print("&&&& {} TensorRT.trtexec [Treadle] # {} {}\n", state, program, joined(words, " "));
+  };
   announce("RUNNING");
   int status = 0;
   try {

@@ -22,7 +22,8 @@ constexpr std::string_view kMeaningless =
     "useCudaGraph noCudaGraph useSpinWait noSpinWait avgTiming minTiming heuristic maxAuxStreams exposeDMA sleepTime "
     "idleTime useManagedMemory precisionConstraints strictTypes directIO refit preview allowGPUFallback sparsity "
     "noCompilationCache allocationStrategy";
-constexpr std::string_view kUnsupported = "int8 int4 fp8 calib useDLACore buildDLAStandalone deploy safe layerOutputTypes";
+constexpr std::string_view kUnsupported =
+    "int8 int4 fp8 calib useDLACore buildDLAStandalone deploy safe layerOutputTypes";
 
 bool is_in(std::string_view list, const std::string& flag) { return std::ranges::count(split(list, " "), flag) > 0; }
 
@@ -35,9 +36,11 @@ ExecFlags::ExecFlags(const Words& words) {
     const std::string flag = word.starts_with("--") ? word.substr(2, equals - 2) : "";
     std::string value = equals == std::string::npos ? "" : word.substr(equals + 1);
     // Every Treadle command takes these three with a space.
-    if (equals == std::string::npos && is_in("device precision threads", flag) && i + 1 < words.size() && !words[i + 1].starts_with('-'))
+    if (equals == std::string::npos && is_in("device precision threads", flag) && i + 1 < words.size() &&
+        !words[i + 1].starts_with('-'))
       value = words[++i];
-    require(!is_in(kUnsupported, flag) && word != "--sparsity=force", "{} would change the results, and Treadle does not support it", word);
+    require(!is_in(kUnsupported, flag) && word != "--sparsity=force",
+            "{} would change the results, and Treadle does not support it", word);
     if (is_in(kMeaningless, flag))
       notices.push_back(fmt::format("--{} has no meaning for Treadle, and is ignored", flag));
     else if (!is_in(kWithValue, flag) && !is_in(kSwitches, flag))
@@ -47,7 +50,8 @@ ExecFlags::ExecFlags(const Words& words) {
     values_[flag].push_back(value);
   }
   if (has("best")) notices.emplace_back("--best is taken as --fp16, since Treadle has no int8 kernels");
-  if (has("minShapes") || has("maxShapes")) notices.emplace_back("--minShapes and --maxShapes are no limits: the engine runs every size");
+  if (has("minShapes") || has("maxShapes"))
+    notices.emplace_back("--minShapes and --maxShapes are no limits: the engine runs every size");
 }
 
 double ExecFlags::number(const std::string& flag, double fallback) const {
@@ -80,7 +84,8 @@ std::optional<std::string> ExecFlags::lookup(const Pairs& pairs, const std::stri
   for (const auto& [name, value] : pairs) {
     if (find_port({input}, name) == 0) return value;
     const size_t star = name.find('*');
-    if (star != std::string::npos && input.size() + 1 >= name.size() && input.starts_with(name.substr(0, star)) && input.ends_with(name.substr(star + 1)))
+    if (star != std::string::npos && input.size() + 1 >= name.size() && input.starts_with(name.substr(0, star)) &&
+        input.ends_with(name.substr(star + 1)))
       by_pattern = value;
   }
   return by_pattern;

@@ -27,7 +27,9 @@ double sum_of(std::span<const double> times) { return std::accumulate(times.begi
 double mean_of(std::span<const double> times) { return sum_of(times) / static_cast<double>(times.size()); }
 
 double percentile(Times times, double percent) {
-  const auto place = times.begin() + std::min<int64_t>(static_cast<int64_t>(static_cast<double>(times.size()) * percent / 100), std::ssize(times) - 1);
+  const auto place =
+      times.begin() +
+      std::min<int64_t>(static_cast<int64_t>(static_cast<double>(times.size()) * percent / 100), std::ssize(times) - 1);
   std::ranges::nth_element(times, place);
   return *place;
 }
@@ -39,8 +41,9 @@ Times spans(const std::vector<CallTimes>& calls, double CallTimes::* from, doubl
 }
 
 void summarise(const ExecFlags& flags, std::string_view title, const Times& times) {
-  std::string line = fmt::format("{}: min = {:g} ms, max = {:g} ms, mean = {:g} ms, median = {:g} ms", title, std::ranges::min(times),
-                                 std::ranges::max(times), mean_of(times), percentile(times, 50));
+  std::string line =
+      fmt::format("{}: min = {:g} ms, max = {:g} ms, mean = {:g} ms, median = {:g} ms", title, std::ranges::min(times),
+                  std::ranges::max(times), mean_of(times), percentile(times, 50));
   for (const std::string& word : flags.has("percentile") ? flags.list("percentile") : Words{"90", "95", "99"}) {
     const double percent = parse_real(word).value_or(-1);
     if (!(percent >= 0 && percent <= 100)) misuse("--percentile", "numbers from 0 to 100", word);
@@ -67,11 +70,13 @@ void log_line(char level, std::string_view text) {
 std::string dimensions_of(const Shape& shape) { return shape.rank() == 0 ? "scalar" : joined(shape, "x"); }
 
 void report_times(const ExecFlags& flags, const std::vector<CallTimes>& calls) {
-  const Times latency = spans(calls, &CallTimes::start, &CallTimes::end), compute = spans(calls, &CallTimes::inputs_ready, &CallTimes::computed);
+  const Times latency = spans(calls, &CallTimes::start, &CallTimes::end),
+              compute = spans(calls, &CallTimes::inputs_ready, &CallTimes::computed);
   const auto group = static_cast<size_t>(std::max(flags.number("avgRuns", 10), 1.0));
   for (size_t first = 0; flags.has("avgRuns") && first + group <= calls.size(); first += group)
     log_line('I', fmt::format("Average on {} runs - GPU latency: {:g} ms - Host latency: {:g} ms", group,
-                              mean_of(std::span(compute).subspan(first, group)), mean_of(std::span(latency).subspan(first, group))));
+                              mean_of(std::span(compute).subspan(first, group)),
+                              mean_of(std::span(latency).subspan(first, group))));
   const double seconds = (std::ranges::max(calls, {}, &CallTimes::end).end - calls[0].start) / 1000;
   log_line('I', "=== Performance summary ===");
   log_line('I', fmt::format("Throughput: {:g} qps", static_cast<double>(calls.size()) / seconds));
@@ -85,12 +90,18 @@ void report_times(const ExecFlags& flags, const std::vector<CallTimes>& calls) {
 
   Json trace = Json::array();
   for (const CallTimes& call : flags.has("exportTimes") ? calls : std::vector<CallTimes>()) {
-    trace.push_back({{"startEnqMs", call.inputs_ready},   {"endEnqMs", call.enqueued},
-                     {"startH2dMs", call.start},          {"endH2dMs", call.inputs_ready},
-                     {"startComputeMs", call.inputs_ready}, {"endComputeMs", call.computed},
-                     {"startD2hMs", call.computed},       {"endD2hMs", call.end},
-                     {"h2dMs", call.inputs_ready - call.start}, {"computeMs", call.computed - call.inputs_ready},
-                     {"d2hMs", call.end - call.computed}, {"latencyMs", call.end - call.start}});
+    trace.push_back({{"startEnqMs", call.inputs_ready},
+                     {"endEnqMs", call.enqueued},
+                     {"startH2dMs", call.start},
+                     {"endH2dMs", call.inputs_ready},
+                     {"startComputeMs", call.inputs_ready},
+                     {"endComputeMs", call.computed},
+                     {"startD2hMs", call.computed},
+                     {"endD2hMs", call.end},
+                     {"h2dMs", call.inputs_ready - call.start},
+                     {"computeMs", call.computed - call.inputs_ready},
+                     {"d2hMs", call.end - call.computed},
+                     {"latencyMs", call.end - call.start}});
   }
   export_json(flags, "exportTimes", trace);
 }
@@ -101,7 +112,9 @@ void report_outputs(const ExecFlags& flags, const Words& names, std::span<const 
   for (size_t i = 0; i < outputs.size(); ++i) {
     const View& output = outputs[i];
     if (flags.has("exportOutput"))
-      tensors.push_back({{"name", names[i]}, {"dimensions", dimensions_of(output.shape)}, {"values", is_float(output.dtype) ? Json(output.doubles()) : Json(output.ints())}});
+      tensors.push_back({{"name", names[i]},
+                         {"dimensions", dimensions_of(output.shape)},
+                         {"values", is_float(output.dtype) ? Json(output.doubles()) : Json(output.ints())}});
     if (!flags.has("dumpOutput")) continue;
     Words values;
     for (int64_t k = 0; k < output.count(); ++k) values.push_back(element_text(output, k));
@@ -127,7 +140,8 @@ void report_profile(const ExecFlags& flags, const std::vector<std::vector<Kernel
     const std::string name = layer_name(runs[0][i].sources, runs[0][i].kernel);
     const double time = sum_of(times), median = percentile(times, 50), share = 100 * time / total;
     dump(fmt::format("{:11.2f} {:12.4f} {:12.4f} {:9.1f}   {}", time, mean_of(times), median, share, name));
-    layers.push_back({{"name", name}, {"timeMs", time}, {"averageMs", mean_of(times)}, {"medianMs", median}, {"percentage", share}});
+    layers.push_back(
+        {{"name", name}, {"timeMs", time}, {"averageMs", mean_of(times)}, {"medianMs", median}, {"percentage", share}});
   }
   export_json(flags, "exportProfile", layers);
 }
@@ -137,7 +151,9 @@ void report_layers(const ExecFlags& flags, const Engine& engine) {
   for (const Node* node : engine.lowered_graph().nodes())
     if (!node->is("Const") && !node->op().has(kView)) layers.push_back(layer_name(node->sources, shown_op(*node)));
   bindings.insert(bindings.end(), engine.model().output_names.begin(), engine.model().output_names.end());
-  if (flags.has("dumpLayerInfo")) log_line('I', fmt::format("Layer Information:\nLayers:\n{}\n\nBindings:\n{}", joined(layers, "\n"), joined(bindings, "\n")));
+  if (flags.has("dumpLayerInfo"))
+    log_line('I', fmt::format("Layer Information:\nLayers:\n{}\n\nBindings:\n{}", joined(layers, "\n"),
+                              joined(bindings, "\n")));
   export_json(flags, "exportLayerInfo", {{"Layers", layers}, {"Bindings", bindings}});
 }
 

@@ -57,7 +57,8 @@ void treadle_lay_out(Drawing& drawing) {
   for (size_t i = 0; i < edges.size(); ++i) {
     const splines* curve = ED_spl(edges[i]);
     for (int k = 0; curve && k < static_cast<int>(curve->list[0].size); ++k)
-      drawing.arrows[i].path.insert(drawing.arrows[i].path.end(), {curve->list[0].list[k].x, drawing.height - curve->list[0].list[k].y});
+      drawing.arrows[i].path.insert(drawing.arrows[i].path.end(),
+                                    {curve->list[0].list[k].x, drawing.height - curve->list[0].list[k].y});
   }
   gvFreeLayout(context, graph.get());
 }

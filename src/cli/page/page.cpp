@@ -34,7 +34,8 @@ std::string why_not_fused(const Node& node) {
   for (const Value* input : node.inputs()) {
     if (!input || !input->producer() || !is_product(*input->producer())) continue;
     if (input->is_result()) return "the product's own result is an output";
-    if (std::set(input->users().begin(), input->users().end()).size() > 1) return "other nodes read the product's result too";
+    if (std::set(input->users().begin(), input->users().end()).size() > 1)
+      return "other nodes read the product's result too";
     return "a product's epilogue holds one bias, one residual and one activation, and this is more";
   }
   return "";
@@ -43,24 +44,32 @@ std::string why_not_fused(const Node& node) {
 class GraphDrawer {
  public:
   // `inputs` and `outputs` name the ports; those of a region have no names.
-  GraphDrawer(const Page& page, const Graph& graph, bool is_lowered, const std::vector<std::string>& inputs, const std::vector<std::string>& outputs)
+  GraphDrawer(const Page& page, const Graph& graph, bool is_lowered, const std::vector<std::string>& inputs,
+              const std::vector<std::string>& outputs)
       : page_(page), is_lowered_(is_lowered) {
     for (const Value* param : graph.params()) {
       const size_t index = param->index();
       if (index < inputs.size() || (param->is_used() && !param->constant()))
-        boxes_[param] = add({{"kind", "port"}, {"op", "input"}, {"name", index < inputs.size() ? inputs[index] : param->name}, {"type", to_string(param->type)}});
+        boxes_[param] = add({{"kind", "port"},
+                             {"op", "input"},
+                             {"name", index < inputs.size() ? inputs[index] : param->name},
+                             {"type", to_string(param->type)}});
     }
     for (const Node* node : graph.nodes())
       if (!node->is("Const")) add_node(*node);
     for (size_t i = 0; i < graph.results().size(); ++i) {
       const Value* result = graph.results()[i];
       if (i < outputs.size() || !result->constant())
-        connect({result}, add({{"kind", "port"}, {"op", "output"}, {"name", i < outputs.size() ? outputs[i] : ""}, {"type", to_string(result->type)}}));
+        connect({result}, add({{"kind", "port"},
+                               {"op", "output"},
+                               {"name", i < outputs.size() ? outputs[i] : ""},
+                               {"type", to_string(result->type)}}));
     }
   }
 
   Json draw() {
-    static auto* const lay_out = reinterpret_cast<decltype(&treadle_lay_out)>(module_symbol("layout", "treadle_lay_out"));
+    static auto* const lay_out =
+        reinterpret_cast<decltype(&treadle_lay_out)>(module_symbol("layout", "treadle_lay_out"));
     if (!nodes_.empty()) lay_out(drawing_);
     for (size_t i = 0; i < nodes_.size(); ++i) {
       const Drawing::Box& box = drawing_.boxes[i];
@@ -72,18 +81,23 @@ class GraphDrawer {
       for (const double coordinate : arrow.path) path.push_back(std::lround(coordinate));
       arrows.push_back({{"from", arrow.from}, {"to", arrow.to}, {"path", path}});
     }
-    return {{"width", std::ceil(drawing_.width)}, {"height", std::ceil(drawing_.height)}, {"nodes", nodes_}, {"arrows", arrows}};
+    return {{"width", std::ceil(drawing_.width)},
+            {"height", std::ceil(drawing_.height)},
+            {"nodes", nodes_},
+            {"arrows", arrows}};
   }
 
  private:
   size_t add(Json node) {
     size_t letters = 0;
-    for (const char* line : {"op", "name", "type"}) letters = std::max(letters, node[line].get_ref<std::string&>().size());
+    for (const char* line : {"op", "name", "type"})
+      letters = std::max(letters, node[line].get_ref<std::string&>().size());
     Drawing::Box box{static_cast<double>(std::min(letters, kLongestLine)) * kLetterWidth + 2 * kMargin, kBoxHeight};
     double inner_width = kMargin;
     for (const Json& region : node.value("regions", Json::array())) {
       inner_width += region["width"].get<double>() + kMargin;
-      box = {std::max(box.width, inner_width), std::max(box.height, kBoxHeight + region["height"].get<double>() + 2 * kMargin)};
+      box = {std::max(box.width, inner_width),
+             std::max(box.height, kBoxHeight + region["height"].get<double>() + 2 * kMargin)};
     }
     drawing_.boxes.push_back(box);
     nodes_.push_back(std::move(node));
@@ -98,16 +112,22 @@ class GraphDrawer {
   }
 
   void add_node(const Node& node) {
-    Json item = {{"kind", is_unsupported(node) ? "unsupported" : node.region_count() > 0 ? "region" : "op"},
+    Json item = {{"kind", is_unsupported(node)      ? "unsupported"
+                          : node.region_count() > 0 ? "region"
+                                                    : "op"},
                  {"op", shown_op(node)},
                  {"name", node.sources.empty() ? "" : node.sources[0]},
                  {"type", node.output_count() > 0 ? to_string(node.output()->type) : ""},
                  {"sources", node.sources}};
     for (const Value* input : node.inputs())
-      if (input) item["inputs"].push_back(fmt::format("{}{} {}", input->constant() ? "constant " : "", input->type, input->name));
-    for (const Value* output : node.outputs()) item["outputs"].push_back(fmt::format("{} {}", output->type, output->name));
+      if (input)
+        item["inputs"].push_back(
+            fmt::format("{}{} {}", input->constant() ? "constant " : "", input->type, input->name));
+    for (const Value* output : node.outputs())
+      item["outputs"].push_back(fmt::format("{} {}", output->type, output->name));
     for (const Attr& attr : node.attrs.all())
-      if (!is_stand_in(node) && !(Attrs{attr} == Attrs{*node.op().attrs.find(attr.name)})) item["attributes"].push_back(to_string(attr));
+      if (!is_stand_in(node) && !(Attrs{attr} == Attrs{*node.op().attrs.find(attr.name)}))
+        item["attributes"].push_back(to_string(attr));
     if (const auto time = page_.times.find(&node); time != page_.times.end()) {
       item["us"] = time->second.microseconds;
       item["kernel"] = time->second.kernel;
@@ -135,7 +155,10 @@ void write_page(const Page& page, const std::string& path) {
   progress("laying out the graphs");
   Json data = {{"title", page.title}, {"notes", page.notes}};
   const auto add_view = [&](const std::string& name, const Model& model, const Graph& graph, bool is_lowered) {
-    data["views"].push_back({{"name", name}, {"kernels", is_lowered}, {"graph", GraphDrawer(page, graph, is_lowered, model.input_names, model.output_names).draw()}});
+    data["views"].push_back(
+        {{"name", name},
+         {"kernels", is_lowered},
+         {"graph", GraphDrawer(page, graph, is_lowered, model.input_names, model.output_names).draw()}});
   };
   if (page.source) add_view("Source", *page.source, *page.source->graph, false);
   if (page.engine) {

@@ -27,7 +27,8 @@ void require_supported(const Schedule& schedule) {
   std::string list;
   for (const auto& [op, node] : schedule.unsupported) list += fmt::format("\n  {} (node '{}')", op, node);
   require(list.empty(),
-          "the model uses operators that are not supported:{}\n  --input and --output can cut the graph short of them, and --plugin can supply them",
+          "the model uses operators that are not supported:{}\n  --input and --output can cut the graph short of them, "
+          "and --plugin can supply them",
           list);
 }
 

@@ -77,7 +77,8 @@ class Scheduler::Walk {
     }
     if (const format::Function* function = scheduler_.function_called_by(node))
       include(scheduler_.of(*function));
-    else if (const std::string op = qualified_name(node.domain(), node.op_type()); !find_entry(op) && !find_custom_op(op))
+    else if (const std::string op = qualified_name(node.domain(), node.op_type());
+             !find_entry(op) && !find_custom_op(op))
       schedule_.unsupported.emplace(op, node_name(node));
     states_[index] = State::open;
     stack_.push_back({index, std::move(reads)});

@@ -116,13 +116,11 @@ void Scope::convert(const format::Node& proto) {
 Values Scope::outputs_of(const format::Node& proto, SourceNode& node, const std::string& name) {
   const std::string op = qualified_name(proto.domain(), proto.op_type());
   if (const OpDef* custom = find_custom_op(op)) {
-    return add_custom_node(builder_, *custom, node.inputs(),
-                           {[&](const auto& key) { return node.has(key); },
-                            [&](const auto& key) { return node.wide_integer(key); },
-                            [&](const auto& key) { return node.real(key); },
-                            [&](const auto& key) { return node.text(key); },
-                            [&](const auto& key) { return node.ints(key); },
-                            [&](const auto& key) { return node.reals(key); }});
+    return add_custom_node(
+        builder_, *custom, node.inputs(),
+        {[&](const auto& key) { return node.has(key); }, [&](const auto& key) { return node.wide_integer(key); },
+         [&](const auto& key) { return node.real(key); }, [&](const auto& key) { return node.text(key); },
+         [&](const auto& key) { return node.ints(key); }, [&](const auto& key) { return node.reals(key); }});
   }
   const format::Function* function = file_.scheduler.function_called_by(proto);
   const OpEntry* entry = find_entry(op);

@@ -4,8 +4,8 @@
 #include <climits>
 #include <unordered_set>
 
-#include "import/tensorflow/complex.h"
 #include "import/foreign.h"
+#include "import/tensorflow/complex.h"
 #include "import/tensorflow/converter.h"
 #include "import/tensorflow/raise.h"
 #include "import/tensorflow/rewrites.h"

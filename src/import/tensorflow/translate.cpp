@@ -290,7 +290,8 @@ class Translator {
 
 }  // namespace
 
-Values translate(Builder& builder, const SourceNodes& needed, const Edges& outputs, const NodeValues& given, bool is_tolerant) {
+Values translate(Builder& builder, const SourceNodes& needed, const Edges& outputs, const NodeValues& given,
+                 bool is_tolerant) {
   try {
     Translator translator(builder, outputs.at(0).node->context, needed, given);
     translator.is_tolerant = is_tolerant;

@@ -82,7 +82,8 @@ class GraphReader {
     std::vector<std::string> unsupported;
     for (const size_t index : order) {
       const format::Node& node = *nodes_[index];
-      if (values_[index] != nullptr || node.operation() == "Input" || find_converter(node.operation()) != nullptr || find_custom_op(node.operation()))
+      if (values_[index] != nullptr || node.operation() == "Input" || find_converter(node.operation()) != nullptr ||
+          find_custom_op(node.operation()))
         continue;
       unsupported.push_back(fmt::format("{} ({})", node.id(), node.operation()));
     }

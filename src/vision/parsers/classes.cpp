@@ -9,7 +9,8 @@ namespace {
 
 Parser make_parser(const ParserSetup& setup) {
   const std::optional<Shape> shape = setup.types[0].fixed_shape();
-  require(shape && shape->rank() > 0 && std::count_if(shape->begin() + 1, shape->end(), [](int64_t size) { return size != 1; }) <= 1,
+  require(shape && shape->rank() > 0 &&
+              std::count_if(shape->begin() + 1, shape->end(), [](int64_t size) { return size != 1; }) <= 1,
           "expected the output '{}' to hold one score per class, found {}", setup.names[0], setup.types[0]);
   const Labels labels(setup.settings, shape->count(shape->rank() > 1, shape->rank()));
   return [labels, settings = setup.settings](const ParserInput& input) {
@@ -29,7 +30,8 @@ Parser make_parser(const ParserSetup& setup) {
 }
 
 // ImageNet's statistics.
-const ParserRegistration kParsers({{"classes", {{"mean", "123.675,116.28,103.53"}, {"deviation", "58.395,57.12,57.375"}}, make_parser}});
+const ParserRegistration kParsers(
+    {{"classes", {{"mean", "123.675,116.28,103.53"}, {"deviation", "58.395,57.12,57.375"}}, make_parser}});
 
 }  // namespace
 }  // namespace treadle::core::vision

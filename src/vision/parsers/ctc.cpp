@@ -52,14 +52,16 @@ class Decoder {
  public:
   // In `dims`, only the time axis may be symbolic.
   Decoder(const Dims& dims, int64_t batch, const SettingReader& settings)
-      : width_(settings.integer("beam", settings.has("lexicon") ? kLexiconBeam : 0)), threshold_(settings.real("threshold", 0)) {
+      : width_(settings.integer("beam", settings.has("lexicon") ? kLexiconBeam : 0)),
+        threshold_(settings.real("threshold", 0)) {
     const int rank = static_cast<int>(dims.size());
     require(rank >= 2, "expected an output of scores by time step and class, found the shape {}", dims);
     require(width_ <= kWidestBeam, "expected a beam of at most {}, found {}", kWidestBeam, width_);
     std::optional<int> time_axis;
     if (settings.has("time-axis")) {
       const int64_t given = settings.integer("time-axis", 0);
-      require(given >= -rank && given < rank, "expected a time axis from 0 to {} for the output {}, found {}", rank - 1, dims, given);
+      require(given >= -rank && given < rank, "expected a time axis from 0 to {} for the output {}, found {}", rank - 1,
+              dims, given);
       time_axis = normalize_axis(given, rank);
     }
     const AlphabetFile alphabet(settings.text("alphabet"), settings.contents("alphabet"));
@@ -69,7 +71,8 @@ class Decoder {
     search_.blank = settings.text("blank") == "last" ? std::ssize(search_.symbols) : 0;
     search_.symbols.insert(search_.symbols.begin() + search_.blank, "");
     for (const std::string& symbol : search_.symbols)
-      search_.is_allowed.push_back(!settings.has("allowed") || settings.text("allowed").find(symbol) != std::string::npos);
+      search_.is_allowed.push_back(!settings.has("allowed") ||
+                                   settings.text("allowed").find(symbol) != std::string::npos);
     require(std::ranges::count(search_.is_allowed, true) > 1, "none of the allowed characters is in the alphabet");
     search_.lexicon = read_lexicon(settings);
   }
@@ -101,7 +104,8 @@ class Decoder {
 
 Parser make_parser(const ParserSetup& setup) {
   const Type& scores = setup.types[0];
-  require(is_float(scores.dtype), "expected the output '{}' to hold scores, found {}; choose another with --output", setup.names[0], scores);
+  require(is_float(scores.dtype), "expected the output '{}' to hold scores, found {}; choose another with --output",
+          setup.names[0], scores);
   if (scores.has_rank() && std::ranges::count(scores.dims(), false, &Dim::is_constant) <= 1)
     return Decoder(scores.dims(), setup.batch, setup.settings);
   return [settings = setup.settings, batch = setup.batch](const ParserInput& input) {

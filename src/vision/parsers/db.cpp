@@ -58,8 +58,10 @@ Parser make_parser(const ParserSetup& setup) {
   return [=](const ParserInput& input) {
     const Ints& shape = input.outputs[0].shape();
     Ints sizes(shape.begin() + (shape.size() > 2), shape.end());
-    if (sizes.size() == 3 && (sizes[0] == 1 || sizes[2] == 1)) sizes.erase(sizes[0] == 1 ? sizes.begin() : sizes.end() - 1);
-    require(sizes.size() == 2, "expected the output '{}' to be a map of one channel, found the shape {}", input.ports[0].name, shape);
+    if (sizes.size() == 3 && (sizes[0] == 1 || sizes[2] == 1))
+      sizes.erase(sizes[0] == 1 ? sizes.begin() : sizes.end() - 1);
+    require(sizes.size() == 2, "expected the output '{}' to be a map of one channel, found the shape {}",
+            input.ports[0].name, shape);
     std::vector<float> map = first_row(input.outputs[0]);
     Findings lines;
     for (Finding& blob : geometry().find_blobs({DType::f32, Shape(sizes), map.data()}, level)) {
@@ -80,7 +82,11 @@ Parser make_parser(const ParserSetup& setup) {
 
 // PaddleOCR's preprocessing.
 const ParserRegistration kParsers({{"db",
-                                    {{"color", "bgr"}, {"mean", "123.675,116.28,103.53"}, {"deviation", "58.395,57.12,57.375"}, {"longest", "960"}, {"multiple", "32"}},
+                                    {{"color", "bgr"},
+                                     {"mean", "123.675,116.28,103.53"},
+                                     {"deviation", "58.395,57.12,57.375"},
+                                     {"longest", "960"},
+                                     {"multiple", "32"}},
                                     make_parser}});
 
 }  // namespace

@@ -23,7 +23,10 @@ struct Candidate {
 using Candidates = std::vector<Candidate>;
 
 float overlap(const Candidate& a, const Candidate& b) {
-  const float shared = Candidate{{std::max(a.box[0], b.box[0]), std::max(a.box[1], b.box[1]), std::min(a.box[2], b.box[2]), std::min(a.box[3], b.box[3])}}.area();
+  const float shared = Candidate{
+      {std::max(a.box[0], b.box[0]), std::max(a.box[1], b.box[1]), std::min(a.box[2], b.box[2]),
+       std::min(a.box[3],
+                b.box[3])}}.area();
   return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
 }
 
@@ -36,7 +39,8 @@ std::array<float, 4> ordered(const std::array<float, 4>& b, const std::string& o
 // What every layout shares: thresholds, suppression within each class, units and labels.
 class Selector {
  public:
-  Selector(const SettingReader& settings, std::optional<int64_t> classes) : settings_(settings), labels_(settings, classes) {
+  Selector(const SettingReader& settings, std::optional<int64_t> classes)
+      : settings_(settings), labels_(settings, classes) {
     for (const auto& [key, value] : settings.all())
       if (key.starts_with("threshold.")) lowest_ = std::min(lowest_, settings.real(key, 0));
   }
@@ -49,7 +53,8 @@ class Selector {
     const std::string units = settings_.text("box-units", "auto");
     const auto is_large = [](const Candidate& c) { return std::ranges::max(c.box) > 4; };
     const bool in_pixels = units == "auto" ? std::ranges::any_of(candidates, is_large) : units == "pixels";
-    const float x = in_pixels ? 1 : static_cast<float>(input.width), y = in_pixels ? 1 : static_cast<float>(input.height);
+    const float x = in_pixels ? 1 : static_cast<float>(input.width),
+                y = in_pixels ? 1 : static_cast<float>(input.height);
     std::map<int, Class> classes;
     Findings findings;
     for (const Candidate& c : candidates) {
@@ -59,7 +64,8 @@ class Selector {
           std::ranges::any_of(own.kept, [&](const Candidate& better) { return overlap(c, better) > own.overlap; }))
         continue;
       own.kept.push_back(c);
-      findings.push_back({labels_[c.class_id], c.class_id, c.score, corners_of(c.box[0] * x, c.box[1] * y, c.box[2] * x, c.box[3] * y)});
+      findings.push_back({labels_[c.class_id], c.class_id, c.score,
+                          corners_of(c.box[0] * x, c.box[1] * y, c.box[2] * x, c.box[3] * y)});
     }
     return findings;
   }
@@ -72,7 +78,8 @@ class Selector {
 
   Class class_of(int id) const {
     constexpr double kMostOfAClass = 1000;
-    return {settings_.for_class("threshold", id, kThreshold), settings_.for_class("top", id, kMostOfAClass), settings_.for_class("overlap", id, kOverlap)};
+    return {settings_.for_class("threshold", id, kThreshold), settings_.for_class("top", id, kMostOfAClass),
+            settings_.for_class("overlap", id, kOverlap)};
   }
 
   SettingReader settings_;
@@ -91,14 +98,18 @@ std::optional<size_t> output_named(const ParserSetup& setup, const std::string& 
 Parser make_detections(const ParserSetup& setup) {
   const auto boxes = output_named(setup, "detection_boxes"), scores = output_named(setup, "detection_scores");
   const auto classes = output_named(setup, "detection_classes"), count = output_named(setup, "num_detections");
-  require(boxes && scores && classes, "expected the outputs detection_boxes, detection_scores and detection_classes, found {}", joined(setup.names));
+  require(boxes && scores && classes,
+          "expected the outputs detection_boxes, detection_scores and detection_classes, found {}",
+          joined(setup.names));
   return [=, select = Selector(setup.settings, std::nullopt)](const ParserInput& input) {
-    const std::vector<float> b = first_row(input.outputs[*boxes]), s = first_row(input.outputs[*scores]), k = first_row(input.outputs[*classes]);
+    const std::vector<float> b = first_row(input.outputs[*boxes]), s = first_row(input.outputs[*scores]),
+                             k = first_row(input.outputs[*classes]);
     require(b.size() == 4 * s.size() && k.size() == s.size(), "the numbers of boxes, scores and classes differ");
     const float found = count ? first_row(input.outputs[*count]).at(0) : HUGE_VALF;
     Candidates candidates;
     for (size_t i = 0; i < s.size() && static_cast<float>(i) < found; ++i)
-      if (select.may_pass(s[i])) candidates.push_back({{b[4 * i + 1], b[4 * i], b[4 * i + 3], b[4 * i + 2]}, static_cast<int>(k[i]), s[i]});
+      if (select.may_pass(s[i]))
+        candidates.push_back({{b[4 * i + 1], b[4 * i], b[4 * i + 3], b[4 * i + 2]}, static_cast<int>(k[i]), s[i]});
     return select(candidates, input);
   };
 }
@@ -106,13 +117,15 @@ Parser make_detections(const ParserSetup& setup) {
 int64_t fixed_size(const ParserSetup& setup, size_t output, int axis) {
   const Type& type = setup.types[output];
   require(type.has_rank() && type.rank() >= 3 && type.dim(axis).is_constant(),
-          "expected the output '{}' to hold a fixed number of values for each box, found {}", setup.names[output], type);
+          "expected the output '{}' to hold a fixed number of values for each box, found {}", setup.names[output],
+          type);
   return type.dim(axis).value();
 }
 
 // Boxes [N, K, 4] and scores [N, K, classes], in either order.
 Parser make_boxes(const ParserSetup& setup) {
-  require(setup.types.size() == 2, "expected two outputs, boxes and scores, found {}; choose them with --output", joined(setup.names));
+  require(setup.types.size() == 2, "expected two outputs, boxes and scores, found {}; choose them with --output",
+          joined(setup.names));
   const bool are_alike = fixed_size(setup, 0, -1) == fixed_size(setup, 1, -1);
   const size_t boxes = are_alike ? setup.names[1].find("box") != std::string::npos : fixed_size(setup, 1, -1) == 4;
   const int64_t classes = fixed_size(setup, 1 - boxes, -1);
@@ -125,13 +138,17 @@ Parser make_boxes(const ParserSetup& setup) {
     const std::vector<float> b = first_row(input.outputs[boxes]), s = first_row(input.outputs[1 - boxes]);
     const int64_t count = std::ssize(b) / 4;
     require(std::ssize(s) == count * classes, "the numbers of boxes and of scores differ");
-    const bool is_softmax = classes > 1 && std::abs(std::accumulate(s.begin(), s.end(), 0.0) / static_cast<double>(count) - 1) < 1e-3;
-    const int64_t skipped = background == "first" || (background == "auto" && is_softmax) ? 0 : background == "last" ? classes - 1 : -1;
+    const bool is_softmax =
+        classes > 1 && std::abs(std::accumulate(s.begin(), s.end(), 0.0) / static_cast<double>(count) - 1) < 1e-3;
+    const int64_t skipped = background == "first" || (background == "auto" && is_softmax) ? 0
+                            : background == "last"                                        ? classes - 1
+                                                                                          : -1;
     Candidates candidates;
     for (int64_t i = 0; i < count; ++i)
       for (int k = 0; k < classes; ++k)
         if (k != skipped && select.may_pass(s[i * classes + k]))
-          candidates.push_back({ordered({b[4 * i], b[4 * i + 1], b[4 * i + 2], b[4 * i + 3]}, order), k, s[i * classes + k]});
+          candidates.push_back(
+              {ordered({b[4 * i], b[4 * i + 1], b[4 * i + 2], b[4 * i + 3]}, order), k, s[i * classes + k]});
     return select(candidates, input);
   };
 }
@@ -158,7 +175,8 @@ Parser make_yolo(const ParserSetup& setup) {
   };
 }
 
-const Settings kYolo{{"deviation", "255"}, {"fit", "letterbox"}, {"fill", "114"}, {"longest", "640"}, {"multiple", "32"}};
+const Settings kYolo{
+    {"deviation", "255"}, {"fit", "letterbox"}, {"fill", "114"}, {"longest", "640"}, {"multiple", "32"}};
 
 const ParserRegistration kParsers({
     // The model has already chosen its boxes.

@@ -1,9 +1,8 @@
 #include "import/keras/module/call.h"
 
-#include "import/foreign.h"
-
 #include <cctype>
 
+#include "import/foreign.h"
 #include "ops/compose.h"
 
 namespace treadle::core::keras {

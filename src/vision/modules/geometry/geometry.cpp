@@ -20,21 +20,25 @@ Tensor crop(const View& picture, const Corners& region, int width, int height) {
   // The warp takes at most 32,767 pixels a side, so it is shown only the part that it needs.
   std::vector<cv::Point2f> points;
   for (const Point& corner : region) {
-    points.emplace_back(std::clamp<float>(corner.x, 0, static_cast<float>(picture.shape[1] - 1)), std::clamp<float>(corner.y, 0, static_cast<float>(picture.shape[0] - 1)));
+    points.emplace_back(std::clamp<float>(corner.x, 0, static_cast<float>(picture.shape[1] - 1)),
+                        std::clamp<float>(corner.y, 0, static_cast<float>(picture.shape[0] - 1)));
   }
   const cv::Mat whole = matrix_of(picture);
   const cv::Rect part = (cv::boundingRect(points) + cv::Size(4, 4) - cv::Point(2, 2)) & cv::Rect({}, whole.size());
-  require(std::max({part.width, part.height, width, height}) < SHRT_MAX, "a region is {} by {} pixels; the limit is {} a side", width, height, SHRT_MAX - 1);
+  require(std::max({part.width, part.height, width, height}) < SHRT_MAX,
+          "a region is {} by {} pixels; the limit is {} a side", width, height, SHRT_MAX - 1);
   // OpenCV counts from the centre of the first pixel.
   const cv::Point2f first = origin + (along + down) / 2 - cv::Point2f(0.5F, 0.5F) - cv::Point2f(part.tl());
   const cv::Matx23f inverse(along.x, down.x, first.x, along.y, down.y, first.y);
-  cv::warpAffine(whole(part), matrix_of(upright), inverse, {width, height}, cv::INTER_LINEAR | cv::WARP_INVERSE_MAP, cv::BORDER_REPLICATE);
+  cv::warpAffine(whole(part), matrix_of(upright), inverse, {width, height}, cv::INTER_LINEAR | cv::WARP_INVERSE_MAP,
+                 cv::BORDER_REPLICATE);
   return upright;
 }
 
 // Starting with the side that is nearest to level and on top.
 Corners upright_corners(cv::RotatedRect rectangle) {
-  if (rectangle.angle > 45) rectangle = {rectangle.center, {rectangle.size.height, rectangle.size.width}, rectangle.angle - 90};
+  if (rectangle.angle > 45)
+    rectangle = {rectangle.center, {rectangle.size.height, rectangle.size.width}, rectangle.angle - 90};
   std::array<cv::Point2f, 4> points;  // from the bottom left, clockwise
   rectangle.points(points.data());
   Corners corners;
@@ -52,13 +56,15 @@ Findings find_blobs(const View& map, double level) {
     const cv::Rect bounds = cv::boundingRect(contours[i]);
     cv::Mat inside = cv::Mat::zeros(bounds.size(), CV_8U);
     cv::fillPoly(inside, std::vector{contours[i]}, 1, cv::LINE_8, 0, -bounds.tl());
-    blobs.push_back({.score = static_cast<float>(cv::mean(values(bounds), inside)[0]), .box = upright_corners(cv::minAreaRect(contours[i]))});
+    blobs.push_back({.score = static_cast<float>(cv::mean(values(bounds), inside)[0]),
+                     .box = upright_corners(cv::minAreaRect(contours[i]))});
   }
   return blobs;
 }
 
 void draw_on(const cv::Mat& canvas, const Findings& findings) {
-  const std::array<cv::Scalar, 6> colours{{{0, 114, 178}, {213, 94, 0}, {0, 138, 95}, {184, 81, 147}, {150, 110, 0}, {90, 90, 90}}};
+  const std::array<cv::Scalar, 6> colours{
+      {{0, 114, 178}, {213, 94, 0}, {0, 138, 95}, {184, 81, 147}, {150, 110, 0}, {90, 90, 90}}};
   const double scale = std::max(0.45, std::max(canvas.cols, canvas.rows) / 1800.0);
   const int pen = static_cast<int>(std::ceil(scale));
   int free_row = 0;
@@ -76,14 +82,16 @@ void draw_on(const cv::Mat& canvas, const Findings& findings) {
     cv::Point place(0, free_row);
     if (finding.box) {
       std::vector<cv::Point> outline;
-      for (const Point& corner : *finding.box) outline.emplace_back(cv::saturate_cast<short>(corner.x), cv::saturate_cast<short>(corner.y));
+      for (const Point& corner : *finding.box)
+        outline.emplace_back(cv::saturate_cast<short>(corner.x), cv::saturate_cast<short>(corner.y));
       cv::polylines(canvas, outline, true, colour, pen + 1, cv::LINE_AA);
       place = {std::max(outline[0].x, 0), std::max(std::min(outline[0].y, outline[1].y) - size.height, 0)};
     } else {
       free_row += size.height;
     }
     if (!caption.empty()) cv::rectangle(canvas, {place, size}, colour, cv::FILLED);
-    cv::putText(canvas, caption, place + cv::Point(2, size.height - baseline - 1), cv::FONT_HERSHEY_SIMPLEX, scale, {255, 255, 255}, pen, cv::LINE_AA);
+    cv::putText(canvas, caption, place + cv::Point(2, size.height - baseline - 1), cv::FONT_HERSHEY_SIMPLEX, scale,
+                {255, 255, 255}, pen, cv::LINE_AA);
     draw_on(canvas, boxed);
   }
 }

@@ -86,14 +86,18 @@ Tensor decode_picture(std::string_view bytes) {
   const int orientation = pixGetInputFormat(pix.get()) == IFF_JFIF_JPEG ? exif_orientation(data, bytes.size()) : 1;
   pix = turn_upright(to_rgb(std::move(pix)), orientation);
   Tensor picture(DType::u8, {pixGetHeight(pix.get()), pixGetWidth(pix.get()), 3});
-  for_each_sample(pix.get(), [to = picture.as<uint8_t>()](uint32_t* word, int byte, int64_t i) { to[i] = GET_DATA_BYTE(word, byte); });
+  for_each_sample(pix.get(), [to = picture.as<uint8_t>()](uint32_t* word, int byte, int64_t i) {
+    to[i] = GET_DATA_BYTE(word, byte);
+  });
   return picture;
 }
 
 std::string encode_png(const View& picture) {
   const Tensor rgb = with_channels(picture, 3);
   const Picture pix = checked(pixCreate(static_cast<int>(rgb.shape[1]), static_cast<int>(rgb.shape[0]), 32));
-  for_each_sample(pix.get(), [from = rgb.as<uint8_t>()](uint32_t* word, int byte, int64_t i) { SET_DATA_BYTE(word, byte, from[i]); });
+  for_each_sample(pix.get(), [from = rgb.as<uint8_t>()](uint32_t* word, int byte, int64_t i) {
+    SET_DATA_BYTE(word, byte, from[i]);
+  });
   uint8_t* data = nullptr;
   size_t size = 0;
   require(pixWriteMemPng(&data, &size, pix.get(), 0) == 0, "cannot encode the picture");

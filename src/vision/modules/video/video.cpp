@@ -17,7 +17,9 @@ class Video {
     gst_init(nullptr, nullptr);
     g_autoptr(GError) error = nullptr;
     pipeline_ = gst_parse_launch(
-        "filesrc name=file ! decodebin ! videoconvert ! appsink name=frames caps=video/x-raw,format=RGB sync=false max-buffers=2", &error);
+        "filesrc name=file ! decodebin ! videoconvert ! appsink name=frames caps=video/x-raw,format=RGB sync=false "
+        "max-buffers=2",
+        &error);
     if (error) fail("GStreamer cannot decode video: {}; install gstreamer1.0-plugins-base", error->message);
     g_autoptr(GstElement) file = gst_bin_get_by_name(GST_BIN(pipeline_), "file");
     g_object_set(file, "location", path.c_str(), nullptr);
@@ -38,7 +40,8 @@ class Video {
       if (sample) return picture_of(sample);
       // Frames decoded before an error have been given by now.
       g_autoptr(GstBus) bus = gst_element_get_bus(pipeline_);
-      g_autoptr(GstMessage) message = gst_bus_pop_filtered(bus, static_cast<GstMessageType>(GST_MESSAGE_ERROR | GST_MESSAGE_EOS));
+      g_autoptr(GstMessage) message =
+          gst_bus_pop_filtered(bus, static_cast<GstMessageType>(GST_MESSAGE_ERROR | GST_MESSAGE_EOS));
       if (message && GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) report(message);
       if (message) return end();
       g_usleep(1000);
@@ -49,7 +52,8 @@ class Video {
   [[noreturn]] void report(GstMessage* message) const {
     g_autoptr(GError) error = nullptr;
     gst_message_parse_error(message, &error, nullptr);
-    fail("the video is damaged, cut off, or needs a GStreamer plugin that is not installed; after {} frames: {}", frames_, error->message);
+    fail("the video is damaged, cut off, or needs a GStreamer plugin that is not installed; after {} frames: {}",
+         frames_, error->message);
   }
 
   // Most containers just stop where the file does, so the length that their header gives is the only sign.
@@ -57,16 +61,20 @@ class Video {
     constexpr GstClockTime kSlack = GST_SECOND / 2;
     require(frames_ > 0, "expected a video, found no frame");
     require(!GST_CLOCK_TIME_IS_VALID(duration_) || !GST_CLOCK_TIME_IS_VALID(reached_) || reached_ + kSlack >= duration_,
-            "the video is cut off: expected {:.1f} s, found {:.1f} s", static_cast<double>(duration_) / GST_SECOND, static_cast<double>(reached_) / GST_SECOND);
+            "the video is cut off: expected {:.1f} s, found {:.1f} s", static_cast<double>(duration_) / GST_SECOND,
+            static_cast<double>(reached_) / GST_SECOND);
     return {};
   }
 
   Tensor picture_of(GstSample* sample) {
     GstBuffer* buffer = gst_sample_get_buffer(sample);
-    if (gint64 duration = 0; frames_++ == 0 && gst_element_query_duration(pipeline_, GST_FORMAT_TIME, &duration)) duration_ = duration;
-    if (GST_BUFFER_PTS_IS_VALID(buffer) && GST_BUFFER_DURATION_IS_VALID(buffer)) reached_ = GST_BUFFER_PTS(buffer) + GST_BUFFER_DURATION(buffer);
+    if (gint64 duration = 0; frames_++ == 0 && gst_element_query_duration(pipeline_, GST_FORMAT_TIME, &duration))
+      duration_ = duration;
+    if (GST_BUFFER_PTS_IS_VALID(buffer) && GST_BUFFER_DURATION_IS_VALID(buffer))
+      reached_ = GST_BUFFER_PTS(buffer) + GST_BUFFER_DURATION(buffer);
     GstVideoInfo info;
-    require(gst_video_info_from_caps(&info, gst_sample_get_caps(sample)) && int64_t{info.width} * info.height <= kMaxPicturePixels,
+    require(gst_video_info_from_caps(&info, gst_sample_get_caps(sample)) &&
+                int64_t{info.width} * info.height <= kMaxPicturePixels,
             "expected frames of at most {} pixels", kMaxPicturePixels);
     Tensor picture(DType::u8, {info.height, info.width, 3});
     GstVideoFrame frame;
