@@ -4,7 +4,7 @@ CMAKE_FLAGS ?=
 PYTHON := .venv/bin/python
 READER := examples/ocr
 
-.PHONY: all demo test bench lint sanitize tsan clean packages
+.PHONY: wheel all demo test bench lint sanitize tsan clean packages
 all: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --target product
 
@@ -12,18 +12,23 @@ demo: all
 	$(BUILD)/treadle build $(READER)/reader.onnx -o $(BUILD)/reader.treadle
 	$(BUILD)/treadle inspect $(BUILD)/reader.treadle
 	$(BUILD)/treadle ocr $(BUILD)/reader.treadle $(READER)/lines/*.png --alphabet $(READER)/alphabet.txt
+	$(BUILD)/treadle ocr $(BUILD)/reader.treadle $(READER)/page.png --alphabet $(READER)/alphabet.txt \
+	  --detector $(READER)/finder.onnx --detector-set grow=0.6 --draw $(BUILD)/demo
+	@echo "The annotated page is $(BUILD)/demo/page.annotated.png"
 
 test: $(BUILD)/python.stamp
+	tools/install-packages chromium
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure --parallel 2
 	TREADLE=$(BUILD)/treadle PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON) -m pytest -q
 
-# BENCH is cpu, gpu, loops, startup or "cases FOLDER".
+# `make bench BENCH=--help` lists the suites.
 BENCH ?= cpu
-bench: all .venv/bench.stamp
-	$(PYTHON) -m bench --treadle $(BUILD)/treadle $(BENCH)
+bench: $(BUILD)/python.stamp .venv/bench.stamp
+	cmake --build $(BUILD) --target product _native time_stream
+	PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON) -m bench --treadle $(BUILD)/treadle $(BENCH)
 
-lint: $(BUILD)/build.ninja .venv/lint.stamp
+lint: $(BUILD)/python.stamp .venv/lint.stamp
 	tools/install-packages clang-format-19 clang-tidy-19
 	cmake --build $(BUILD)
 	git ls-files -z '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
@@ -43,8 +48,15 @@ tsan:
 	cmake --build build-tsan --target cpu_tests runtime_tests
 	ctest --test-dir build-tsan --output-on-failure --tests-regex 'cpu|runtime'
 
+# CUDA is the machine's own, and GStreamer must match its plugins.
+wheel: .venv/wheel.stamp
+	rm -rf build-wheel/plain
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir build-wheel/plain .
+	PATH=$(abspath .venv/bin):$$PATH $(PYTHON) -m auditwheel repair --wheel-dir dist build-wheel/plain/*.whl \
+	  $(patsubst %,--exclude '%',libnvrtc* libgst* libglib* libgobject*)
+
 clean:
-	rm -rf build build-* .venv
+	rm -rf build build-* dist .venv
 
 packages:
 	@tools/install-packages $$(cat packages.txt)

@@ -1,7 +1,7 @@
 import argparse
+import importlib
 from pathlib import Path
 
-from bench import cpu, gpu, loops, startup
 from bench.harness import Setup
 
 
@@ -18,17 +18,18 @@ def main() -> None:
     suites.add_parser("gpu", help="against PyTorch, cuDNN and JAX")
     suites.add_parser("loops", help="an LSTM written as a Loop against its LSTM form, at growing lengths")
     suites.add_parser("startup", help="load time and memory against ONNX Runtime")
-    suites.add_parser("cases", help="a folder of ONNX test cases against ONNX Runtime").add_argument(
-        "folder", type=Path
-    )
+    suites.add_parser("library", help="a streamed step from C++ and from Python")
+    suites.add_parser("cluster", help="Ray Data's throughput and the server's latency")
+    cases = suites.add_parser("cases", help="a folder of ONNX test cases against ONNX Runtime")
+    cases.add_argument("paths", nargs=1, type=Path, metavar="FOLDER")
+    pages = suites.add_parser("pages", help="reading whole pages against ONNX Runtime with OpenCV")
+    pages.add_argument("paths", nargs=3, type=Path, metavar="PATH", help="a DB detector, a CTC reader and its alphabet")
     options = parser.parse_args()
 
     options.work.mkdir(parents=True, exist_ok=True)
     setup = Setup(options.treadle, options.work, options.rounds, options.seconds, options.threads, options.only)
-    if options.suite == "cases":
-        cpu.run_cases(setup, options.folder)
-    else:
-        {"cpu": cpu.run, "gpu": gpu.run, "loops": loops.run, "startup": startup.run}[options.suite](setup)
+    # Each suite has peers of its own, which the others' machines may lack.
+    importlib.import_module(f"bench.{options.suite}").run(setup, *vars(options).get("paths", ()))
 
 
 if __name__ == "__main__":

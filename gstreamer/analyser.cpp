@@ -127,7 +127,7 @@ GstStructure* Analyser::analyse(GstBuffer* buffer) {
   for (Region* parent : parents)
     if (parent) regions.push_back(corners_of(parent, format_));
   const std::vector<Findings> found =
-      config_.is_secondary ? pipeline_.run(picture_, regions) : std::vector{pipeline_.run(picture_)};
+      config_.is_secondary ? pipeline_.run(picture_, regions) : std::vector<Findings>(1, pipeline_.run(picture_));
 
   GValue all = G_VALUE_INIT;
   g_value_init(&all, GST_TYPE_ARRAY);

@@ -35,8 +35,9 @@ class Tensor {
   Tensor(DType dtype, Shape shape);
   // A copy of the values, whose number must fit the shape.
   template <class T>
-  Tensor(Shape shape, const std::vector<T>& values)
-      : Tensor(dtype_of<T>(), std::move(shape), values.data(), values.size()) {}
+  static Tensor of(Shape shape, const std::vector<T>& values) {
+    return {dtype_of<T>(), std::move(shape), values.data(), values.size()};
+  }
   // The caller's memory, with no copy. `owner`, if given, is held for as long as the tensor or a copy of it lives.
   static Tensor borrow(DType dtype, Shape shape, void* data, Place place = Place::host,
                        std::shared_ptr<const void> owner = nullptr);

@@ -66,7 +66,7 @@ std::optional<Tensor> view_of(nb::handle object) {
   if (!is_on_host && !(is_on_gpu && array.device_id() == 0))
     throw Error("expected an array on the host or on the first visible GPU; CUDA_VISIBLE_DEVICES chooses that");
   const DType* dtype = std::ranges::find(kDTypes, array.dtype(), dlpack_type);
-  if (dtype == std::end(kDTypes) || !is_row_major(array)) {
+  if (dtype == std::end(kDTypes) || !is_row_major(array) || reinterpret_cast<uintptr_t>(array.data()) % size_of(*dtype) != 0) {
     if (is_on_gpu) throw Error("an array on the GPU must be contiguous, and hold real numbers or bools");
     return std::nullopt;
   }
@@ -88,7 +88,7 @@ Tensor to_tensor(nb::handle object, std::optional<DType> dtype, const std::strin
     throw Error("'" + name + "' has the wrong element type: expected " + nb::str(wanted).c_str() + ", found " +
                 nb::str(found).c_str() + ", which would lose values; convert it with astype()");
   const std::optional<Tensor> copy =
-      view_of(numpy().attr("array")(is_literal ? object : array, wanted, "order"_a = "C"));
+      view_of(numpy().attr("array")(is_literal ? nb::borrow(object) : array, wanted, "order"_a = "C"));
   if (!copy) throw Error("'" + name + "' must be an array of numbers or bools, not of " + nb::str(found).c_str());
   return *copy;
 }

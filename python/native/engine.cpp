@@ -1,9 +1,13 @@
 // Engines, contexts and streams, with tensors by name.
+#include <nanobind/stl/pair.h>
+
 #include <algorithm>
 #include <atomic>
 #include <ctime>
 
+#include "api/compiled.h"
 #include "binding.h"
+#include "streaming/rows.h"
 
 namespace treadle::python {
 namespace {
@@ -166,6 +170,16 @@ struct PythonEngine {
   std::vector<std::unique_ptr<PythonContext>> idle;
 };
 
+// By name; for the server.
+std::pair<std::map<std::string, int>, std::map<std::string, int>> row_axes(const PythonEngine& self) {
+  const core::Model& model = api::Access::compiled(self.ports->engine)->model();
+  const core::streaming::RowAxes axes = core::streaming::find_row_axes(*model.graph);
+  std::map<std::string, int> inputs, outputs;
+  for (size_t i = 0; i < axes.inputs.size(); ++i) inputs[model.input_names[i]] = axes.inputs[i];
+  for (size_t i = 0; i < axes.outputs.size(); ++i) outputs[model.output_names[i]] = axes.outputs[i];
+  return {inputs, outputs};
+}
+
 template <class Enum>
 Enum named(const std::string& word, const char* what) {
   std::string words;
@@ -260,6 +274,7 @@ void bind_engine(nb::module_& module) {
           "run", [](PythonEngine& self, const Arrays& inputs) { return self.run(inputs); }, "inputs"_a,
           "The outputs by name, in order: NumPy arrays or, if an input is on the GPU, arrays of its library there.")
       .def("context", &PythonEngine::context)
+      .def("_row_axes", row_axes)
       .def(
           "stream",
           [](const PythonEngine& self, const std::optional<std::map<std::string, std::string>>& ties) {

@@ -118,6 +118,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   nb::exception<Error>(module, "Error", PyExc_RuntimeError);          // NOLINT(bugprone-unused-raii)
   nb::exception<Cancelled>(module, "Cancelled", PyExc_RuntimeError);  // NOLINT(bugprone-unused-raii)
+  module.attr("version") = TREADLE_VERSION;
   bind_types(module);
   bind_network(module);
   bind_engine(module);

@@ -61,6 +61,8 @@ __all__ = [
     "write_picture",
 ]
 
+__version__: str = _native.version
+
 _Path = str | os.PathLike[str]
 _Shapes = Mapping[str, Sequence[int | str]]
 

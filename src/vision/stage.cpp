@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cpu/machine.h"
 #include "ir/inference.h"
+#include "streaming/rows.h"
 #include "vision/picture.h"
 
 namespace treadle::core::vision {
@@ -80,7 +81,8 @@ Stage::Stage(const treadle::Engine& engine)
   Dims dims = picture_type(model_).dims();
   dims[0] = input_.batch.value_or(1);
   parser_ = kind_.make({settings_, model_.output_names, outputs_for(dims), dims[0].value()});
-  find_batch_axes();
+  if (const streaming::RowAxes rows = streaming::find_row_axes(*model_.graph); rows.inputs == std::vector{0})
+    batch_axes_ = rows.outputs;
   const int threads = api::Access::compiled(engine)->options.threads;
   most_workers_ = engine.device() == Device::cuda ? kGpuWorkers : threads > 0 ? threads : cpu::usable_cores();
 }
@@ -92,16 +94,6 @@ std::vector<Type> Stage::outputs_for(const Dims& input) const {
   std::vector<Type> types;
   for (const Value* output : graph->results()) types.push_back(output->type);
   return types;
-}
-
-void Stage::find_batch_axes() {
-  if (input_.batch) return;
-  const Dim& rows = picture_type(model_).dims()[0];
-  for (const Value* output : model_.graph->results()) {
-    const Dims dims = output->type.shape.value_or(Dims());
-    if (std::ranges::count(dims, rows) != 1) return batch_axes_.clear();
-    batch_axes_.push_back(static_cast<int>(std::ranges::find(dims, rows) - dims.begin()));
-  }
 }
 
 int64_t Stage::narrowest_line() {

@@ -32,7 +32,6 @@ class Stage {
   // Throws if the network's shapes rule this input out.
   std::vector<Type> outputs_for(const Dims& input) const;
   int64_t narrowest_line();
-  void find_batch_axes();
   void run_items(const View& picture, std::span<Item> items);
   void run_batch(Worker& worker, const View& picture, std::span<Item* const> batch) const;
 

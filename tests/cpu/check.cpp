@@ -8,6 +8,7 @@
 
 #include "cpu/routines.h"
 #include "runtime/engine.h"
+#include "treadle/engine.h"
 
 namespace treadle::core::test {
 namespace {

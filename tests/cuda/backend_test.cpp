@@ -17,6 +17,7 @@
 #include "cuda/task_order.h"
 #include "ops/compose.h"
 #include "runtime/engine.h"
+#include "treadle/engine.h"
 
 namespace treadle::core::test {
 namespace {

@@ -7,7 +7,7 @@
 #include "ops/recurrent.h"
 #include "runtime/arena.h"
 #include "runtime/engine.h"
-#include "support/models.h"
+#include "support/networks.h"
 
 namespace {
 std::atomic<int64_t> allocations;
@@ -74,6 +74,20 @@ TEST(Context, OnceWarmAllocatesNothingEvenAtANewSize) {
   for (const int64_t width : {200, 37, 2, 150, 37}) {
     input.shape[3] = width;
     context.run({&input, 1});
+  }
+  EXPECT_EQ(allocations - before, 0);
+}
+
+TEST(Context, ThePublicContextAndStreamAllocateNothingOnceWarm) {
+  const treadle::Engine engine = treadle::build(treadle::test::sensor_network(), treadle::test::kCpu);
+  treadle::Context context = engine.context();
+  treadle::Stream stream = engine.stream();
+  const treadle::Tensor x = treadle::test::random({1, 3, 6}, 1);
+  int64_t before = 0;
+  for (int call = 0; call < 5; ++call) {
+    if (call == 2) before = allocations;
+    context.run({&x, 1});
+    stream.run({&x, 1});
   }
   EXPECT_EQ(allocations - before, 0);
 }

@@ -10,10 +10,16 @@
 namespace treadle::core::vision {
 namespace {
 
+// Its demuxer counts the frames that are there, and takes that for the length.
+bool is_short_avi(std::string_view file) {
+  uint32_t size = 0;
+  if (file.starts_with("RIFF") && file.size() >= 8) std::memcpy(&size, &file[4], sizeof size);
+  return size > file.size() && size != UINT32_MAX;
+}
+
 class Video {
  public:
-  explicit Video(const std::string& path) {
-    MappedFile::open(path);  // for its clearer errors
+  explicit Video(const std::string& path) : is_short_(is_short_avi(MappedFile::open(path)->bytes())) {
     gst_init(nullptr, nullptr);
     g_autoptr(GError) error = nullptr;
     pipeline_ = gst_parse_launch(
@@ -60,6 +66,7 @@ class Video {
   Tensor end() const {
     constexpr GstClockTime kSlack = GST_SECOND / 2;
     require(frames_ > 0, "expected a video, found no frame");
+    require(!is_short_, "the video is cut off after {} frames", frames_);
     require(!GST_CLOCK_TIME_IS_VALID(duration_) || !GST_CLOCK_TIME_IS_VALID(reached_) || reached_ + kSlack >= duration_,
             "the video is cut off: expected {:.1f} s, found {:.1f} s", static_cast<double>(duration_) / GST_SECOND,
             static_cast<double>(reached_) / GST_SECOND);
@@ -86,6 +93,7 @@ class Video {
     return picture;
   }
 
+  bool is_short_;
   GstElement* pipeline_;
   GstAppSink* sink_;
   int64_t frames_ = 0;

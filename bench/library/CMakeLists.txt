@@ -1,0 +1,2 @@
+add_executable(time_stream time_stream.cpp)
+target_link_libraries(time_stream PRIVATE treadle_core)

@@ -1,0 +1,425 @@
+from collections.abc import Callable, Mapping, Sequence
+import os
+from typing import Any, overload
+
+import numpy.typing
+
+
+class Error(RuntimeError):
+    pass
+
+class Cancelled(RuntimeError):
+    pass
+
+version: str = '0.1.0'
+
+class Size:
+    """The size of an axis: a name for a free size, or arithmetic on those."""
+
+    @overload
+    def __init__(self, arg: int, /) -> None: ...
+
+    @overload
+    def __init__(self, arg: str, /) -> None: ...
+
+    def __repr__(self) -> str: ...
+
+    def __add__(self, arg: Size, /) -> int | Size: ...
+
+    def __radd__(self, arg: Size, /) -> int | Size: ...
+
+    def __sub__(self, arg: Size, /) -> int | Size: ...
+
+    def __rsub__(self, arg: Size, /) -> int | Size: ...
+
+    def __mul__(self, arg: Size, /) -> int | Size: ...
+
+    def __rmul__(self, arg: Size, /) -> int | Size: ...
+
+    def __floordiv__(self, arg: Size, /) -> int | Size: ...
+
+    def __rfloordiv__(self, arg: Size, /) -> int | Size: ...
+
+class Type:
+    """What is known about a tensor before it is computed."""
+
+    def __init__(self, dtype: object, shape: Sequence[int | str | Size]) -> None: ...
+
+    @property
+    def dtype(self) -> str: ...
+
+    @property
+    def shape(self) -> list[int | Size] | None:
+        """None if even the rank is known only at run time."""
+
+    def __repr__(self) -> str: ...
+
+class Value:
+    """A tensor of a Network. Arrays and numbers convert to constants."""
+
+    @overload
+    def __init__(self, arg: int, /) -> None: ...
+
+    @overload
+    def __init__(self, arg: float, /) -> None: ...
+
+    @overload
+    def __init__(self, arg: numpy.typing.NDArray[Any], /) -> None: ...
+
+    @property
+    def type(self) -> Type: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def constant(self) -> numpy.typing.NDArray[Any] | None:
+        """A copy of its data, if that is known before the model runs."""
+
+    def __bool__(self) -> bool: ...
+
+    def __repr__(self) -> str: ...
+
+    __array_ufunc__: None = None
+
+    def __add__(self, arg: Value, /) -> Value: ...
+
+    def __radd__(self, arg: Value, /) -> Value: ...
+
+    def __sub__(self, arg: Value, /) -> Value: ...
+
+    def __rsub__(self, arg: Value, /) -> Value: ...
+
+    def __mul__(self, arg: Value, /) -> Value: ...
+
+    def __rmul__(self, arg: Value, /) -> Value: ...
+
+    def __truediv__(self, arg: Value, /) -> Value: ...
+
+    def __rtruediv__(self, arg: Value, /) -> Value: ...
+
+    def __lt__(self, arg: Value, /) -> Value: ...
+
+    def __gt__(self, arg: Value, /) -> Value: ...
+
+class Node:
+    """A node as Network.find saw it."""
+
+    @property
+    def op(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def inputs(self) -> list[Value | None]: ...
+
+    @property
+    def outputs(self) -> list[Value]: ...
+
+    @property
+    def attributes(self) -> dict[str, int | float | str | list[int] | list[float]]: ...
+
+    def __repr__(self) -> str: ...
+
+class Gate:
+    """One gate's weights, [H, E] and [H, H], and its biases, [H]."""
+
+    def __init__(self, input: Value, recurrent: Value, input_bias: Value | None = None, recurrent_bias: Value | None = None) -> None: ...
+
+class Steps:
+    """A value that a loop steps through, or stacks, along an axis."""
+
+    @overload
+    def __init__(self, value: Value, axis: int = 0, reversed: bool = False) -> None: ...
+
+    @overload
+    def __init__(self, arg: Value, /) -> None: ...
+
+class Trip:
+    """What a loop's body is given."""
+
+    @property
+    def index(self) -> Value: ...
+
+    @property
+    def carried(self) -> list[Value]: ...
+
+    @property
+    def steps(self) -> list[Value]: ...
+
+class Next:
+    """
+    What a loop's body returns. The condition says whether to take another trip.
+    """
+
+    def __init__(self, carried: Sequence[Value] = (), stacked: Sequence[Steps] = (), condition: Value | None = None) -> None: ...
+
+class Cut:
+    def __init__(self, inputs: Sequence[str], outputs: Sequence[str], shapes: Mapping[str, Sequence[int | str]], signature: str, /) -> None: ...
+
+class Network:
+    """A model being defined in code, or edited. One thread at a time."""
+
+    def __init__(self) -> None: ...
+
+    def input(self, name: str, shape: Sequence[int | str], dtype: object = 'float32') -> Value:
+        """A name in the shape is a free size."""
+
+    def output(self, name: str, value: Value) -> None: ...
+
+    @property
+    def inputs(self) -> dict[str, Type]: ...
+
+    @property
+    def outputs(self) -> dict[str, Type]: ...
+
+    def find(self, op: str = '', name: str = '') -> list[Node]:
+        """
+        In order, with the nodes inside loops and branches. A name may hold * and ?.
+        """
+
+    def tensor(self, name: str) -> Value: ...
+
+    def replace(self, old: Value, new: Value) -> None:
+        """Whatever read `old` reads `new`, except what `new` is computed from."""
+
+    def remove(self, node: Node) -> None:
+        """Whatever read the node's first output reads its first input."""
+
+    def rename(self, port: str, name: str) -> None: ...
+
+    def transpose_port(self, port: str, order: Sequence[int]) -> None: ...
+
+    def bind(self, input: str, value: object) -> None:
+        """Makes an input a constant."""
+
+    def save_onnx(self, path: str | os.PathLike) -> None: ...
+
+    def op(self, op: str, inputs: Sequence[Value | None], **attributes) -> list[Value]:
+        """Any op of docs/ops.md, or a custom one."""
+
+    def conv(self, x: Value, weights: Value, bias: Value | None = None, strides: Sequence[int] = (), pads: Sequence[int] = (), dilations: Sequence[int] = (), groups: int = 1) -> Value:
+        """Pads are all beginnings, then all ends."""
+
+    def dense(self, x: Value, weights: Value, bias: Value | None = None) -> Value:
+        """Along the last axis, with weights [outputs, inputs]."""
+
+    def batch_norm(self, x: Value, scale: Value, bias: Value, mean: Value, variance: Value, epsilon: float = 1e-05) -> Value: ...
+
+    def layer_norm(self, x: Value, scale: Value | None = None, bias: Value | None = None, epsilon: float = 1e-05) -> Value: ...
+
+    def relu(self, x: Value) -> Value: ...
+
+    def sigmoid(self, x: Value) -> Value: ...
+
+    def tanh(self, x: Value) -> Value: ...
+
+    def softmax(self, x: Value, axis: int = -1) -> Value: ...
+
+    def recurrent(self, x: Value, cell: str, weights: Sequence[Mapping[str, Gate]], bidirectional: bool = False, lengths: Value | None = None, initial_hidden: Value | None = None, initial_cell: Value | None = None) -> tuple[Value, Value, Value | None]:
+        """
+        Over x [N, S, E], with the gates by name of each layer's directions. Gives the sequence, the hidden state and an LSTM's cell state.
+        """
+
+    def size(self, x: Value, axis: int) -> Value: ...
+
+    def reshape(self, x: Value, sizes: Sequence[Value]) -> Value: ...
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value: ...
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value: ...
+
+    def slice(self, x: Value, axis: int, begin: Value, end: Value | None = None) -> Value: ...
+
+    def gather(self, x: Value, indices: Value, axis: int = 0) -> Value: ...
+
+    def cast(self, x: Value, dtype: object) -> Value: ...
+
+    def loop(self, body: Callable[[Trip], Next], carried: Sequence[Value] = (), iterators: Sequence[Steps] = (), count: Value | None = None, condition: Value | None = None) -> list[Value]:
+        """Gives the last carried values, then the stacked ones."""
+
+    def conditional(self, condition: Value, then_branch: Callable[[], Sequence[Value]], else_branch: Callable[[], Sequence[Value]]) -> list[Value]: ...
+
+    def max_pool(self, x: Value, size: Sequence[int], strides: Sequence[int] = (), pads: Sequence[int] = ()) -> Value:
+        """Strides default to the size."""
+
+    def average_pool(self, x: Value, size: Sequence[int], strides: Sequence[int] = (), pads: Sequence[int] = ()) -> Value:
+        """Strides default to the size."""
+
+def read(arg0: str | os.PathLike, arg1: Cut, /) -> Network: ...
+
+class Context:
+    """
+    The memory and the GPU queue for calls of an Engine. One thread at a time.
+    """
+
+    def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """As Engine.run."""
+
+    def run_into(self, inputs: dict[str, Any], outputs: dict[str, Any], cuda_stream: int | None = None) -> None:
+        """
+        Into the caller's arrays. Given a CUDA stream's handle, it runs in that stream's order, and does not wait.
+        """
+
+    def wait(self) -> None:
+        """Until what ran on a CUDA stream is done."""
+
+    def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[list[int]]:
+        """Both in the engine's order."""
+
+    def cancel(self) -> None:
+        """From another thread: makes the call that is running raise Cancelled."""
+
+class Stream:
+    """
+    Runs a sequence a chunk at a time, carrying the state. One thread at a time.
+    """
+
+    def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """
+        An initial state is read on the first call after a reset alone, and is zeros if it is left out.
+        """
+
+    def reset(self) -> None: ...
+
+    def state(self) -> list[numpy.typing.NDArray[Any]]:
+        """A copy, for restore()."""
+
+    def restore(self, state: Sequence[numpy.typing.NDArray[Any]]) -> None: ...
+
+    def cancel(self) -> None:
+        """From another thread: makes the call that is running raise Cancelled."""
+
+class Engine:
+    """
+    A model compiled for one device, for every input size. Threads may share it.
+    """
+
+    @property
+    def inputs(self) -> dict[str, Type]: ...
+
+    @property
+    def outputs(self) -> dict[str, Type]: ...
+
+    @property
+    def device(self) -> str: ...
+
+    @property
+    def precision(self) -> str: ...
+
+    def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """
+        The outputs by name, in order: NumPy arrays or, if an input is on the GPU, arrays of its library there.
+        """
+
+    def context(self) -> Context: ...
+
+    def _row_axes(self) -> tuple[dict[str, int], dict[str, int]]: ...
+
+    def stream(self, ties: Mapping[str, str] | None = None) -> Stream:
+        """
+        With ties, from an input to an output, each of those outputs is its input on the next call.
+        """
+
+    def save(self, path: str | os.PathLike) -> None: ...
+
+    def with_settings(self, **settings: object) -> Engine:
+        """The engine with these settings for pictures added to its own."""
+
+class Options:
+    def __init__(self, device: str, precision: str | None, threads: int, keep_fp32: Sequence[str], max_loop_trips: int) -> None: ...
+
+@overload
+def build(arg0: str | os.PathLike, arg1: Options, arg2: Cut, /) -> Engine: ...
+
+@overload
+def build(arg0: Network, arg1: Options, /) -> Engine: ...
+
+def load(arg0: str | os.PathLike, arg1: Options, /) -> Engine: ...
+
+class Finding:
+    """A line of text, a class or an object."""
+
+    def __init__(self, text: str = '', class_id: int = -1, score: float = 1.0, box: Sequence[tuple[float, float]] | Sequence[float] | None = None) -> None: ...
+
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def class_id(self) -> int: ...
+
+    @property
+    def score(self) -> float: ...
+
+    @property
+    def box(self) -> list[tuple[float, float]] | None:
+        """
+        Its corners, clockwise from the top left; None if it is about the whole picture.
+        """
+
+    @property
+    def parts(self) -> list[Finding]:
+        """What a second engine found inside the box."""
+
+    def __repr__(self) -> str: ...
+
+class Frame:
+    """
+    A picture of a file or a video, with what was found in it or why that failed.
+    """
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def index(self) -> int | None: ...
+
+    @property
+    def picture(self) -> numpy.typing.NDArray[Any]: ...
+
+    @property
+    def findings(self) -> list[Finding]: ...
+
+    @property
+    def error(self) -> str: ...
+
+class Pipeline:
+    """
+    Preprocessing, an engine and a parser; and perhaps a second engine for each box. One thread at a time.
+    """
+
+    def __init__(self, first: Engine, second: Engine | None = None) -> None: ...
+
+    def run(self, picture: numpy.typing.NDArray[Any] | str | os.PathLike) -> list[Finding]:
+        """On a file, or on uint8 pixels in RGB or grey."""
+
+    def run_regions(self, picture: numpy.typing.NDArray[Any] | str | os.PathLike, regions: Sequence[Sequence[tuple[float, float]] | Sequence[float]]) -> list[list[Finding]]: ...
+
+    def run_files(self, paths: Sequence[str | os.PathLike], consume: Callable[[Frame], None]) -> None:
+        """
+        Calls consume(frame) for each picture of these files, folders and videos.
+        """
+
+def read_picture(path: str | os.PathLike) -> numpy.typing.NDArray[Any]:
+    """As uint8 [height, width, 3] in RGB."""
+
+def write_picture(path: str | os.PathLike, picture: numpy.typing.NDArray[Any]) -> None:
+    """As PNG."""
+
+def draw(picture: numpy.typing.NDArray[Any] | str | os.PathLike, findings: Sequence[Finding]) -> numpy.typing.NDArray[Any]: ...
+
+def register_parser(name: str, parser: Callable) -> None:
+    """
+    parser(outputs, width, height, settings) gives Findings, with boxes in the pixels of the model's input.
+    """
+
+def register_op(name: str, output_types: Callable, cpu: Callable, cuda: Callable | None = None, attributes: Mapping[str, int | float | str | Sequence[int] | Sequence[float]] | None = None) -> None:
+    """
+    Adds a custom op: output_types(*types, **attributes), cpu(*arrays, **attributes) and, optionally, cuda(inputs, outputs, stream, **attributes).
+    """
+
+def load_plugin(path: str | os.PathLike) -> None:
+    """Loads a shared library of custom ops and parsers."""
+
+def set_logger(logger: Callable | None) -> None: ...

@@ -1,0 +1,95 @@
+"""Ray Data stages. Each worker opens its engines once, and Ray runs a lost worker's rows again."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ray.data import ActorPoolStrategy, Dataset
+
+import treadle
+from treadle.cluster import _Parcel, _Workers
+
+__all__ = ["run_engine", "run_pipeline"]
+
+_Row = dict[str, Any]
+
+
+def run_engine(
+    dataset: Dataset,
+    engine: treadle.Engine,
+    *,
+    workers: int | None = None,
+    device: str = "cpu",
+    threads: int = 1,
+    gpus: float = 1,
+    plugins: Sequence[str] = (),
+) -> Dataset:
+    """One call for each row, from the columns named as the inputs to new ones named as the outputs."""
+    return _map(dataset, _EngineStage, workers, _Workers(device, threads, gpus, plugins), _Parcel(engine))
+
+
+def run_pipeline(
+    dataset: Dataset,
+    first: treadle.Engine,
+    second: treadle.Engine | None = None,
+    *,
+    column: str = "bytes",
+    workers: int | None = None,
+    device: str = "cpu",
+    threads: int = 1,
+    gpus: float = 1,
+    plugins: Sequence[str] = (),
+) -> Dataset:
+    """Adds `text`, `findings` and `error` for the picture in `column`: a file's bytes, its path, or pixels."""
+    treadle.Pipeline(first, second)  # so that a wrong setting fails here, and not on every worker
+    parcels = [_Parcel(engine) for engine in (first, second) if engine]
+    return _map(dataset, _PipelineStage, workers, _Workers(device, threads, gpus, plugins), parcels, column)
+
+
+def _map(dataset: Dataset, stage: type, count: int | None, workers: _Workers, *arguments: object) -> Dataset:
+    pool = ActorPoolStrategy(size=count)
+    return dataset.map(stage, compute=pool, fn_constructor_args=(workers, *arguments), **workers.resources())
+
+
+def _cell(row: _Row, column: str) -> Any:
+    if column not in row:
+        raise treadle.Error(f"expected the column '{column}', found {', '.join(row)}")
+    return row[column]
+
+
+class _EngineStage:
+    def __init__(self, workers: _Workers, parcel: _Parcel) -> None:
+        self.engine = workers.open(parcel)
+
+    def __call__(self, row: _Row) -> _Row:
+        return row | self.engine.run({name: _cell(row, name) for name in self.engine.inputs})
+
+
+class _PipelineStage:
+    def __init__(self, workers: _Workers, parcels: list[_Parcel], column: str) -> None:
+        self.pipeline = treadle.Pipeline(*map(workers.open, parcels))
+        self.has_second, self.column = len(parcels) > 1, column
+
+    def __call__(self, row: _Row) -> _Row:
+        picture = _cell(row, self.column)
+        try:
+            findings, error = self.find(picture), ""
+        except treadle.Error as cause:  # one bad picture must not stop an archive
+            findings, error = [], str(cause)
+        lines = [part for finding in findings for part in finding.parts] if self.has_second else findings
+        text = "\n".join(line.text for line in lines if line.text)
+        return row | {"text": text, "findings": json.dumps(list(map(_described, findings))), "error": error}
+
+    def find(self, picture: Any) -> list[treadle.Finding]:
+        if not isinstance(picture, bytes):
+            return self.pipeline.run(picture)
+        with tempfile.NamedTemporaryFile(prefix="picture-") as file:
+            Path(file.name).write_bytes(picture)
+            return self.pipeline.run(file.name)
+
+
+def _described(finding: treadle.Finding) -> _Row:
+    parts = list(map(_described, finding.parts))
+    return {"text": finding.text, "score": finding.score, "class": finding.class_id, "corners": finding.box, "parts": parts}
