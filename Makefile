@@ -25,7 +25,7 @@ test: $(BUILD)/python.stamp
 # `make bench BENCH=--help` lists the suites.
 BENCH ?= cpu
 bench: $(BUILD)/python.stamp .venv/bench.stamp
-	cmake --build $(BUILD) --target product _native time_stream
+	cmake --build $(BUILD)
 	PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON) -m bench --treadle $(BUILD)/treadle $(BENCH)
 
 lint: $(BUILD)/python.stamp .venv/lint.stamp

@@ -1,12 +1,13 @@
 """On a GPU, against the best of PyTorch's CUDA graphs, torch.compile, cuDNN called directly, and JAX."""
 
 import multiprocessing
+import subprocess
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
-from bench.harness import TREADLE, Row, Setup, Timer, report, summarise
+from bench.harness import TOLERANCE, TREADLE, Row, Setup, Timer, report, summarise
 
 RECURRENT = [
     Row("crnn", (1, 1, 32, 100), "fp16"),
@@ -32,11 +33,15 @@ OTHERS = [
 worker_timers: dict[str, Timer] = {}
 
 
-def prepare(setup: Setup, row: Row, tuning: AbstractContextManager[object]) -> tuple[Path, list[str]]:
-    from bench.peers.gpu import timers_for
+def prepare(setup: Setup, row: Row, tuning: AbstractContextManager[object]) -> tuple[Path, list[str], str]:
+    """The engine, the peers' names, and a complaint if the engine's answer is outside the tolerance."""
+    from bench.peers.gpu import own_error, timers_for
 
     worker_timers.update(timers_for(row, tuning))
-    return setup.checked_engine(setup.model(row.workload), row.inputs(), "cuda", row.precision), list(worker_timers)
+    engine, error = setup.engine_and_error(setup.model(row.workload), row.inputs(), "cuda", row.precision)
+    if error <= TOLERANCE[row.precision]:
+        return engine, list(worker_timers), ""
+    return engine, list(worker_timers), f"relative error {error:.1e}; PyTorch's in {row.precision} is {own_error(row):.1e}"
 
 
 def time_peer(name: str) -> float:
@@ -59,10 +64,16 @@ def run(setup: Setup) -> None:
         prepared = {row: future.result() for row, future in preparing.items()}
 
     ratios = {}
-    for row, (engine, peers) in prepared.items():
+    for row, (engine, peers, complaint) in prepared.items():
         timers: dict[str, Timer] = {name: partial(ask, workers[row], name) for name in peers}
         timers[TREADLE] = setup.treadle_timer(engine, "cuda", row)
         ratios[row] = report(f"{row.workload} {row.sizes} {row.precision}", setup.take_turns(timers))
+        if complaint:
+            print(f"  FAILS the check of {TOLERANCE[row.precision]:g}: {complaint}")
     summarise("Fixed-shape recurrent rows, over the best peer", [ratios[row] for row in RECURRENT if row in ratios])
     for worker in workers.values():
-        worker.shutdown(wait=False)
+        worker.shutdown()
+    if RECURRENT[0] in prepared:
+        subprocess.run([setup.program.with_name("time_widths"), prepared[RECURRENT[0]][0]], check=True)
+    if any(complaint for _, _, complaint in prepared.values()):
+        raise SystemExit("some rows are outside their tolerance")

@@ -59,17 +59,20 @@ class Setup:
         command = [self.program, *words, "--device", device, "--threads", self.threads]
         return subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True).stdout
 
-    def checked_engine(self, model: Path, inputs: Inputs, device: str, precision: str, tolerance: float = 0) -> Path:
-        """Builds an engine, and stops the benchmark unless it gives ONNX Runtime's float32 answers."""
-        engine = self.work / f"{model.stem}-{precision}.treadle"
+    def engine_and_error(self, model: Path, inputs: Inputs, device: str, precision: str) -> tuple[Path, float]:
+        """Builds an engine, and gives its worst output's distance from ONNX Runtime's float32 answer."""
+        sizes = "x".join(map(str, next(iter(inputs.values())).shape))
+        engine = self.work / f"{model.stem}-{sizes}-{precision}.treadle"
         self.treadle(device, "build", model, "-o", engine, "--precision", precision)
         with tempfile.TemporaryDirectory() as folder:
             self.treadle(device, "run", engine, *input_flags(inputs, Path(folder)), "--save", folder)
-            for i, want in enumerate(onnxruntime_session(model, self.threads).run(None, inputs)):
-                got = np.load(f"{folder}/out_{i}.npy").astype(np.float64)
-                error = np.linalg.norm(got - want) / np.linalg.norm(want) if got.shape == want.shape else np.inf
-                if not error <= max(TOLERANCE[precision], tolerance):
-                    raise SystemExit(f"{model}: output {i} is wrong in {precision}: relative error {error:.1e}")
+            answers = onnxruntime_session(model, self.threads).run(None, inputs)
+            return engine, max(distance(np.load(f"{folder}/out_{i}.npy"), want) for i, want in enumerate(answers))
+
+    def checked_engine(self, model: Path, inputs: Inputs, device: str, precision: str, tolerance: float = 0) -> Path:
+        engine, error = self.engine_and_error(model, inputs, device, precision)
+        if error > max(TOLERANCE[precision], tolerance):
+            raise SystemExit(f"{model} is wrong in {precision}: relative error {error:.1e}")
         return engine
 
     def treadle_timer(self, engine: Path, device: str, row: Row) -> Timer:
@@ -96,6 +99,12 @@ class Setup:
                 time.sleep(0.1)  # lets the last one's spinning threads go to sleep
                 best[name] = min(best[name], timer())
         return best
+
+
+def distance(got: NDArray[Any], want: NDArray[Any]) -> float:
+    if got.shape != want.shape or not np.isfinite(got).all():
+        return np.inf
+    return float(np.linalg.norm(got.astype(np.float64) - want) / np.linalg.norm(want))
 
 
 def input_flags(inputs: Inputs, folder: Path) -> list[str]:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from bench.harness import Row, Timer
+from bench.harness import Row, Timer, distance
 from bench.peers.cudnn import Layer, cudnn_timer
 from bench.peers.graphs import Replay
 from bench.workloads import Crnn, NormLstm, Recurrent, build
@@ -35,6 +35,13 @@ def prepared_model(row: Row) -> nn.Module:
 def random_input(shape: tuple[int, ...], precision: str) -> Tensor:
     x = torch.randn(shape, device="cuda", dtype=DTYPES[precision])
     return x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
+
+
+def own_error(row: Row) -> float:
+    """How far PyTorch in the row's precision is from PyTorch in float32 on the CPU."""
+    x = torch.from_numpy(row.inputs()["x"])
+    narrow = prepared_model(row)(x.to("cuda", DTYPES[row.precision]))
+    return distance(narrow.float().cpu().numpy(), build(row.workload)(x).numpy())
 
 
 def wall_us(call: Callable[[Any], object], x: object) -> float:

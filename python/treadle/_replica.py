@@ -2,7 +2,9 @@
 
 import asyncio
 import zlib
+from unittest import mock
 
+import ray
 from ray import serve
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -20,6 +22,10 @@ class Replica:
         self.name, self.max_request_bytes = name, max_request_bytes
         self.engine = workers.open(parcel)
         self.batcher = Batcher(self.engine)
+        if ray.util.get_node_ip_address() == "127.0.0.1":
+            # Serve is about to open a port for calls between replicas on every interface, whatever the node's address.
+            target = "ray.serve._private.replica.add_port_to_grpc_server"
+            mock.patch(target, lambda server, _: server.add_insecure_port("127.0.0.1:0")).start()
 
     async def __call__(self, request: Request) -> Response:
         try:

@@ -39,6 +39,7 @@ class Comparison {
     model_.precision = arguments.options.precision.value_or(model_.precision);
     model_.keep_fp32.insert(model_.keep_fp32.end(), arguments.options.keep_fp32.begin(),
                             arguments.options.keep_fp32.end());
+    own_.keep_fp32.clear();
     read_expected();
     for (const Node* node : model_.graph->nodes())
       for (Value* value : node->outputs())
@@ -48,7 +49,11 @@ class Comparison {
   // The report, and whether all matched.
   std::pair<std::string, bool> run() {
     // Returning a tensor changes how it is computed, so the verdict comes from a run that returns no others.
-    const Results found = results_of(checked_, arguments_.options, &device_);
+    const treadle::Engine engine = engine_for(checked_, own_);
+    const Results found = results_of(checked_, engine);
+    device_ = engine.device();
+    // Which spares a second notice that the CPU computes in fp32.
+    if (device_ != Device::cuda) own_.precision = Precision::fp32;
     const bool is_narrow = device_ == Device::cuda && model_.precision != Precision::fp32;
     tolerance_ = compare_.tolerance.value_or(
         usual_tolerance(std::max(is_narrow ? model_.precision : Precision::fp32, compare_.precision)));
@@ -56,7 +61,7 @@ class Comparison {
                   compare_.precision, arguments_.options.threads};
     other.max_loop_trips = arguments_.options.max_loop_trips;
     const bool has_files = !expected_.empty();
-    if (!has_files) expected_ = results_of(checked_, other);
+    if (!has_files) expected_ = results_of(checked_, engine_for(checked_, other));
 
     bool matches = true, has_nans = false;
     for (size_t i = 0; i < checked_.size(); ++i) {
@@ -100,9 +105,7 @@ class Comparison {
     }
   }
 
-  Results results_of(const Values& wanted, const Options& options, Device* device = nullptr) {
-    Results results;
-    if (wanted.empty()) return results;
+  treadle::Engine engine_for(const Values& wanted, const Options& options) {
     const Values own = model_.graph->results();
     model_.graph->set_results(wanted);
     Model model = model_.clone();
@@ -110,11 +113,11 @@ class Comparison {
     model.output_names.assign(wanted.size(), "a traced tensor");
     // The reference runs the graph as it was read, so that it checks the passes too.
     if (options.device != Device::reference) optimize(model);
-    Options checked = options;
-    if (!device) checked.keep_fp32.clear();
-    if (!device && device_ != Device::cuda && &options == &arguments_.options) checked.precision = Precision::fp32;
-    const treadle::Engine engine = api::make_engine(arguments_.path, std::move(model), checked);
-    if (device) *device = engine.device();
+    return api::make_engine(arguments_.path, std::move(model), options);
+  }
+
+  Results results_of(const Values& wanted, const treadle::Engine& engine) const {
+    Results results;
     progress(fmt::format("running on {}", to_string(engine.device())));
     std::vector<treadle::Tensor> inputs(inputs_.largest().size());
     for (size_t i = 0; i < inputs.size(); ++i) api::Access::point(inputs[i], {inputs_.largest()[i]});
@@ -126,8 +129,9 @@ class Comparison {
 
   // Goes through the interior tensors. False if it finds a fault that the outputs may hide.
   bool trace(const Options& other, bool outputs_match) {
-    const Results found = results_of(interior_, arguments_.options);
-    Results truth = results_of(interior_, other);
+    if (interior_.empty()) return true;
+    const Results found = results_of(interior_, engine_for(interior_, own_));
+    Results truth = results_of(interior_, engine_for(interior_, other));
     const Value *diverging = nullptr, *first_nan = nullptr;
     bool has_new_specials = false;
     std::string how;
@@ -194,6 +198,7 @@ class Comparison {
 
   const ModelArguments& arguments_;
   const CompareArguments& compare_;
+  Options own_ = arguments_.options;
   BenchInputs inputs_;
   Model model_;
   Words names_;

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -24,18 +25,26 @@ from test_ocr import ALPHABET, EXAMPLE, READER, ocr, texts
 LIMIT = 400_000
 
 
+def assert_keeps_to_loopback():
+    processes = psutil.Process().children(recursive=True)
+    ends = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            assert not any(word.endswith("dashboard/dashboard.py") for word in process.cmdline())
+            ends |= {end.ip for link in process.net_connections() for end in (link.laddr, link.raddr) if end}
+    assert ends and ends <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+
+
 class TestData:
     @pytest.fixture(scope="class", autouse=True)
-    def cluster(self):
+    @classmethod
+    def cluster(cls):
         library.cluster.connect(num_cpus=3)
         yield
         ray.shutdown()
 
     def test_a_local_ray_keeps_to_loopback(self):
-        processes = psutil.Process().children(recursive=True)
-        assert not [p for p in processes if any(word.endswith("dashboard/dashboard.py") for word in p.cmdline())]
-        ends = {end.ip for p in processes for link in p.net_connections() for end in (link.laddr, link.raddr) if end}
-        assert ends <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+        assert_keeps_to_loopback()
 
     def test_rows_of_unequal_length(self):
         engine = library.build(READER, device="cpu")
@@ -63,7 +72,8 @@ class TestData:
 
 class TestServer:
     @pytest.fixture(scope="class")
-    def address(self):
+    @classmethod
+    def address(cls):
         with socket.create_server(("127.0.0.1", 0)) as unused:
             port = unused.getsockname()[1]
         flags = ["--name", "lines", "--port", str(port), "--replicas", "2", "--max-request-bytes", str(LIMIT)]
@@ -83,6 +93,9 @@ class TestServer:
         with triton.InferenceServerClient(address) as client:
             outputs = [triton.InferRequestedOutput("logits", is_binary)]
             return client.infer("lines", inputs, outputs=outputs, **options).as_numpy("logits")
+
+    def test_it_keeps_to_loopback(self, address):
+        assert_keeps_to_loopback()
 
     def test_health_and_metadata(self, address):
         with triton.InferenceServerClient(address) as client:
@@ -111,7 +124,7 @@ class TestServer:
             ({"name": "picture"}, 400, "expected the inputs ['image']"),
             ({"datatype": "INT32"}, 400, "expected FP32"),
             ({"shape": [1, 1, 16, 32]}, 400, "float32[1, 1, 16, 32]"),
-            ({"shape": [16, 1, 32, 1]}, 400, "MaxPool"),
+            ({"shape": [16, 1, 32, 1]}, 400, "at least 2, found 1"),
             ({"shape": [2**30] * 4}, 400, "values, found 512"),
             ({"shape": [-1, 512]}, 400, "sizes from 0"),
             ({"data": ["1"] * 512}, 400, "values that FP32 holds"),

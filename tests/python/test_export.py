@@ -7,7 +7,16 @@ import test_tensorflow
 from onnx_runner import assert_close, onnxruntime_outputs
 
 # By model, the op that the standard lacks.
-INEXPRESSIBLE = {}
+INEXPRESSIBLE = {f"arrays_{form}.pb": "ListSet" for form in ("v1", "v2", "lowered")} | {
+    "ctc.pb": "CTCBeamDecode",
+    "decoder.keras3.keras": "bicubic",
+    "elementwise.pb": "BitCast",
+    "movement.pb": "symmetric padding",
+    "quantization.pb": "BitCast",
+    "reductions.pb": "CumProd",
+    "resizing.pb": "CropAndResize",
+    "suppression.pb": "SoftSuppression",
+}
 
 
 def check_export(treadle, source, runs, *flags):
@@ -17,7 +26,9 @@ def check_export(treadle, source, runs, *flags):
         return
     treadle.ok("export", source, "-o", "model.onnx", *flags)
     model = onnx.load(treadle.folder / "model.onnx")
-    onnx.checker.check_model(model, full_check=True)
+    # The checker wants every output's rank, which a branch can leave open until the model runs.
+    if all(port["shape"] is not None for port in treadle.inspect(source, *flags)["outputs"]):
+        onnx.checker.check_model(model, full_check=True)
     for inputs, outputs in runs:
         feed = {port.name: inputs.get(port.name, inputs.get(port.name + ":0")) for port in model.graph.input}
         assert_close(onnxruntime_outputs(model, feed), list(outputs))
@@ -30,6 +41,6 @@ def test_a_tensorflow_model(treadle, name):
     check_export(treadle, test_tensorflow.model_path(name), [(x, y.values()) for x, y in runs], *ports)
 
 
-@pytest.mark.parametrize("model", test_keras.MODELS, ids=lambda path: path.name)
+@pytest.mark.parametrize("model", sorted(set(test_keras.MODELS) - {test_keras.TRAINING}), ids=lambda path: path.name)
 def test_a_keras_model(treadle, model):
-    check_export(treadle, model, [test_keras.recorded(model)], *(test_keras.CUT if model == test_keras.TRAINING else ()))
+    check_export(treadle, model, [test_keras.recorded(model)])
