@@ -20,7 +20,9 @@ PICTURES = 12_000
 
 
 def bulk_scoring() -> None:
-    reader = treadle.build(EXAMPLE / "reader.onnx", device="cpu", threads=1).with_settings(alphabet=EXAMPLE / "alphabet.txt")
+    reader = treadle.build(EXAMPLE / "reader.onnx", device="cpu", threads=1).with_settings(
+        alphabet=EXAMPLE / "alphabet.txt"
+    )
     lines = sorted(EXAMPLE.glob("lines/*.png"))
     paths = [lines[i % len(lines)] for i in range(PICTURES)]
     pipeline, start = treadle.Pipeline(reader), time.perf_counter()

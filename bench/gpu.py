@@ -41,7 +41,11 @@ def prepare(setup: Setup, row: Row, tuning: AbstractContextManager[object]) -> t
     engine, error = setup.engine_and_error(setup.model(row.workload), row.inputs(), "cuda", row.precision)
     if error <= TOLERANCE[row.precision]:
         return engine, list(worker_timers), ""
-    return engine, list(worker_timers), f"relative error {error:.1e}; PyTorch's in {row.precision} is {own_error(row):.1e}"
+    return (
+        engine,
+        list(worker_timers),
+        f"relative error {error:.1e}; PyTorch's in {row.precision} is {own_error(row):.1e}",
+    )
 
 
 def time_peer(name: str) -> float:

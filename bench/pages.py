@@ -1,5 +1,7 @@
 """Whole pages from PNG files to text on the CPU, against the same two models under ONNX Runtime and OpenCV."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import treadle
@@ -9,6 +11,10 @@ from bench.peers.opencv_pages import PageReader
 from bench.rendered import character_error, write_page
 
 PAGES, GROW = 12, 2
+
+
+def page_us(setup: Setup, read: Callable[[], object]) -> float:
+    return setup.median_us(read) / PAGES
 
 
 def run(setup: Setup, detector: Path, reader: Path, alphabet: Path) -> None:
@@ -23,7 +29,7 @@ def run(setup: Setup, detector: Path, reader: Path, alphabet: Path) -> None:
         pipeline.run_files(paths, lambda frame: pages.append([box.parts[0].text for box in frame.findings]))
         return pages
 
-    readers = {TREADLE: own, "ONNX Runtime and OpenCV": lambda: list(map(peer, paths))}
+    readers: dict[str, Callable[[], list[list[str]]]] = {TREADLE: own, "ONNX Runtime and OpenCV": lambda: list(map(peer, paths))}
     for name, read in readers.items():
         print(f"{name}: {character_error(read(), drawn):.2%} character error")
-    report("a page", setup.take_turns({name: lambda read=read: setup.median_us(read) / PAGES for name, read in readers.items()}))
+    report("a page", setup.take_turns({name: partial(page_us, setup, read) for name, read in readers.items()}))

@@ -22,7 +22,10 @@ def write_page(path: Path, seed: int) -> list[str]:
     ink, top = Image.new("L", SIZE), 60 if seed % 2 else 280
     lines = []
     for index in range(LINES):
-        words = [draw.choice(WORDS) if draw.random() < 0.85 else str(draw.randrange(10_000)) for _ in range(draw.randint(2, 5))]
+        words = [
+            draw.choice(WORDS) if draw.random() < 0.85 else str(draw.randrange(10_000))
+            for _ in range(draw.randint(2, 5))
+        ]
         lines.append(" ".join(words))
         line = Image.new("L", (round(font.getlength(lines[-1])), 44))
         ImageDraw.Draw(line).text((0, 0), lines[-1], 255, font)

@@ -18,3 +18,9 @@ $(FUZZ_BUILD)/corpus-onnx: | .venv/test.stamp
 
 $(FUZZ_BUILD)/corpus-engine: | all .venv/test.stamp
 	$(PYTHON) fuzz/seeds.py engine $@ $(BUILD)/treadle
+
+$(FUZZ_BUILD)/corpus-keras $(FUZZ_BUILD)/corpus-tensorflow: $(FUZZ_BUILD)/corpus-%: | .venv/test.stamp
+	$(PYTHON) fuzz/$*_seeds.py $@
+
+$(FUZZ_BUILD)/corpus-uff:
+	mkdir -p $@

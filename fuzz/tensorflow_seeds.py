@@ -1,4 +1,4 @@
-"""Starts the GraphDef fuzzer's corpus with the part of a test graph behind each output: `tensorflow_seeds.py FOLDER`."""
+"""Seeds the GraphDef fuzzer with the part of a test graph behind each output: `tensorflow_seeds.py FOLDER`."""
 
 import sys
 from collections.abc import Iterator

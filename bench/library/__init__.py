@@ -12,7 +12,7 @@ ROW = Row("lstm128x2", (1, 1, 24))
 
 def run(setup: Setup) -> None:
     engine = setup.checked_engine(setup.model(ROW.workload), ROW.inputs(), "cpu", "fp32")
-    command = [setup.program.with_name("time_stream"), engine, str(ROW.shape[-1])]
+    command = [str(setup.program.with_name("time_stream")), str(engine), str(ROW.shape[-1])]
     stream, feed = treadle.load(engine, device="cpu").stream(), {"x": np.full(ROW.shape, 0.5, np.float32)}
     timers = {
         "C++": lambda: float(subprocess.check_output(command)),

@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.harness import onnxruntime_session
 
-MEAN, DEVIATION = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
+MEAN, DEVIATION = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)
 
 
 class PageReader:

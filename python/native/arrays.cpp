@@ -66,7 +66,8 @@ std::optional<Tensor> view_of(nb::handle object) {
   if (!is_on_host && !(is_on_gpu && array.device_id() == 0))
     throw Error("expected an array on the host or on the first visible GPU; CUDA_VISIBLE_DEVICES chooses that");
   const DType* dtype = std::ranges::find(kDTypes, array.dtype(), dlpack_type);
-  if (dtype == std::end(kDTypes) || !is_row_major(array) || reinterpret_cast<uintptr_t>(array.data()) % size_of(*dtype) != 0) {
+  if (dtype == std::end(kDTypes) || !is_row_major(array) ||
+      reinterpret_cast<uintptr_t>(array.data()) % size_of(*dtype) != 0) {
     if (is_on_gpu) throw Error("an array on the GPU must be contiguous, and hold real numbers or bools");
     return std::nullopt;
   }

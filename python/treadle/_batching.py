@@ -18,7 +18,7 @@ class Batcher:
         groups = defaultdict(list)
         for index, call in enumerate(calls):
             groups[self.kind_of(call) or index].append(index)
-        results = {}
+        results: dict[int, Arrays | treadle.Error] = {}
         for group in groups.values():
             results.update(zip(group, self.run_group([calls[index] for index in group]), strict=True))
         return [results[index] for index in range(len(calls))]

@@ -29,7 +29,9 @@ def describe(ports: Mapping[str, treadle.Type]) -> list[dict[str, Any]]:
     def shape(sizes: Any) -> list[int]:
         return [-1] if sizes is None else [size if isinstance(size, int) else -1 for size in sizes]
 
-    return [{"name": name, "datatype": datatype(port.dtype), "shape": shape(port.shape)} for name, port in ports.items()]
+    return [
+        {"name": name, "datatype": datatype(port.dtype), "shape": shape(port.shape)} for name, port in ports.items()
+    ]
 
 
 def _field(holder: Any, key: str, kind: type, default: Any = None) -> Any:
@@ -48,7 +50,7 @@ def _parameter(holder: Any, key: str, default: Any) -> Any:
 def _from_list(name: str, data: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     try:
         values = np.array(data, object).ravel()
-        allowed = {"f": {int, float}, "b": {bool}}.get(dtype.kind, {int})
+        allowed = {int, float} if dtype.kind == "f" else {bool} if dtype.kind == "b" else {int}
         if set(map(type, values)) <= allowed:
             return np.array(values.tolist(), dtype)
     except (ValueError, OverflowError):
@@ -124,6 +126,13 @@ class Query:
             item: dict[str, Any] = {"name": name, "datatype": datatype(array.dtype.name), "shape": array.shape}
             if is_binary:
                 binary.append(array.tobytes())
-            items.append(item | ({"parameters": {"binary_data_size": array.nbytes}} if is_binary else {"data": array.ravel().tolist()}))
+            items.append(
+                item
+                | (
+                    {"parameters": {"binary_data_size": array.nbytes}}
+                    if is_binary
+                    else {"data": array.ravel().tolist()}
+                )
+            )
         head = {"model_name": model, "model_version": "1", "outputs": items} | ({"id": self.id} if self.id else {})
         return json.dumps(head).encode(), b"".join(binary) if binary else None

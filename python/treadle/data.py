@@ -92,4 +92,10 @@ class _PipelineStage:
 
 def _described(finding: treadle.Finding) -> _Row:
     parts = list(map(_described, finding.parts))
-    return {"text": finding.text, "score": finding.score, "class": finding.class_id, "corners": finding.box, "parts": parts}
+    return {
+        "text": finding.text,
+        "score": finding.score,
+        "class": finding.class_id,
+        "corners": finding.box,
+        "parts": parts,
+    }

@@ -54,8 +54,13 @@ def _serve(options: argparse.Namespace) -> None:
     # Ray would wait for ever for more cores than this machine has.
     local = {} if options.address else {"num_cpus": options.replicas * options.threads}
     connect(options.address, **local)
-    if not options.address and ray.cluster_resources().get("GPU", 0) < options.replicas * workers.resources()["num_gpus"]:
-        raise treadle.Error(f"this machine has too few GPUs for {options.replicas} replicas; --gpus lets them share one")
+    if (
+        not options.address
+        and ray.cluster_resources().get("GPU", 0) < options.replicas * workers.resources()["num_gpus"]
+    ):
+        raise treadle.Error(
+            f"this machine has too few GPUs for {options.replicas} replicas; --gpus lets them share one"
+        )
     serve.start(http_options={"host": options.host, "port": options.port})
     deployment = serve.deployment(
         Replica,

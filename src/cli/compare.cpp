@@ -190,7 +190,7 @@ class Comparison {
       }
       if (std::ranges::count(culprits, source_of(*culprit)) > 0) continue;
       culprits.push_back(source_of(*culprit));
-      say("fp16 {} at {}: values reach {:.3g}, and it holds {}", is_predicted ? "would overflow on a GPU" : "overflows",
+      say("fp16 {} at {}: values reach {:.3g}, and it holds {}", is_predicted ? "may overflow on a GPU" : "overflows",
           label_of(*culprit), largest(*large), kLargestHalf);
     }
     return culprits;

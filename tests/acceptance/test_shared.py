@@ -29,7 +29,9 @@ class Case:
         self.folder = next(CASES.glob(f"*/{name}"))
         self.facts = json.loads((self.folder / "case.json").read_text())
         self.model = self.folder / self.facts["model"]
-        self.ports = [f"--{flag}={name}" for flag in ("input", "output", "shape") for name in self.facts.get(f"{flag}s", [])]
+        self.ports = [
+            f"--{flag}={name}" for flag in ("input", "output", "shape") for name in self.facts.get(f"{flag}s", [])
+        ]
 
     def sets(self):
         for data in sorted(self.folder.glob("set*")):
@@ -69,8 +71,12 @@ def test_exports_to_onnx_runtime(name, tmp_path):
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
     for inputs, answers in case.sets():
-        case.check(session.run(None, dict(zip((x.name for x in session.get_inputs()), inputs.values(), strict=True))), answers)
-    assert name in NOT_ONNX_CELLS or case.ops().keys() & {"LSTM", "GRU"} <= {node.op_type for node in onnx.load(path).graph.node}
+        case.check(
+            session.run(None, dict(zip((x.name for x in session.get_inputs()), inputs.values(), strict=True))), answers
+        )
+    assert name in NOT_ONNX_CELLS or case.ops().keys() & {"LSTM", "GRU"} <= {
+        node.op_type for node in onnx.load(path).graph.node
+    }
 
 
 @pytest.mark.parametrize("size", [1, 7, 500])
@@ -93,7 +99,9 @@ def test_streams_rows_of_unequal_length(size):
         chunks = []
         for t in range(0, x.shape[1], size):
             part = x[:, t : t + size]
-            chunks.append(list(stream.run({"sensors": part, "sequence_length": (lengths - t).clip(0, part.shape[1])}).values()))
+            chunks.append(
+                list(stream.run({"sensors": part, "sequence_length": (lengths - t).clip(0, part.shape[1])}).values())
+            )
         case.check([np.concatenate([chunk[0] for chunk in chunks], 1), *chunks[-1][1:]], answers)
 
 
@@ -101,7 +109,14 @@ def test_trtexec_gives_the_cases_answers_at_any_width(tmp_path):
     case, quick = Case("torch-crnn-onnx"), ("--device=cpu", "--duration=0", "--warmUp=0")
     printed = command("exec", f"--onnx={case.model}", "--shapes=input:1x1x32x100", "--dumpOutput", *quick)
     assert "(26x1x37)" in printed and printed.splitlines()[-1].startswith("&&&& PASSED")
-    command("exec", f"--onnx={case.model}", "--fp16", f"--saveEngine={tmp_path}/e", "--maxShapes=input:1x1x32x32", "--skipInference")
+    command(
+        "exec",
+        f"--onnx={case.model}",
+        "--fp16",
+        f"--saveEngine={tmp_path}/e",
+        "--maxShapes=input:1x1x32x32",
+        "--skipInference",
+    )
     for inputs, answers in case.sets():
         inputs["input"].tofile(tmp_path / "x")
         shape = "x".join(map(str, inputs["input"].shape))
@@ -126,5 +141,7 @@ def test_reads_rendered_pages(tmp_path):
     flags = ("--detector", Case("ppocr-v3-det-db").model, "--alphabet", reader.folder / "alphabet.txt")
     for seed in range(6):
         drawn.append(write_page(tmp_path / "page.png", seed))
-        read.append([line.split("\t")[1] for line in command("ocr", reader.model, tmp_path / "page.png", *flags).splitlines()])
+        read.append(
+            [line.split("\t")[1] for line in command("ocr", reader.model, tmp_path / "page.png", *flags).splitlines()]
+        )
     assert character_error(read, drawn) < 0.03

@@ -100,7 +100,8 @@ TEST(PublicCustomOp, RunsInASavedEngineAtAnySize) {
                .output_types =
                    [](const std::vector<Type>& in, const Attributes& attributes) {
                      if (in.at(0).shape.value().size() != 1) throw Error("it takes a vector");
-                     return std::vector<Type>{{DType::f32, Sizes{(*in[0].shape)[0] * get<int64_t>(attributes.at("times"))}}};
+                     return std::vector<Type>{
+                         {DType::f32, Sizes{(*in[0].shape)[0] * get<int64_t>(attributes.at("times"))}}};
                    },
                .cpu =
                    [](const CustomOp::Call& call) {
@@ -115,7 +116,8 @@ TEST(PublicCustomOp, RunsInASavedEngineAtAnySize) {
   build(network, kCpu).save(path);
   const Engine engine = load(path, kCpu);
   std::filesystem::remove(path);
-  EXPECT_THAT(floats(engine.run({{"x", Tensor::of({2}, std::vector<float>{1, 2})}}).at("y")), ElementsAre(2, 3, 2, 3, 2, 3));
+  EXPECT_THAT(floats(engine.run({{"x", Tensor::of({2}, std::vector<float>{1, 2})}}).at("y")),
+              ElementsAre(2, 3, 2, 3, 2, 3));
 }
 
 }  // namespace

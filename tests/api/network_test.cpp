@@ -39,7 +39,8 @@ TEST(PublicNetwork, EveryRecurrentLayerEqualsItsEquations) {
     net.output("layer", net.recurrent(x, layers).sequence);
     for (const int first : {0, 2})
       x = net.concat({spelled_out(net, x, cell, layers.weights[first], false),
-                      spelled_out(net, x, cell, layers.weights[first + 1], true)}, 2);
+                      spelled_out(net, x, cell, layers.weights[first + 1], true)},
+                     2);
     net.output("loops", x);
     const Tensors outputs = build(net, kCpu).run({{"x", random({2, 11, 5}, 1)}});
     EXPECT_TRUE(is_close(outputs.at("layer"), outputs.at("loops"))) << static_cast<int>(cell);
@@ -58,8 +59,10 @@ TEST(PublicNetwork, ARowStopsAtItsLengthAndGoesOnFromItsStates) {
   net.output("c", states.cell);
   const Engine engine = build(net, kCpu);
   const auto run = [&](const std::vector<float>& x, int32_t length, const Tensors& from) {
-    return engine.run({{"x", Tensor::of({1, std::ssize(x), 1}, x)}, {"length", Tensor::of({1}, std::vector{length})},
-                       {"h0", from.at("h")}, {"c0", from.at("c")}});
+    return engine.run({{"x", Tensor::of({1, std::ssize(x), 1}, x)},
+                       {"length", Tensor::of({1}, std::vector{length})},
+                       {"h0", from.at("h")},
+                       {"c0", from.at("c")}});
   };
   const Tensors start{{"h", random({1, 2, 4}, 1)}, {"c", random({1, 2, 4}, 2)}};
   const Tensors half = run({1, 2, 9}, 2, start);
@@ -72,7 +75,8 @@ TEST(PublicNetwork, ALoopWithABranchStopsOnItsData) {
   const Value start = net.input("n", {}, DType::i64);
   const Values collatz = net.loop({.condition = start > 1, .carried = {start}}, [&](const Loop::Trip& trip) {
     const Value& n = trip.carried[0];
-    const Value next = net.conditional(n / 2 * 2 < n, [&] { return Values{3 * n + 1}; }, [&] { return Values{n / 2}; })[0];
+    const Value next =
+        net.conditional(n / 2 * 2 < n, [&] { return Values{3 * n + 1}; }, [&] { return Values{n / 2}; })[0];
     return Loop::Next{{next}, {{next}}, next > 1};
   });
   net.output("path", collatz[1]);
@@ -90,10 +94,12 @@ TEST(PublicNetwork, RefusesMisuseAtOnce) {
   EXPECT_THAT(error_of([&] { net.recurrent(net.reshape(x, {1, -1, 3}), {.weights = {{}}}); }), HasSubstr("forget"));
   EXPECT_THAT(error_of([&] { build(net); }), HasSubstr("no output"));
   Value leaked;
-  net.loop({.iterators = {{x}}}, [&](const Loop::Trip& trip) { return Loop::Next{{}, {{leaked = trip.steps[0] + 1}}}; });
+  net.loop({.iterators = {{x}}},
+           [&](const Loop::Trip& trip) { return Loop::Next{{}, {{leaked = trip.steps[0] + 1}}}; });
   EXPECT_THAT(error_of([&] { net.relu(leaked); }), HasSubstr("return it from the callback"));
   net.output("y", net.relu(x));
-  EXPECT_THAT(floats(only_output(net, {{"x", Tensor::of({1, 3}, std::vector<float>{-1, 0, 2})}})), ElementsAre(0, 0, 2));
+  EXPECT_THAT(floats(only_output(net, {{"x", Tensor::of({1, 3}, std::vector<float>{-1, 0, 2})}})),
+              ElementsAre(0, 0, 2));
 }
 
 TEST(PublicNetwork, EditsInsideALoopAndUndoesABadEdit) {

@@ -6,7 +6,8 @@ namespace {
 // Of x [1, S, features].
 Tensor steps_of(const Tensor& x, int64_t begin, int64_t end) {
   const int64_t features = x.shape()[2];
-  return Tensor::borrow(DType::f32, {1, std::min(end, x.shape()[1]) - begin, features}, &x.values<float>()[begin * features]);
+  return Tensor::borrow(DType::f32, {1, std::min(end, x.shape()[1]) - begin, features},
+                        &x.values<float>()[begin * features]);
 }
 
 // The first output is joined over the chunks, and the others are the last chunk's.
@@ -30,7 +31,8 @@ void expect_streams_exactly(const Network& network) {
   }
 }
 
-Network over_steps(const std::function<Value(Network&, const Value&)>& before, const std::function<Value(Network&, const Value&)>& after = {}) {
+Network over_steps(const std::function<Value(Network&, const Value&)>& before,
+                   const std::function<Value(Network&, const Value&)>& after = {}) {
   Network net;
   const Value x = net.input("x", {1, "S", 6});
   const Value y = net.recurrent(before ? before(net, x) : x, random_layers(Recurrent::Cell::gru, 6, 8, 1)).sequence;
@@ -40,7 +42,8 @@ Network over_steps(const std::function<Value(Network&, const Value&)>& before, c
 
 Network convolved(const Shape& pads) {
   return over_steps([&](Network& net, const Value& x) {
-    const Value y = net.conv(net.transpose(x, {0, 2, 1}), random({6, 6, 3}, 1), random({6}, 2), {.pads = pads, .dilations = {2}});
+    const Value y =
+        net.conv(net.transpose(x, {0, 2, 1}), random({6, 6, 3}, 1), random({6}, 2), {.pads = pads, .dilations = {2}});
     return net.transpose(y, {0, 2, 1});
   });
 }
@@ -68,8 +71,11 @@ TEST(PublicStream, RefusesWhatLooksAheadOrReducesOverTime) {
   const auto refusal = [](const Network& network) { return error_of([&] { build(network, kCpu).stream(); }); };
   EXPECT_THAT(refusal(sensor_network(Recurrent::Cell::lstm, true)), HasSubstr("backwards"));
   EXPECT_THAT(refusal(convolved({2, 2})), HasSubstr("looks ahead"));
-  EXPECT_THAT(refusal(over_steps({}, [](Network& net, const Value& y) { return net.softmax(y, 1); })), HasSubstr("across time"));
-  const auto mean = [](Network& net, const Value& y) { return net.op("ReduceMean", {y, Tensor::of({1}, Shape{1})})[0]; };
+  EXPECT_THAT(refusal(over_steps({}, [](Network& net, const Value& y) { return net.softmax(y, 1); })),
+              HasSubstr("across time"));
+  const auto mean = [](Network& net, const Value& y) {
+    return net.op("ReduceMean", {y, Tensor::of({1}, Shape{1})})[0];
+  };
   EXPECT_THAT(refusal(over_steps({}, mean)), HasSubstr("reduces over time"));
 }
 

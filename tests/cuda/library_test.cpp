@@ -41,7 +41,8 @@ TEST_F(CudaLibrary, EnqueuesInTheOrderOfTheCallersStream) {
   context.wait();
   cudaStreamDestroy(stream);
   for (size_t call = 0; call < sources.size(); ++call)
-    EXPECT_TRUE(is_close(engine.copy_to(Place::host, results[call]), exact.run({{"x", random(input.shape(), call)}}).at("y")));
+    EXPECT_TRUE(
+        is_close(engine.copy_to(Place::host, results[call]), exact.run({{"x", random(input.shape(), call)}}).at("y")));
 }
 
 TEST_F(CudaLibrary, StreamsAsTheCpuDoes) {
@@ -75,7 +76,7 @@ TEST_F(CudaLibrary, ACustomOpRunsItsCudaKernelOrElseItsCpuOne) {
 TEST_F(CudaLibrary, ANodeKeptInFp32DoesNotOverflow) {
   Network net;
   const Value large = net.dense(net.input("x", {"N", 64}), random({64, 64}, 1, 5e4));
-  net.output("y", net.dense(large * 1e-5, random({8, 64}, 2)));
+  net.output("y", net.dense(net.relu(large), random({8, 64}, 2, 0.01)));
   const Tensors inputs{{"x", random({4, 64}, 3)}};
   const Tensor want = build(net, kReference).run(inputs).at("y");
   Options half{.device = Device::cuda, .precision = Precision::fp16};

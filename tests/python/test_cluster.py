@@ -15,10 +15,11 @@ import numpy as np
 import psutil
 import pytest
 import ray
-import treadle as library
+import treadle
 import treadle.cluster
 import treadle.data
 import tritonclient.http as triton
+from conftest import Treadle
 from onnx_runner import random
 from test_ocr import ALPHABET, EXAMPLE, READER, ocr, texts
 
@@ -39,7 +40,7 @@ class TestData:
     @pytest.fixture(scope="class", autouse=True)
     @classmethod
     def cluster(cls):
-        library.cluster.connect(num_cpus=3)
+        treadle.cluster.connect(num_cpus=3)
         yield
         ray.shutdown()
 
@@ -47,20 +48,26 @@ class TestData:
         assert_keeps_to_loopback()
 
     def test_rows_of_unequal_length(self):
-        engine = library.build(READER, device="cpu")
+        engine = treadle.build(READER, device="cpu")
         rows = [{"id": i, "image": random(1, 1, 32, 20 + 9 * i)} for i in range(8)]
-        results = library.data.run_engine(ray.data.from_items(rows, override_num_blocks=2), engine, workers=1).take_all()
+        results = treadle.data.run_engine(
+            ray.data.from_items(rows, override_num_blocks=2), engine, workers=1
+        ).take_all()
         assert sorted(row["id"] for row in results) == list(range(8))
         for row in results:
-            np.testing.assert_allclose(row["logits"], engine.run({"image": rows[row["id"]]["image"]})["logits"], atol=1e-4)
+            np.testing.assert_allclose(
+                row["logits"], engine.run({"image": rows[row["id"]]["image"]})["logits"], atol=1e-4
+            )
 
-    def test_a_killed_worker_loses_and_repeats_no_row(self, treadle):
+    def test_a_killed_worker_loses_and_repeats_no_row(self, tmp_path):
         paths = sorted(EXAMPLE.glob("lines/*.png"))
-        wanted = texts(treadle.ok(*ocr(*paths)))
+        wanted = texts(Treadle(tmp_path).ok(*ocr(*paths)))
         rows = [{"id": i, "bytes": paths[i % 5].read_bytes() if i else b"no picture"} for i in range(2000)]
-        reader = library.build(READER, device="cpu").with_settings(alphabet=ALPHABET)
+        reader = treadle.build(READER, device="cpu").with_settings(alphabet=ALPHABET)
         results = []
-        for row in library.data.run_pipeline(ray.data.from_items(rows, override_num_blocks=40), reader, workers=2).iter_rows():
+        for row in treadle.data.run_pipeline(
+            ray.data.from_items(rows, override_num_blocks=40), reader, workers=2
+        ).iter_rows():
             if not results:
                 processes = psutil.Process().children(recursive=True)
                 next(p for p in processes if "_PipelineStage" in " ".join(p.cmdline())).kill()
@@ -102,10 +109,12 @@ class TestServer:
             assert client.is_server_live() and client.is_server_ready() and client.is_model_ready("lines", "1")
             assert not client.is_model_ready("other")
             assert "binary_tensor_data" in client.get_server_metadata()["extensions"]
-            assert client.get_model_metadata("lines")["inputs"] == [{"name": "image", "datatype": "FP32", "shape": [-1, 1, 32, -1]}]
+            assert client.get_model_metadata("lines")["inputs"] == [
+                {"name": "image", "datatype": "FP32", "shape": [-1, 1, 32, -1]}
+            ]
 
     def test_many_clients_with_changing_widths(self, address):
-        engine = library.build(READER, device="cpu")
+        engine = treadle.build(READER, device="cpu")
         images = [random(1 + i % 2, 1, 32, 40 + 30 * (i % 3)) * (i + 1) / 48 for i in range(48)]
         with ThreadPoolExecutor(8) as pool:
             answers = list(pool.map(lambda i: self.infer(address, images[i], i % 4 > 0), range(48)))
@@ -136,7 +145,9 @@ class TestServer:
         good = {"name": "image", "datatype": "FP32", "shape": [1, 1, 32, 16], "data": [0] * 512}
         body = change if isinstance(change, bytes) else json.dumps({"inputs": [good | change]}).encode()
         connection = http.client.HTTPConnection(address)
-        connection.request("POST", "/v2/models/lines/infer", body, {"Content-Encoding": "gzip"} if body[0] == 31 else {})
+        connection.request(
+            "POST", "/v2/models/lines/infer", body, {"Content-Encoding": "gzip"} if body[0] == 31 else {}
+        )
         response = connection.getresponse()
         assert response.status == status and cause in json.load(response)["error"]
         assert self.infer(address, random(1, 1, 32, 16)).shape == (3, 1, 96)

@@ -5,8 +5,8 @@ from onnx_runner import onnxruntime_outputs, parse, random, saved
 def layers(treadle, scale=1):
     graph = """g (float[N, 32] x) => (float[N, 32] y) {
         [first] a = MatMul(x, u) [squash] b = Tanh(a) [planted] c = MatMul(b, v)
-        [shrink] d = Div(c, scale) [bend] e = Sin(d) [last] y = MatMul(e, u) }"""
-    model = parse(graph, u=random(32, 32), v=random(32, 32).T * scale, scale=np.float32(scale))
+        [bend] d = Relu(c) [last] e = MatMul(d, w) [shrink] y = Div(e, scale) }"""
+    model = parse(graph, u=random(32, 32), w=random(32, 32) / 100, v=random(32, 32).T * scale, scale=np.float32(scale))
     return model, ("compare", saved(treadle, model), *treadle.input_flags({"x": random(4, 32)}), "--device", "cpu")
 
 
@@ -39,5 +39,7 @@ def test_names_a_planted_fp16_overflow_and_its_remedy_passes(treadle):
 
 def test_says_where_a_nan_first_appears(treadle):
     model = parse("g (float[4] x) => (float[4] y) { [root] r = Sqrt(x) [twice] y = Add(r, r) }")
-    printed = treadle("compare", saved(treadle, model), *treadle.input_flags({"x": -abs(random(4))}), "--device", "cpu").stdout
+    printed = treadle(
+        "compare", saved(treadle, model), *treadle.input_flags({"x": -abs(random(4))}), "--device", "cpu"
+    ).stdout
     assert "NaN first appears at 'root'" in printed

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx_runner import assert_close, onnxruntime_outputs, parse, random, saved
+from onnx_runner import assert_close, parse, random, saved
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 GRAPH = "g (float[1, 3, 4] x, float gain) => (float[1, 3, 4] y) { a = Mul(x, gain) b = Relu(a) y = Exp(b) }"
@@ -35,6 +35,8 @@ def test_a_failed_edit_leaves_the_files_alone(treadle):
 
 def test_inspect_warns_of_baked_sizes_and_describes_an_unsupported_model(treadle):
     assert "batch is baked in" in treadle.inspect(saved(treadle, parse(GRAPH)))["warnings"][0]
-    report = treadle.inspect(saved(treadle, parse("g (float[n] x) => (float[n] y) { [odd] t = local.Warp(x) y = Relu(t) }")))
+    report = treadle.inspect(
+        saved(treadle, parse("g (float[n] x) => (float[n] y) { [odd] t = local.Warp(x) y = Relu(t) }"))
+    )
     assert report["unsupported"] == ["local.Warp (node 'odd')"]
     assert report["inputs"] == [{"name": "x", "dtype": "float32", "shape": ["n"]}]

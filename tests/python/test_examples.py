@@ -46,5 +46,8 @@ def test_the_edited_reader_gives_probabilities_batch_first(treadle):
     output_of(sys.executable, ROOT / "examples/edit.py", treadle.folder)
     feed = {"image": random(2, 1, 32, 40)}
     scores = np.exp(treadle.run(READER, feed)[0].transpose(1, 0, 2))
-    for got in (treadle.run("edited.treadle", feed), onnxruntime_outputs(onnx.load(treadle.folder / "edited.onnx"), feed)):
+    for got in (
+        treadle.run("edited.treadle", feed),
+        onnxruntime_outputs(onnx.load(treadle.folder / "edited.onnx"), feed),
+    ):
         np.testing.assert_allclose(got[0], scores / scores.sum(2, keepdims=True), atol=1e-4)

@@ -30,7 +30,9 @@ def test_a_saved_engine_runs_outside_its_shapes_and_exports_files(treadle):
     x = random(2, 1, 32, 200)
     x.tofile(treadle.folder / "x.bin")
     files = [f"--export{kind}={kind}.json" for kind in ("Output", "Times", "Profile", "LayerInfo")]
-    treadle.ok("exec", "--loadEngine=reader.plan", "--shapes='image':2x1x32x200", "--loadInputs=image:x.bin", *files, *QUICK)
+    treadle.ok(
+        "exec", "--loadEngine=reader.plan", "--shapes='image':2x1x32x200", "--loadInputs=image:x.bin", *files, *QUICK
+    )
     output, times, profile, layers = (json.loads((treadle.folder / flag.split("=")[1]).read_text()) for flag in files)
     assert (output[0]["name"], output[0]["dimensions"]) == ("logits", "49x2x96")
     np.testing.assert_allclose(output[0]["values"], treadle.run(READER, {"image": x})[0].ravel(), atol=1e-4)
@@ -41,7 +43,12 @@ def test_a_saved_engine_runs_outside_its_shapes_and_exports_files(treadle):
 
 @pytest.mark.parametrize(
     ("flag", "cause"),
-    [("--int8", "--int8"), ("--useDLACore=0", "DLA"), ("--fast", "Unknown option"), ("--loadInputs=image:short.bin", "bytes")],
+    [
+        ("--int8", "--int8"),
+        ("--useDLACore=0", "DLA"),
+        ("--fast", "Unknown option"),
+        ("--loadInputs=image:short.bin", "bytes"),
+    ],
 )
 def test_what_it_cannot_do_fails(treadle, flag, cause):
     (treadle.folder / "short.bin").write_bytes(bytes(8))

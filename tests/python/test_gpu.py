@@ -57,7 +57,16 @@ def test_compare_finds_a_real_overflow_and_its_remedy_passes(treadle):
 
 
 def test_exec_times_several_streams(treadle):
-    printed = treadle.ok("exec", f"--onnx={READER}", "--shapes=image:1x1x32x100", "--fp16", "--streams=2", "--duration=0", "--dumpOutput", "--dumpProfile")
+    printed = treadle.ok(
+        "exec",
+        f"--onnx={READER}",
+        "--shapes=image:1x1x32x100",
+        "--fp16",
+        "--streams=2",
+        "--duration=0",
+        "--dumpOutput",
+        "--dumpProfile",
+    )
     assert "(24x1x96)" in printed and "&&&& PASSED" in printed
 
 

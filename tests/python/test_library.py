@@ -156,5 +156,5 @@ def test_the_onnx_backend():
 
 
 def test_the_type_stub_is_current(tmp_path):
-    subprocess.run([ROOT / "tools/write-stub", sys.executable, tmp_path / "stub.pyi"], check=True)
+    subprocess.run([sys.executable, ROOT / "tools/write-stub", tmp_path / "stub.pyi"], check=True)
     assert (tmp_path / "stub.pyi").read_text() == (ROOT / "python/treadle/_native.pyi").read_text()

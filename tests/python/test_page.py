@@ -17,14 +17,18 @@ def shown(treadle, link):
     """The page's body once its script has run."""
     flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     command = ["chromium", *flags, f"--user-data-dir={treadle.folder}/profile", "--dump-dom"]
-    page = subprocess.run([*command, f"file://{treadle.folder}/page.html#{link}"], capture_output=True, text=True, timeout=120)
+    page = subprocess.run(
+        [*command, f"file://{treadle.folder}/page.html#{link}"], capture_output=True, text=True, timeout=120
+    )
     return re.sub(r"<script.*?</script>", "", page.stdout[page.stdout.index("<body") :], flags=re.S)
 
 
 def test_draws_searches_and_keeps_markup_as_text(treadle):
     model = parse(GRAPH, w=random(4, 4))
     model.graph.node[0].name = MARKUP
-    treadle.ok("inspect", saved(treadle, model), "--html", "page.html", "--profile", "--shape", "x=2x4", "--device", "cpu")
+    treadle.ok(
+        "inspect", saved(treadle, model), "--html", "page.html", "--profile", "--shape", "x=2x4", "--device", "cpu"
+    )
     assert not re.search(r"https?:", (treadle.folder / "page.html").read_text())
     body = shown(treadle, "find=onerror")
     assert body.startswith("<body>") and "<img" not in body and html.escape(MARKUP, quote=False) in body

@@ -56,5 +56,5 @@ def test_an_output_name_stays_text_in_csv(treadle):
     treadle.ok("edit", words[1], "--rename", 'y==1+2,"a"', "-o", "renamed.treadle", "--device", "cpu")
     printed = treadle.ok("run", "renamed.treadle", *words[2:], "--format", "csv")
     header, *rows = csv.reader(io.StringIO(printed))
-    assert header == ["'=1+2,\"a\"[0]", "'=1+2,\"a\"[1]"]
+    assert header == ['\'=1+2,"a"[0]', '\'=1+2,"a"[1]']
     assert [list(map(float, row)) for row in rows] == ROWS

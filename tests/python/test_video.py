@@ -22,7 +22,15 @@ def launch(treadle):
 
     def run(line, status=0):
         command = line if line.startswith("gst-launch") else f"gst-launch-1.0 {line}"
-        result = subprocess.run(command, shell=True, cwd=treadle.folder, env=os.environ | environment, capture_output=True, text=True, timeout=120)
+        result = subprocess.run(
+            command,
+            shell=True,
+            cwd=treadle.folder,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
         assert (result.returncode != 0) == (status != 0), result.stderr
         return result.stdout + result.stderr
 
@@ -64,7 +72,9 @@ interval=1
 enable-dla=1
 """
     (treadle.folder / "configs/reader.txt").write_bytes(config.replace("\n", "\r\n").encode())
-    printed = launch(f"{FRAMES} ! {FIND} unique-id=7 ! treadleinfer config-file-path=configs/reader.txt print=true ! fakesink")
+    printed = launch(
+        f"{FRAMES} ! {FIND} unique-id=7 ! treadleinfer config-file-path=configs/reader.txt print=true ! fakesink"
+    )
     assert frame_texts(printed) == [[line for line in PAGE_LINES if line != "Bay 7"]] * 2
     assert "enable-dla of [property] is not supported" in printed
     (treadle.folder / "int8.txt").write_text(f"[property]\nonnx-file={READER}\nnetwork-mode=1\n")

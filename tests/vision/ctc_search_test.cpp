@@ -26,10 +26,12 @@ std::vector<float> random_steps(std::mt19937& random, int steps) {
 // The probability of every text, from every alignment.
 std::map<std::string, double> all_texts(const CtcSearch& search, const std::vector<float>& steps) {
   std::map<std::string, double> texts;
-  const std::function<void(size_t, int, const std::string&, double)> extend = [&](size_t at, int last, const std::string& text, double p) {
+  const std::function<void(size_t, int, const std::string&, double)> extend = [&](size_t at, int last,
+                                                                                  const std::string& text, double p) {
     if (at == steps.size()) texts[text] += p;
     for (int k = 0; k < kClasses && at < steps.size(); ++k)
-      if (search.is_allowed[k]) extend(at + kClasses, k, k == last ? text : text + search.symbols[k], p * steps[at + k]);
+      if (search.is_allowed[k])
+        extend(at + kClasses, k, k == last ? text : text + search.symbols[k], p * steps[at + k]);
   };
   extend(0, -1, "", 1);
   return texts;
@@ -56,7 +58,8 @@ TEST(CtcSearch, BeamEqualsExhaustiveSearch) {
 
 TEST(CtcSearch, BeamFindsTheLikeliestWordsOfALexicon) {
   const CtcSearch search{{"", "a", "b", "c"}, 0, {true, true, true, true}, {"aa", "ab", "abc", "c"}};
-  expect_exhaustive(search, [&](const std::string& text) { return text.empty() || std::ranges::count(search.lexicon, text) > 0; });
+  expect_exhaustive(
+      search, [&](const std::string& text) { return text.empty() || std::ranges::count(search.lexicon, text) > 0; });
 }
 
 TEST(CtcSearch, GreedyMergesRepeatsUnlessABlankPartsThem) {

@@ -17,7 +17,7 @@ void infer_persistent(Inference& inference) {
   const Node& node = inference.node();
   const CellSizes sizes = CellSizes::of(node, layer_count(node));
   const Dims x = inference.dims(kRecurrentX, 3);
-  const Dim steps = x[0], rows = x[1], directions = sizes.cell.directions();
+  const Dim &steps = x[0], &rows = x[1], directions = sizes.cell.directions();
   const auto check = [&](int input, std::string_view name, const Dims& expected) {
     if (!inference.has(input)) return;
     const Dims found = inference.dims(input, static_cast<int>(expected.size()));
@@ -85,27 +85,33 @@ bool can_stack(const std::vector<Node*>& stack, const Node& upper) {
          std::ranges::none_of(stack, [&](const Node* lower) { return state_is_read_early(*lower, upper); });
 }
 
-// The geometric mean, over likely batch sizes, of what a step of this many layers at once costs.
-double typical_cost(const Node& node, size_t layers, const Target& target) {
-  const auto candidates =
-      cell_candidates(CellSizes::of(node, static_cast<int>(layers)), target.precision(), target.gpu());
-  if (candidates.empty()) return INFINITY;
-  const auto cost = [&](int64_t rows) { return cheapest(candidates, rows, target.gpu()).cost(rows, target.gpu()); };
+// The geometric mean, over likely batch sizes, of how many times longer a step takes with the top one of this many
+// layers inside the stack than after it.
+double stacking_ratio(const Node& node, int layers, const Target& target) {
+  const Gpu& gpu = target.gpu();
+  const auto candidates = [&](int count) {
+    return cell_candidates(CellSizes::of(node, count), target.precision(), gpu);
+  };
+  const std::vector<Candidate> all = candidates(layers), below = candidates(layers - 1), top = candidates(1);
+  if (all.empty()) return INFINITY;
+  // A layer apart also needs a product for its inputs, at about this many multiplications a cycle.
+  const double rate = gpu.multiprocessors * (target.precision() == Precision::fp32 ? 64.0 : 1024.0);
+  const double feeding = static_cast<double>(node.input(kRecurrentR)->constant()->count()) / rate;
+  const auto ratio = [&](int64_t rows) {
+    const auto cost = [&](const std::vector<Candidate>& among) { return cheapest(among, rows, gpu).cost(rows, gpu); };
+    return cost(all) / (cost(below) + cost(top) + feeding * static_cast<double>(rows));
+  };
   const Dim& rows = node.output()->dims()[1];
-  return rows.is_constant() ? cost(std::max<int64_t>(rows.value(), 1)) : std::cbrt(cost(1) * cost(8) * cost(64));
+  return rows.is_constant() ? ratio(std::max<int64_t>(rows.value(), 1)) : std::cbrt(ratio(1) * ratio(8) * ratio(64));
 }
 
 // The layers from `first` up that are faster together; none if the kernel cannot run it at all.
 std::vector<Node*> stack_from(Node& first, const Target& target) {
-  const double alone = typical_cost(first, 1, target);
-  if (std::isinf(alone)) return {};
+  if (cell_candidates(CellSizes::of(first, 1), target.precision(), target.gpu()).empty()) return {};
   std::vector<Node*> stack{&first};
-  double cost = alone;
   for (Node* upper = reader_of(first); upper != nullptr && can_stack(stack, *upper); upper = reader_of(*upper)) {
-    const double together = typical_cost(first, stack.size() + 1, target);
-    if (together >= cost + alone) break;
+    if (stacking_ratio(first, static_cast<int>(stack.size()) + 1, target) >= 1) break;
     stack.push_back(upper);
-    cost = together;
   }
   return stack;
 }

@@ -30,7 +30,8 @@ golden (float[N, 2, 6, W] image, int32[N] lengths, bool flag)
   logits = MatMul (flat, head)
   scores = Softmax (logits)
   start = ReduceMax <keepdims = 0> (features, zero)
-  last, states = Scan <num_scan_inputs = 1, body = step (float[N, 8] h, float[N, 8] x) => (float[N, 8] a, float[N, 8] b) {
+  last, states = Scan <num_scan_inputs = 1,
+    body = step (float[N, 8] h, float[N, 8] x) => (float[N, 8] a, float[N, 8] b) {
     mixed = MatMul (h, mix)
     sum = Add (mixed, x)
     a = LayerNormalization (sum, gain)
