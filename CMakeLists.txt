@@ -34,7 +34,7 @@ endforeach()
 # Importers and passes run on one thread, so they keep their ordinary objects.
 if(TREADLE_TSAN)
   get_property(cpu_parts DIRECTORY src/cpu PROPERTY BUILDSYSTEM_TARGETS)
-  foreach(part treadle_runtime ${cpu_parts})
+  foreach(part treadle_api treadle_runtime ${cpu_parts})
     target_compile_options(${part} PRIVATE -fsanitize=thread -g1)
   endforeach()
   target_link_options(treadle_core PUBLIC -fsanitize=thread)

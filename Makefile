@@ -37,16 +37,21 @@ lint: $(BUILD)/python.stamp .venv/lint.stamp
 	$(PYTHON) -m mypy
 	BUILD=$(BUILD) tools/tidy
 
-# The same compiler and flags as the fuzzers, so that the two share ccache's objects.
-sanitize:
-	tools/install-packages clang-19 libclang-rt-19-dev
-	CC=clang-19 CXX=clang++-19 $(MAKE) test BUILD=build-sanitize \
+# The same compiler and flags as the fuzzers, so that the two share ccache's objects. Python cannot load such code, so
+# of its tests only those of the command run.
+COMMAND_TESTS := commands compare editing exec export keras ocr onnx_* page series tensorflow uff
+sanitize: .venv/test.stamp
+	tools/install-packages chromium clang-19 libclang-rt-19-dev
+	CC=clang-19 CXX=clang++-19 $(MAKE) build-sanitize/build.ninja BUILD=build-sanitize \
 	  CMAKE_FLAGS="-DTREADLE_SANITIZE=address,undefined,fuzzer-no-link -DTREADLE_CUDA=OFF"
+	cmake --build build-sanitize
+	ctest --test-dir build-sanitize --output-on-failure --parallel 2
+	TREADLE=build-sanitize/treadle $(PYTHON) -m pytest -q $(COMMAND_TESTS:%=tests/python/test_%.py)
 
 tsan:
 	$(MAKE) build-tsan/build.ninja BUILD=build-tsan CMAKE_FLAGS="-DTREADLE_TSAN=ON -DTREADLE_CUDA=OFF"
-	cmake --build build-tsan --target cpu_tests runtime_tests
-	ctest --test-dir build-tsan --output-on-failure --tests-regex 'cpu|runtime'
+	cmake --build build-tsan --target api_tests cpu_tests runtime_tests
+	ctest --test-dir build-tsan --output-on-failure --tests-regex 'api|cpu|runtime'
 
 # CUDA is the machine's own, and GStreamer must match its plugins.
 wheel: .venv/wheel.stamp

@@ -17,6 +17,12 @@ using core::fail;
 using core::require;
 using Words = std::vector<std::string>;
 
+// Without a comment after it, and without quotes.
+std::string_view bare(std::string_view value) {
+  value = core::trimmed(value.substr(0, std::min(value.find(" #"), value.find("\t#"))));
+  return value.size() >= 2 && value.front() == '"' && value.back() == '"' ? value.substr(1, value.size() - 2) : value;
+}
+
 // The value of one key.
 struct Entry {
   std::string text;
@@ -204,7 +210,7 @@ void Config::read(const std::string& path) {
     g_auto(GStrv) names = g_key_file_get_keys(keys, *group, nullptr, nullptr);
     for (char** key = names; *key; ++key) {
       g_autofree char* value = g_key_file_get_value(keys, *group, *key, nullptr);
-      const Entry entry{std::string(core::trimmed(value)), std::filesystem::path(path).parent_path()};
+      const Entry entry{std::string(bare(value)), std::filesystem::path(path).parent_path()};
       try {
         if (!reader.read(core::lower_case(*group), core::lower_case(*key), entry))
           warnings.push_back(

@@ -12,8 +12,8 @@ Runner::Runner(std::shared_ptr<Compiled> compiled)
     : compiled(std::move(compiled)), context(this->compiled->engine), outputs_(this->compiled->outputs.size()) {
   core::Memory* memory = this->compiled->engine.memory();
   while (input_buffers_.size() < this->compiled->inputs.size())
-    input_buffers_.push_back({.device = core::Buffer(memory)});
-  while (output_buffers_.size() < outputs_.size()) output_buffers_.push_back({.device = core::Buffer(memory)});
+    input_buffers_.push_back({core::Buffer(), core::Buffer(memory)});
+  while (output_buffers_.size() < outputs_.size()) output_buffers_.push_back({core::Buffer(), core::Buffer(memory)});
 }
 
 void Runner::begin() {

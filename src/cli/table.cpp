@@ -31,9 +31,10 @@ bool is_number_like(const std::string& text) {
 class Table {
  public:
   explicit Table(std::string_view text) : lines_(split_lines(text)) {
+    // A comment needs its space, since a spreadsheet's #N/A is a missing value.
     std::vector<size_t> filled;
     for (size_t i = 0; i < lines_.size(); ++i)
-      if (lines_[i].find_first_not_of(" \t,;\"") != std::string_view::npos && !lines_[i].starts_with('#'))
+      if (lines_[i].find_first_not_of(" \t,;\"") != std::string_view::npos && !lines_[i].starts_with("# "))
         filled.push_back(i);
     require(!filled.empty(), "expected rows of numbers, found an empty file");
     // Titles and totals stand at the ends, so a row from the later half shows what the data is like.

@@ -44,6 +44,7 @@ def test_columns_are_chosen_and_channels_may_come_first(treadle):
         ("1,2\n3,4,5\n5,6\n7,8\n", "line 2"),
         ("1;2\n1.234,5;4\n5;6\n7;8\n", "thousands"),
         ("1,2,3\n4,5,6\n", "--columns"),
+        ("a,b\n#N/A,2\n3,4\n5,6\n7,8\n", "#N/A"),
         ("\n\n", "empty"),
     ],
 )

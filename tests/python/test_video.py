@@ -60,11 +60,11 @@ def test_reads_nvinfers_config_and_reports_a_key_that_it_lacks(treadle, launch):
     config = f"""\ufeff# A secondary
 [property]
 onnx-file={READER}
-labelfile-path=symbols.txt
+labelfile-path="symbols.txt"
 net-scale-factor=0.00784313725
 offsets=127.5
 text-parser=ctc
-process-mode=2
+process-mode=2  # regions
 gie-unique-id=2
 operate-on-gie-id=7
 input-object-min-width=150

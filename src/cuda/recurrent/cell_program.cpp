@@ -127,7 +127,7 @@ void CellProgram::launch(CudaStream& stream, CellArguments arguments) const {
     const int64_t rows = std::min(at_once, arguments.rows - arguments.first_row);
     if (const size_t bytes = history_bytes(arguments.steps, rows)) stream.zero(arguments.history, bytes);
     const int64_t teams = divide_up(rows, candidate_.team_rows()) * candidate_.teams_per_row;
-    stream.launch(*function_, candidate_.layout.launch(teams, gpu_), arguments);
+    stream.launch(*function_, candidate_.layout.launch(teams), arguments);
   }
 }
 

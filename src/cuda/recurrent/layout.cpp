@@ -45,15 +45,10 @@ bool Layout::place(int other_registers, int other_pieces, const Gpu& gpu) {
   return true;
 }
 
-Launch Layout::launch(int64_t teams, const Gpu& gpu) const {
-  // Blocks that start while the kernel before still runs pile up wherever there is room first, and then stay there.
-  // With over half of a multiprocessor's shared memory, each gets its own.
-  const int64_t blocks = teams * tiling.blocks;
-  const int spreading =
-      blocks <= gpu.multiprocessors && getenv("X_EXCL") ? gpu.shared_bytes_per_multiprocessor / 2 + kPieceBytes : 0;
-  return {.grid = {blocks},
+Launch Layout::launch(int64_t teams) const {
+  return {.grid = {teams * tiling.blocks},
           .threads = tiling.threads(),
-          .shared_bytes = std::max(shared_bytes, spreading),
+          .shared_bytes = shared_bytes,
           .cluster = {tiling.team == Team::cluster ? tiling.blocks : 1},
           .cooperative = tiling.team == Team::grid};
 }

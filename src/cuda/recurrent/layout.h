@@ -22,7 +22,7 @@ struct Layout {
   bool place(int other_registers, int other_pieces, const Gpu& gpu);
 
   // `teams` teams in one launch.
-  Launch launch(int64_t teams, const Gpu& gpu) const;
+  Launch launch(int64_t teams) const;
   // With TILING and ELEMENT, for team.cuh.
   Source source(std::string file, Precision precision) const;
 };

@@ -14,7 +14,7 @@ std::string as_macro(const std::string& lines) {
 
 }  // namespace
 
-LoopProgram::LoopProgram(const Node& node, const Layout& layout, Target& target) : layout_(layout), gpu_(target.gpu()) {
+LoopProgram::LoopProgram(const Node& node, const Layout& layout, Target& target) : layout_(layout) {
   const Precision precision = target.precision(node);
   const std::vector<Tensor> matrices = matrices_of(node);
   const auto code = PersistentLoop::of(node).code;
@@ -43,7 +43,7 @@ void LoopProgram::launch(CudaStream& stream, LoopKernelArguments arguments) cons
   arguments.weights = weights_;
   // With no rows, one team still computes what does not depend on them.
   const int64_t teams = divide_up(std::max<int64_t>(arguments.rows, 1), layout_.tiling.rows);
-  stream.launch(*function_, layout_.launch(teams, gpu_), arguments);
+  stream.launch(*function_, layout_.launch(teams), arguments);
 }
 
 }  // namespace treadle::core::cuda::recurrent

@@ -15,7 +15,6 @@ class LoopProgram {
 
  private:
   Layout layout_;
-  const Gpu& gpu_;
   const Function* function_;
   const void* weights_ = nullptr;
 };

@@ -132,6 +132,7 @@ bool fold_into_weights(Site& at) {
 
   Value* output = rebuild(*layer, weights, scales && !layer->bias ? Tensor() : bias);
   Site(*layer->output->producer(), at.walk).replace(output);
+  output->producer()->add_sources(node);  // a Transpose may stand between them
   return at.replace(node.input(1 - operand->index));
 }
 
