@@ -6,6 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN treadle ${sources})
 target_link_libraries(_native PRIVATE treadle_core)
+target_compile_options(_native PRIVATE -O2)
+target_compile_options(nanobind-static PRIVATE -O2)
 target_compile_definitions(_native PRIVATE TREADLE_VERSION="${PROJECT_VERSION}")
 
 # The tests import the package from python/ in the build folder.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "binding.h"
 
@@ -35,6 +36,43 @@ bool is_row_major(const Array& array) {
 
 nb::module_ numpy() { return nb::module_::import_("numpy"); }
 
+// Python's buffers reach NumPy's arrays in a fraction of DLPack's time, which counts in a streamed step.
+class Buffer {
+ public:
+  Buffer(nb::handle array, int flags) {
+    if (PyObject_GetBuffer(array.ptr(), &view_, flags) != 0) PyErr_Clear();
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() {
+    const nb::gil_scoped_acquire locked;
+    PyBuffer_Release(&view_);
+  }
+
+  // Its `obj` is null if the array is not as the flags ask.
+  const Py_buffer* operator->() const { return &view_; }
+
+ private:
+  Py_buffer view_{};
+};
+
+// Looked up when the module loads, and never released.
+struct {
+  nb::handle ndarray, empty;
+  std::array<nb::handle, std::size(kDTypes)> dtypes;
+} known;
+
+// Nothing for any but NumPy's own arrays in native order.
+std::optional<Tensor> view_of_buffer(nb::handle object) {
+  if (!object.type().is(known.ndarray)) return std::nullopt;
+  auto buffer = std::make_shared<Buffer>(object, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
+  const Buffer& view = *buffer;
+  constexpr std::string_view kFormats = "fe dbhilBHIL?";  // in the order of DType
+  const size_t index = view->obj && view->format[1] == 0 ? kFormats.find(view->format[0]) : kFormats.npos;
+  if (index == kFormats.npos || view->itemsize != size_of(kDTypes[index])) return std::nullopt;
+  return Tensor::borrow(kDTypes[index], {view->shape, view->shape + view->ndim}, view->buf, Place::host, std::move(buffer));
+}
+
 // NumPy has no bfloat16.
 Tensor widened(const Tensor& tensor) {
   Tensor wide(DType::f32, tensor.shape());
@@ -56,7 +94,15 @@ nb::object export_as(const Tensor& tensor) {
 
 }  // namespace
 
+void find_numpy() {
+  known.ndarray = nb::object(numpy().attr("ndarray")).release();
+  known.empty = nb::object(numpy().attr("empty")).release();
+  for (const DType dtype : kDTypes)
+    known.dtypes[static_cast<int>(dtype)] = numpy().attr("dtype")(to_string(dtype == DType::bf16 ? DType::f32 : dtype)).release();
+}
+
 std::optional<Tensor> view_of(nb::handle object) {
+  if (std::optional<Tensor> view = view_of_buffer(object)) return view;
   Array array;
   if (!nb::try_cast(object, array, false)) return std::nullopt;
   const bool is_on_gpu =
@@ -92,6 +138,16 @@ Tensor to_tensor(nb::handle object, std::optional<DType> dtype, const std::strin
       view_of(numpy().attr("array")(is_literal ? nb::borrow(object) : array, wanted, "order"_a = "C"));
   if (!copy) throw Error("'" + name + "' must be an array of numbers or bools, not of " + nb::str(found).c_str());
   return *copy;
+}
+
+nb::object copy_to_numpy(const Tensor& tensor) {
+  if (tensor.dtype() == DType::bf16) return to_array(tensor);
+  const nb::object shape = nb::steal(PyTuple_New(std::ssize(tensor.shape())));
+  for (int axis = 0; const int64_t size : tensor.shape()) PyTuple_SET_ITEM(shape.ptr(), axis++, PyLong_FromLongLong(size));
+  nb::object array = known.empty(shape, known.dtypes[static_cast<int>(tensor.dtype())]);
+  const Buffer room(array, PyBUF_WRITABLE);
+  if (room->len > 0) std::memcpy(room->buf, tensor.data(), room->len);
+  return array;
 }
 
 nb::object to_array(const Tensor& tensor, nb::handle like) {

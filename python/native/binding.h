@@ -17,12 +17,16 @@ using namespace nb::literals;
 using Path = std::filesystem::path;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
+void find_numpy();
 // With no copy; nothing unless it is an array in row-major order.
 std::optional<Tensor> view_of(nb::handle object);
 // A view if it can be, or else a copy on the host that loses nothing. `name` is for messages.
 Tensor to_tensor(nb::handle object, std::optional<DType> dtype, const std::string& name);
 // Shares data that the tensor owns. On the host it is NumPy's; on the GPU, of the same library as `like`.
 nb::object to_array(const Tensor& tensor, nb::handle like = {});
+
+// Of a tensor on the host.
+nb::object copy_to_numpy(const Tensor& tensor);
 
 // From a name, or from anything that numpy.dtype takes.
 DType to_dtype(nb::handle object);

@@ -61,17 +61,13 @@ class Caller {
 
   Arrays run(const nb::dict& inputs) {
     const Call call(*this, inputs);
-    const std::vector<Tensor> results = without_gil([&] {
-      std::vector<Tensor> copies;
-      for (const Tensor& output : runner_.run(inputs_))
-        copies.push_back(output.place() == Place::gpu ? ports_->engine.copy_to(Place::gpu, output) : output.copy());
-      return copies;
-    });
+    const std::span<const Tensor> results = without_gil([&] { return runner_.run(inputs_); });
     const auto on_gpu = std::ranges::find(inputs_, Place::gpu, &Tensor::place);
     Arrays outputs;
-    for (size_t i = 0; i < results.size(); ++i)
-      outputs[ports_->outputs[i]] =
-          to_array(results[i], on_gpu == inputs_.end() ? nb::handle() : found_[on_gpu - inputs_.begin()]);
+    for (size_t i = 0; i < results.size(); ++i) {
+      outputs[ports_->outputs[i]] = on_gpu == inputs_.end() ? copy_to_numpy(results[i])
+          : to_array(without_gil([&] { return ports_->engine.copy_to(Place::gpu, results[i]); }), found_[on_gpu - inputs_.begin()]);
+    }
     return outputs;
   }
 

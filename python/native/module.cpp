@@ -26,7 +26,7 @@ void bind_operator(nb::class_<Size>& size, const char* name, const char* reflect
 // The function gets copies and returns arrays, so nothing that it keeps can dangle.
 void run_on_cpu(const nb::object& function, const CustomOp::Call& call) {
   nb::list inputs;
-  for (const Tensor& input : call.inputs) inputs.append(to_array(input.copy()));
+  for (const Tensor& input : call.inputs) inputs.append(copy_to_numpy(input));
   const nb::object returned = function(*inputs, **nb::cast(call.attributes));
   const bool is_several = nb::isinstance<nb::tuple>(returned) || nb::isinstance<nb::list>(returned);
   const nb::tuple results = is_several ? nb::tuple(returned) : nb::make_tuple(returned);
@@ -119,6 +119,7 @@ NB_MODULE(_native, module) {
   nb::exception<Error>(module, "Error", PyExc_RuntimeError);          // NOLINT(bugprone-unused-raii)
   nb::exception<Cancelled>(module, "Cancelled", PyExc_RuntimeError);  // NOLINT(bugprone-unused-raii)
   module.attr("version") = TREADLE_VERSION;
+  find_numpy();
   bind_types(module);
   bind_network(module);
   bind_engine(module);
