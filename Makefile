@@ -56,7 +56,7 @@ tsan:
 # CUDA is the machine's own, and GStreamer must match its plugins.
 wheel: .venv/wheel.stamp
 	rm -rf build-wheel/plain
-	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir build-wheel/plain .
+	CXX=c++ $(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir build-wheel/plain .
 	PATH=$(abspath .venv/bin):$$PATH $(PYTHON) -m auditwheel repair --wheel-dir dist build-wheel/plain/*.whl \
 	  $(patsubst %,--exclude '%',libnvrtc* libgst* libglib* libgobject*)
 

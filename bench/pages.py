@@ -29,7 +29,10 @@ def run(setup: Setup, detector: Path, reader: Path, alphabet: Path) -> None:
         pipeline.run_files(paths, lambda frame: pages.append([box.parts[0].text for box in frame.findings]))
         return pages
 
-    readers: dict[str, Callable[[], list[list[str]]]] = {TREADLE: own, "ONNX Runtime and OpenCV": lambda: list(map(peer, paths))}
+    readers: dict[str, Callable[[], list[list[str]]]] = {
+        TREADLE: own,
+        "ONNX Runtime and OpenCV": lambda: list(map(peer, paths)),
+    }
     for name, read in readers.items():
         print(f"{name}: {character_error(read(), drawn):.2%} character error")
     report("a page", setup.take_turns({name: partial(page_us, setup, read) for name, read in readers.items()}))
