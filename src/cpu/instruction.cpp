@@ -74,6 +74,14 @@ struct Power {
 struct Cube {
   float operator()(float x) const { return x * x * x; }
 };
+template <class To>
+struct Saturating {
+  To operator()(float x) const {
+    constexpr To kLowest = std::numeric_limits<To>::min(), kHighest = std::numeric_limits<To>::max();
+    if (x > static_cast<float>(kLowest) && x < static_cast<float>(kHighest)) [[likely]] return static_cast<To>(x);
+    return x > 0 ? kHighest : x < 0 ? kLowest : 0;
+  }
+};
 struct FromHalf {
   float operator()(uint16_t bits) const { return half_to_float(bits); }
 };
@@ -126,6 +134,17 @@ Loop integer_cast_loop(DType to) {
   }
 }
 
+Loop float_cast_loop(DType to) {
+  switch (to) {
+    case DType::f16: return map_unary<float, uint16_t, ToHalf>;
+    case DType::u8: return map_unary<float, uint8_t, Saturating<uint8_t>>;
+    case DType::i8: return map_unary<float, int8_t, Saturating<int8_t>>;
+    case DType::i32: return map_unary<float, int32_t, Saturating<int32_t>>;
+    case DType::i64: return map_unary<float, int64_t, Saturating<int64_t>>;
+    default: return any_cast;
+  }
+}
+
 Loop cast_loop(DType from, DType to) {
   switch (from) {
     case DType::boolean:
@@ -134,7 +153,7 @@ Loop cast_loop(DType from, DType to) {
     case DType::i32: return integer_cast_loop<int32_t>(to);
     case DType::i64: return integer_cast_loop<int64_t>(to);
     case DType::f16: return to == DType::f32 ? map_unary<uint16_t, float, FromHalf> : any_cast;
-    case DType::f32: return to == DType::f16 ? map_unary<float, uint16_t, ToHalf> : any_cast;
+    case DType::f32: return float_cast_loop(to);
     default: return any_cast;
   }
 }

@@ -55,6 +55,15 @@ TEST(CpuElementwise, BroadcastsInEveryWay) {
   }
 }
 
+TEST(CpuElementwise, CastsTruncateAndSaturate) {
+  const Tensor x = floats({13}, {0, -0.9, 2.9, -2.9, 127.5, 255, 256, -129, 0x1p31, -0x1p31, 0x1p63, -INFINITY, NAN});
+  EXPECT_TRUE(runs_right({x}, [](Builder& b, const Values& in) {
+    Values casts;
+    for (const DType to : {DType::u8, DType::i8, DType::i32, DType::i64}) casts.push_back(cast(b, in[0], to));
+    return casts;
+  }));
+}
+
 TEST(CpuElementwise, ReadsSlicesOfTheLastAxisInPlace) {
   Dice dice(2);
   for (const int64_t width : {1, 5, 48, 600}) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <numbers>
 
 #include "cpu/simd/vector.h"
@@ -90,6 +91,22 @@ HWY_INLINE Vec log(Vec x) {
 }
 
 HWY_INLINE Vec softplus(Vec x) { return at_least(x, zero()) + small_log1p(exp(hn::Neg(hn::Abs(x)))); }
+
+// sin(x), or with kCosine cos(x). It needs a fused multiply-add.
+template <bool kCosine>
+HWY_INLINE Vec sine(Vec x) {
+  if (!hn::AllTrue(kFloats, hn::Abs(x) < splat(1e5F))) {  // three floats no longer hold enough of pi
+    float lanes[kLanes];
+    store(x, lanes);
+    for (float& lane : lanes) lane = kCosine ? std::cos(lane) : std::sin(lane);
+    return load(lanes);
+  }
+  const Vec half = splat(kCosine ? 0.5F : 0), n = hn::Round(hn::MulAdd(x, splat(std::numbers::inv_pi_v<float>), half));
+  for (const float part_of_pi : {0x1.921fb6p1F, -0x1.777a5cp-24F, -0x1.ee59dap-49F})
+    x = hn::NegMulAdd(n - half, splat(part_of_pi), x);
+  const Vec odd = hn::BitCast(kFloats, hn::ShiftLeft<31>(hn::ConvertTo(kInts, n)));
+  return hn::Xor(x, odd) * polynomial(x * x, 1.F, -1.F / 6, 1.F / 120, -1.F / 5040, 1.F / 362880, -1.F / 39916800);
+}
 
 // erfc(|x|), within 3e-7: Abramowitz and Stegun's formula 7.1.26.
 HWY_INLINE Vec erfc_of_magnitude(Vec x) {

@@ -87,6 +87,10 @@ void apply_unary(const Activation& activation, In from, Out to, int64_t rows, in
 #if HWY_TARGET != HWY_SCALAR  // whose Round adds a half first, and so rounds the float below 0.5 up
     case Round: return map(TREADLE_FUNCTION(hn::Round(x)));
 #endif
+#if HWY_TARGET != HWY_SCALAR && HWY_NATIVE_FMA
+    case Sin: return map(TREADLE_FUNCTION(sine<false>(x)));
+    case Cos: return map(TREADLE_FUNCTION(sine<true>(x)));
+#endif
     default:
       for (int64_t row = 0; row < rows; ++row) {
         for (int64_t i = 0; i < columns; ++i) to[row][i] = static_cast<float>(evaluate(activation, from[row][i]));

@@ -49,9 +49,23 @@ Value* per_row(Builder& b, Value* parameter, Value* x) {
   return parameter && parameter->rank() > 1 ? parameter : per_axis(b, parameter, x, -2);
 }
 
+// On the fast float32 kernels, in which a sum of up to 256 products of bytes is exact.
 Values matmul_integer(Builder& b, SourceNode& n) {
-  return {b.op("MatMul", {centered(b, n.in(0), per_row(b, n.optional(2), n.in(0)), DType::i32),
-                          centered(b, n.in(1), n.optional(3), DType::i32)})};
+  constexpr int64_t kExactDepth = 256, kMostPieces = 128;
+  const Dim depth = n.in(1)->type.has_rank() && n.in(1)->rank() >= 2 ? n.in(1)->type.dim(-2) : Dim(0);
+  const bool splits = depth.is_constant() && depth.value() > 0 && depth.value() <= kExactDepth * kMostPieces &&
+                      n.in(0)->type.has_rank() && n.in(0)->rank() > 0 && n.in(0)->dims().back() == depth;
+  const DType dtype = splits ? DType::f32 : DType::i32;
+  Value* x = centered(b, n.in(0), per_row(b, n.optional(2), n.in(0)), dtype);
+  Value* weights = centered(b, n.in(1), n.optional(3), dtype);
+  if (!splits) return {b.op("MatMul", {x, weights})};
+  Value* sum = nullptr;
+  for (int64_t first = 0; first < depth.value(); first += kExactDepth) {
+    const auto piece = [&](Value* whole, int axis) { return slice(b, whole, axis, first, first + kExactDepth); };
+    Value* part = cast(b, b.op("MatMul", {piece(x, -1), piece(weights, -2)}), DType::i32);
+    sum = sum ? add(b, sum, part) : part;
+  }
+  return {sum};
 }
 
 Value* convolve_centered(Builder& b, const SourceNode& n, int weights, int first_zero, int second_zero, DType dtype,
