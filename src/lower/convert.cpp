@@ -11,7 +11,7 @@ bool is_weights(const Value* w) { return w->constant() && w->constant()->count()
 bool is_line_or_image(const Value* x) { return x->type.has_rank() && (x->rank() == 3 || x->rank() == 4); }
 
 bool has_constant_operands(const Node& conv) {
-  return is_line_or_image(conv.output()) && is_weights(conv.input(1)) && (!conv.input(2) || conv.input(2)->constant());
+  return is_weights(conv.input(1)) && (!conv.input(2) || conv.input(2)->constant());
 }
 
 // A line is an image of one row.
@@ -84,7 +84,11 @@ void convert_product(Node& node) {
   if (node.is("MatMul")) {
     convert_matmul(node);
   } else if (node.is("Conv") || node.is("ConvTranspose")) {
-    if (has_constant_operands(node)) convert_window(node, node.is("Conv") ? convolve : convolve_by_phases);
+    if (!has_constant_operands(node)) return;
+    if (is_line_or_image(node.output())) return convert_window(node, node.is("Conv") ? convolve : convolve_by_phases);
+    if (!node.is("Conv") || node.input(1)->rank() != 5) return;
+    Builder b(node);
+    if (Value* y = convolve_by_frames(b, node)) replace_node(node, y);
   } else if (node.is("MaxPool") || node.is("AveragePool")) {
     if (is_line_or_image(node.input(0))) convert_window(node, pool);
   }

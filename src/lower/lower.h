@@ -12,8 +12,8 @@ namespace treadle::core::lower {
 void widen(Graph& graph);
 
 // For float32, float16 and bfloat16 operands of known rank:
-//  - Conv and ConvTranspose with one or two spatial axes and constant weights and bias become FusedConv, such pools
-//    become FusedPool, and a MatMul by a constant matrix becomes Dense;
+//  - Conv and ConvTranspose with one or two spatial axes and constant weights and bias become FusedConv, as do most
+//    Convs with three; pools with one or two become FusedPool, and a MatMul by a constant matrix becomes Dense;
 //  - the Transposes around them move through other ops until they cancel, and those that move only axes of size 1
 //    become views;
 //  - biases, residuals and activations join the product before them.

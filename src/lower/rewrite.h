@@ -33,5 +33,7 @@ void fuse_epilogue(Node& node);
 
 // A ConvTranspose of channels-last `x` as a FusedConv and a depth-to-space; null if its pads are not yet known.
 Value* convolve_by_phases(Builder& builder, const Node& node, Value* x);
+// A Conv of three spatial axes as a FusedConv over its frames; null if its pads or its depth do not allow that.
+Value* convolve_by_frames(Builder& builder, const Node& node);
 
 }  // namespace treadle::core::lower

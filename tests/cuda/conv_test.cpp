@@ -159,6 +159,14 @@ TEST_P(ConvTest, MatMulBroadcasts) {
         {{{3, 20, 64}, {3, 64, 40}}});
 }
 
+TEST_P(ConvTest, Volumes) {
+  const Model model = model_of({1, 3, 1, 1, 1}, 1, [](Builder& b, Value* x) -> Values {
+    Value* y = relu(b, conv(b, x, 16, {3, 3, 3}, same()));
+    return {conv(b, y, 10, {3, 1, 2}, {{"groups", 2}, {"strides", Ints{2, 1, 1}}, {"pads", Ints{1, 0, 0, 1, 0, 0}}})};
+  });
+  check(model, {{{2, 3, 6, 9, 8}}, {{1, 3, 1, 4, 5}}});
+}
+
 TEST_P(ConvTest, WhatLoweringLeaves) {
   const std::vector<Shape> shapes{{2, 4, 5, 6, 7}, {4, 2, 2, 3, 2}, {4}};
   std::vector<Type> types;

@@ -127,11 +127,28 @@ TEST(Layout, LeavesATransposeThatMeetsNoOther) {
 
 TEST(Products, LeavesWhatTheFusedOpsCannotHold) {
   Counts ops = check_lowering({image(), random_tensor({3, 4, 1, 1}, 2)}, [](Builder& b, const Values& x) -> Values {
-    return {b.op("Conv", {x[0], x[1]}), conv(b, unsqueeze(b, x[0], {2}), {2, 4, 1, 2, 2}),
+    return {b.op("Conv", {x[0], x[1]}), conv(b, unsqueeze(b, x[0], {2, 3}), {2, 4, 1, 1, 2, 2}),
             b.op("MatMul", {x[0], weights(b, {4, 8, 2})}), conv(b, cast(b, x[0], DType::f64), {2, 4, 1, 1})};
   });
   EXPECT_EQ(ops["Conv"], 3);
   EXPECT_EQ(ops["MatMul"], 1);
+}
+
+TEST(Products, AVolumeIsConvolvedAFrameAtATime) {
+  const Attrs windows[] = {{},
+                           {{"pads", Ints{1, 1, 0, 2, 0, 1}}, {"dilations", Ints{2, 1, 1}}},
+                           {{"padding", "same_upper"}, {"strides", Ints{2, 1, 2}}},
+                           {{"strides", Ints{3, 2, 1}}, {"groups", 2}}};
+  for (const Attrs& window : windows) {
+    for (const int64_t frames : {1, 2, 3}) {
+      Counts ops = check_lowering({random_tensor({2, 4, 8, 5, 6}, 1)}, [&](Builder& b, const Values& x) -> Values {
+        return {
+            conv(b, relu(b, conv(b, x[0], {6, window.find("groups") ? 2 : 4, frames, 3, 2}, window)), {3, 6, 1, 1, 1})};
+      });
+      EXPECT_EQ(ops["FusedConv"], 2);
+      EXPECT_EQ(ops["Transpose"], 2);
+    }
+  }
 }
 
 TEST(Products, TakeTheRankFromTheWeights) {

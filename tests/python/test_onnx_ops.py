@@ -202,7 +202,11 @@ QUANTISED = [
         np.int32([9, -900, 70]),
     ),
     case("com.microsoft.DynamicQuantizeMatMul", TOKENS, signed_bytes(8, 3), positive(3), None, random(3)),
-    case("MatMulInteger", random(3, 1000, dtype=np.uint8, low=200, high=256), random(1000, 5, dtype=np.uint8, low=200, high=256)),
+    case(
+        "MatMulInteger",
+        random(3, 1000, dtype=np.uint8, low=200, high=256),
+        random(1000, 5, dtype=np.uint8, low=200, high=256),
+    ),
     case("com.microsoft.MatMulIntegerToFloat", BYTES, signed_bytes(6, 3), SCALE, positive(3), ZERO),
     case(
         "com.microsoft.MatMulNBits",
