@@ -1,11 +1,15 @@
 """The time to a first result, and peak anonymous memory, against ONNX Runtime; and the cost of a new width."""
 
+import random
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+
+import treadle
 
 from bench.harness import Row, Setup, input_flags, onnxruntime_session
 
@@ -42,11 +46,12 @@ def measure(setup: Setup, row: Row) -> None:
     engine = setup.checked_engine(model, inputs, "cpu", "fp32")
     flags = input_flags(inputs, setup.work)
     timers = {
-        "treadle": lambda: wall_ms(lambda: setup.treadle("cpu", "run", engine, *flags)),
+        "command": lambda: wall_ms(lambda: setup.treadle("cpu", "run", engine, *flags)),
+        "library": lambda: wall_ms(lambda: treadle.load(engine, device="cpu", threads=setup.threads).run(dict(inputs))),
         "peer": lambda: wall_ms(lambda: onnxruntime_session(model, setup.threads).run(None, inputs)),
     }
-    ours, theirs = setup.take_turns(timers).values()
-    print(f"{row.workload}: `treadle run` {ours:.1f} ms in all; an ONNX Runtime session and one call {theirs:.1f} ms")
+    command, ours, theirs = setup.take_turns(timers).values()
+    print(f"{row.workload}: load and call {ours:.1f} ms; ONNX Runtime {theirs:.1f}; `treadle run` {command:.1f}")
 
     options = ("--duration", 0.2, "--device", "cpu", "--threads", setup.threads)
     ours = peak_anonymous_mb([setup.program, "bench", engine, *flags, *options])
@@ -58,14 +63,17 @@ def measure(setup: Setup, row: Row) -> None:
 
 
 def new_widths(setup: Setup) -> None:
-    # These widths give the same number of steps, so they do nearly the same work.
-    changing = Row("crnn", (1, 1, 32, 323), narrowest=320)
-    engine = setup.checked_engine(setup.model("crnn"), changing.inputs(), "cpu", "fp32")
-    rows = [changing, *(Row("crnn", (1, 1, 32, width), narrowest=width) for width in range(320, 324))]
-    drawn, *repeated = setup.take_turns({row.sizes: setup.treadle_timer(engine, "cpu", row) for row in rows}).values()
-    print(
-        f"crnn: widths {changing.sizes} take {drawn * len(repeated) / sum(repeated):.3f} of the time of each repeated"
-    )
+    """Each width runs twice in a row, so that the machine's moods fall on both calls alike."""
+    row = Row("crnn", (1, 1, 32, 640))
+    engine = setup.checked_engine(setup.model("crnn"), row.inputs(), "cpu", "fp32")
+    call = treadle.load(engine, device="cpu", threads=setup.threads).context().run
+    call(dict(row.inputs()))
+    new = repeated = 0.0
+    for width in random.Random(0).sample(range(64, 640), 300):
+        feed = dict(Row("crnn", (1, 1, 32, width)).inputs())
+        new += wall_ms(partial(call, feed))
+        repeated += wall_ms(partial(call, feed))
+    print(f"crnn: a new width takes {new / repeated:.3f} of the time of the same width repeated")
 
 
 def run(setup: Setup) -> None:

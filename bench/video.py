@@ -8,7 +8,8 @@ import psutil
 
 from bench.harness import Setup
 
-PIPELINE = """filesrc location=examples/ocr/page.png ! pngdec ! videocrop bottom=230 right=272 ! imagefreeze num-buffers=10100
+PIPELINE = """filesrc location=examples/ocr/page.png ! pngdec ! videocrop bottom=230 right=272
+! imagefreeze num-buffers=10100
 ! treadleinfer model=examples/ocr/finder.onnx settings=grow=0.6 device=cpu
 ! treadleinfer model=examples/ocr/reader.onnx settings=alphabet=examples/ocr/alphabet.txt device=cpu process-mode=2
 print=true ! fakesink"""
