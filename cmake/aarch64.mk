@@ -1,8 +1,8 @@
 # `make aarch64` cross-builds the core library and the command, without modules. `make test-aarch64` runs the kernel
 # tests under qemu, and the cases in AARCH64_CASES if any are named.
 ARM := build-aarch64
-ARM_PACKAGES := libfmt-dev libfmt9 libgmock-dev libgtest-dev libprotobuf-dev libprotobuf-lite32 libprotobuf32 \
-  librapidcheck-dev libxxhash-dev libxxhash0
+ARM_PACKAGES := libcsv-dev libcsv3 libfmt-dev libfmt9 libgmock-dev libgtest-dev libprotobuf-dev libprotobuf-lite32 \
+  libprotobuf32 librapidcheck-dev libxxhash-dev libxxhash0
 # Package lists of its own, so that the machine's architectures stay as they are.
 ARM_APT := apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User=$(shell id -un) \
   -o Dir::State::Lists=$(abspath $(ARM))/lists -o Dir::Cache=$(abspath $(ARM))/lists

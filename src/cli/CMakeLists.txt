@@ -1,5 +1,6 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_library(CSV csv REQUIRED)
 
 set(page_files page/page.html page/page.css page/page.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
@@ -12,7 +13,7 @@ file(GENERATE OUTPUT page.inc CONTENT "R\"page(${page})page\"")
 file(GLOB sources CONFIGURE_DEPENDS *.cpp exec/*.cpp page/*.cpp)
 add_executable(treadle ${sources})
 target_include_directories(treadle PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(treadle PRIVATE treadle_core CLI11::CLI11 nlohmann_json::nlohmann_json csv)
+target_link_libraries(treadle PRIVATE treadle_core CLI11::CLI11 nlohmann_json::nlohmann_json ${CSV})
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")
 add_custom_command(TARGET treadle POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink treadle ${PROJECT_BINARY_DIR}/trtexec)
 
