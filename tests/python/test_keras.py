@@ -79,7 +79,7 @@ def test_semantics_follow_the_version_that_saved_the_file(treadle):
 
 
 def test_every_lambda_is_named_with_the_remedy(treadle):
-    message = treadle.error("inspect", TRAINING)
+    message = treadle.error("run", TRAINING)
     assert "doubled (Lambda), ctc (Lambda)" in message
     assert "SavedModel" in message
     assert "--output scores" in treadle.error("inspect", TRAINING, "--input", "doubled")
@@ -115,7 +115,7 @@ def feed_back(config):
     ],
 )
 def test_refuses_with_the_reason(treadle, change, words):
-    assert words in treadle.error("inspect", edited(treadle.folder, DATA / "convolutions.keras3.keras", change))
+    assert words in treadle.error("run", edited(treadle.folder, DATA / "convolutions.keras3.keras", change))
 
 
 @pytest.mark.parametrize("name", ["cudnn.keras2.h5", TRAINING.name])

@@ -174,7 +174,7 @@ def test_lists_every_unsupported_op_that_is_needed(treadle):
         node("y", "Qr", "second"),
         node("aside", "Svd", "x"),
     )
-    message = treadle.error("inspect", model, "--output", "y")
+    message = treadle.error("run", model, "--output", "y")
     assert "Cholesky at first" in message and "Qr at second and 1 more" in message and "Svd" not in message
 
 
@@ -212,7 +212,7 @@ CALL = node("y", "PartitionedCall", "x", f=function_name("f"))
     ],
 )
 def test_refuses_a_broken_graph(treadle, words, nodes):
-    assert words in treadle.error("inspect", write(treadle, placeholder("x"), *nodes), "--output", "y")
+    assert words in treadle.error("run", write(treadle, placeholder("x"), *nodes), "--output", "y")
 
 
 def test_refuses_recursion(treadle):

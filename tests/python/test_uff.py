@@ -140,7 +140,7 @@ def test_an_input_without_a_shape_needs_one(treadle):
 def test_plugins_are_named_unless_they_are_cut_off(treadle):
     nodes = [node("a", "Unary", "x", func="neg"), node("b", "_GridAnchor_TRT", "a"), node("y", "_NMS_TRT", "b")]
     model = write(treadle.folder, *nodes)
-    assert "b (_GridAnchor_TRT), y (_NMS_TRT)" in treadle.error("inspect", model)
+    assert "b (_GridAnchor_TRT), y (_NMS_TRT)" in treadle.error("run", model)
     assert_close(treadle.run(model, {"x": PICTURE}, "--output", "a"), [-PICTURE])
 
 
