@@ -3,7 +3,16 @@ operands with free input sizes, and ONNX Runtime's own domain."""
 
 import numpy as np
 import pytest
-from onnx_runner import assert_close, assert_matches_onnxruntime, ints, onnxruntime_outputs, random, run, single_node
+from onnx_runner import (
+    assert_close,
+    assert_matches_onnxruntime,
+    ints,
+    onnxruntime_outputs,
+    random,
+    refusal,
+    run,
+    single_node,
+)
 
 X = random(2, 4, 5, 6)
 STEPS = random(5, 3, 4)
@@ -264,3 +273,8 @@ def test_quantised_lstm_is_the_lstm_of_its_dequantised_weights(shape, treadle):
     assert_close(got, onnxruntime_outputs(*single_node("LSTM", plain, **settings)))
     # ONNX Runtime also rounds the activations to 8 bits.
     assert_close(got, onnxruntime_outputs(*quantised), 2e-2)
+
+
+def test_a_zero_point_of_plain_floats_is_refused(treadle):
+    operands = [BYTES, SCALE, ZERO, signed_bytes(6, 3), SCALE, np.int8(0), SCALE, np.float32(0)]
+    assert "cannot quantise to float" in refusal(treadle, single_node("QLinearMatMul", operands)[0])

@@ -60,6 +60,7 @@ double ElementType::lowest() const {
 double ElementType::highest() const {
   const int bits = is_narrow() ? narrow_bits : 8 * size_of(dtype);
   if (!is_float(dtype)) return std::ldexp(1, is_unsigned(dtype) ? bits : bits - 1) - 1;
+  require(is_narrow(), "it cannot quantise to {}", name);
   unsigned code = (1U << (narrow_bits - 1)) - 1;
   while (!std::isfinite(decode(code))) --code;
   return decode(code);
