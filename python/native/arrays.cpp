@@ -70,7 +70,8 @@ std::optional<Tensor> view_of_buffer(nb::handle object) {
   constexpr std::string_view kFormats = "fe dbhilBHIL?";  // in the order of DType
   const size_t index = view->obj && view->format[1] == 0 ? kFormats.find(view->format[0]) : kFormats.npos;
   if (index == kFormats.npos || view->itemsize != size_of(kDTypes[index])) return std::nullopt;
-  return Tensor::borrow(kDTypes[index], {view->shape, view->shape + view->ndim}, view->buf, Place::host, std::move(buffer));
+  return Tensor::borrow(kDTypes[index], {view->shape, view->shape + view->ndim}, view->buf, Place::host,
+                        std::move(buffer));
 }
 
 // NumPy has no bfloat16.
@@ -98,7 +99,8 @@ void find_numpy() {
   known.ndarray = nb::object(numpy().attr("ndarray")).release();
   known.empty = nb::object(numpy().attr("empty")).release();
   for (const DType dtype : kDTypes)
-    known.dtypes[static_cast<int>(dtype)] = numpy().attr("dtype")(to_string(dtype == DType::bf16 ? DType::f32 : dtype)).release();
+    known.dtypes[static_cast<int>(dtype)] =
+        numpy().attr("dtype")(to_string(dtype == DType::bf16 ? DType::f32 : dtype)).release();
 }
 
 std::optional<Tensor> view_of(nb::handle object) {
@@ -143,7 +145,8 @@ Tensor to_tensor(nb::handle object, std::optional<DType> dtype, const std::strin
 nb::object copy_to_numpy(const Tensor& tensor) {
   if (tensor.dtype() == DType::bf16) return to_array(tensor);
   const nb::object shape = nb::steal(PyTuple_New(std::ssize(tensor.shape())));
-  for (int axis = 0; const int64_t size : tensor.shape()) PyTuple_SET_ITEM(shape.ptr(), axis++, PyLong_FromLongLong(size));
+  for (int axis = 0; const int64_t size : tensor.shape())
+    PyTuple_SET_ITEM(shape.ptr(), axis++, PyLong_FromLongLong(size));
   nb::object array = known.empty(shape, known.dtypes[static_cast<int>(tensor.dtype())]);
   const Buffer room(array, PyBUF_WRITABLE);
   if (room->len > 0) std::memcpy(room->buf, tensor.data(), room->len);

@@ -65,8 +65,11 @@ class Caller {
     const auto on_gpu = std::ranges::find(inputs_, Place::gpu, &Tensor::place);
     Arrays outputs;
     for (size_t i = 0; i < results.size(); ++i) {
-      outputs[ports_->outputs[i]] = on_gpu == inputs_.end() ? copy_to_numpy(results[i])
-          : to_array(without_gil([&] { return ports_->engine.copy_to(Place::gpu, results[i]); }), found_[on_gpu - inputs_.begin()]);
+      outputs[ports_->outputs[i]] =
+          on_gpu == inputs_.end()
+              ? copy_to_numpy(results[i])
+              : to_array(without_gil([&] { return ports_->engine.copy_to(Place::gpu, results[i]); }),
+                         found_[on_gpu - inputs_.begin()]);
     }
     return outputs;
   }

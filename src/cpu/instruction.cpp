@@ -78,7 +78,8 @@ template <class To>
 struct Saturating {
   To operator()(float x) const {
     constexpr To kLowest = std::numeric_limits<To>::min(), kHighest = std::numeric_limits<To>::max();
-    if (x > static_cast<float>(kLowest) && x < static_cast<float>(kHighest)) [[likely]] return static_cast<To>(x);
+    if (x > static_cast<float>(kLowest) && x < static_cast<float>(kHighest)) [[likely]]
+      return static_cast<To>(x);
     return x > 0 ? kHighest : x < 0 ? kLowest : 0;
   }
 };
