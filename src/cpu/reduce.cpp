@@ -48,7 +48,7 @@ class ReduceKernel final : public CpuKernel {
       float* y = i + 1 == state.count ? call.out().as<float>() : spare;
       if (pass.outer > 0) reduce(pass, x, y);
       x = y;
-      spare += pass.outer * pass.inner;
+      if (y == spare) spare += pass.outer * pass.inner;
     }
   }
 

@@ -46,7 +46,7 @@ class ResizeKernel final : public CpuKernel {
       pool_.split(rows, pass.taps * (rows + pass_cycles(rows * pass.from.inner)),
                   [&](Range part, int) { resample(pass, x, y, part); });
       x = y;
-      spare += rows * pass.from.inner;
+      if (y == spare) spare += rows * pass.from.inner;
     }
   }
 
