@@ -29,3 +29,10 @@ foreach(part ${parts})
   cmake_path(GET part PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+# Compiled and linted with everything else, so that they cannot rot. fuzz/ builds the programs.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/fuzz/*.cpp)
+add_library(fuzz_targets OBJECT ${fuzz_sources})
+target_link_libraries(fuzz_targets PRIVATE treadle_core protobuf::libprotobuf-lite)
+target_include_directories(fuzz_targets SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/schemas)
+add_dependencies(fuzz_targets treadle_core)

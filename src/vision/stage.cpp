@@ -29,7 +29,7 @@ Settings with_defaults(Settings settings, const ParserKind& kind, const Type& in
   // Half of another model's normalisation is of no use.
   const bool is_scaled = settings.contains("scale") || settings.contains("deviation");
   const bool is_grey = input.has_rank() && std::ranges::count(input.dims(), 3) == 0;
-  for (auto [key, value] : kind.defaults) {
+  for (const auto& [key, value] : kind.defaults) {
     if ((key == "mean" || key == "deviation") && (!is_float(input.dtype) || (key == "deviation" && is_scaled)))
       continue;
     settings.emplace(key, is_grey ? value.substr(0, value.find(',')) : value);
