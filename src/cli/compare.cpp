@@ -39,7 +39,6 @@ class Comparison {
     model_.precision = arguments.options.precision.value_or(model_.precision);
     model_.keep_fp32.insert(model_.keep_fp32.end(), arguments.options.keep_fp32.begin(),
                             arguments.options.keep_fp32.end());
-    own_.keep_fp32.clear();
     read_expected();
     for (const Node* node : model_.graph->nodes())
       for (Value* value : node->outputs())
@@ -52,6 +51,8 @@ class Comparison {
     const treadle::Engine engine = engine_for(checked_, own_);
     const Results found = results_of(checked_, engine);
     device_ = engine.device();
+    // That engine has checked the names, and the model holds them for the rest.
+    own_.keep_fp32.clear();
     // Which spares a second notice that the CPU computes in fp32.
     if (device_ != Device::cuda) own_.precision = Precision::fp32;
     const bool is_narrow = device_ == Device::cuda && model_.precision != Precision::fp32;

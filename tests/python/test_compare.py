@@ -33,6 +33,7 @@ def test_names_a_planted_fp16_overflow_and_its_remedy_passes(treadle):
     assert result.returncode == 1 and "overflow on a GPU at 'planted'" in result.stdout
     remedy = result.stdout.split("remedy: build and compare with ")[1].splitlines()[0].split()
     assert remedy == ["--keep-fp32", "planted"]
+    assert "no node of that name" in treadle.error(*words, "--keep-fp32", "misspelt")
     treadle.ok("build", words[1], "-o", "kept.treadle", "--precision", "fp16", "--device", "cpu", *remedy)
     assert "MATCH" in treadle.ok("compare", "kept.treadle", *words[2:])
 
