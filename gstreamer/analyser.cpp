@@ -24,8 +24,7 @@ std::array<guint, 4> bounds_of(const Corners& box, const GstVideoInfo& frame) {
   const auto inside = [](float value, int size) {
     return static_cast<guint>(std::lround(std::fmin(std::fmax(value, 0), size)));
   };
-  const auto [left, right] = std::minmax({box[0].x, box[1].x, box[2].x, box[3].x});
-  const auto [top, bottom] = std::minmax({box[0].y, box[1].y, box[2].y, box[3].y});
+  const auto [left, top, right, bottom] = core::vision::bounds_of(box);
   const guint x = inside(left, frame.width), y = inside(top, frame.height);
   return {x, y, inside(right, frame.width) - x, inside(bottom, frame.height) - y};
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "binding.h"
+#include "vision/picture.h"
 
 namespace treadle::python {
 namespace {
@@ -15,8 +16,7 @@ using Box = std::variant<Points, std::array<float, 4>>;
 using Picture = std::variant<Tensor, Path>;
 
 Corners to_corners(const Box& box) {
-  if (const auto* b = std::get_if<1>(&box))
-    return {{{(*b)[0], (*b)[1]}, {(*b)[2], (*b)[1]}, {(*b)[2], (*b)[3]}, {(*b)[0], (*b)[3]}}};
+  if (const auto* edges = std::get_if<1>(&box)) return std::apply(core::vision::corners_of, *edges);
   Corners corners;
   std::ranges::transform(std::get<0>(box), corners.begin(),
                          [](const auto& point) { return Point{point.first, point.second}; });

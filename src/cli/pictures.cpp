@@ -9,6 +9,7 @@
 #include "cli/json.h"
 #include "cli/terminal.h"
 #include "vision/parser.h"
+#include "vision/picture.h"
 
 namespace treadle::core::cli {
 namespace {
@@ -45,12 +46,6 @@ Findings lines_of(const Findings& boxes) {
   return lines;
 }
 
-std::array<float, 4> bounds_of(const Corners& box) {
-  const auto [left, right] = std::minmax({box[0].x, box[1].x, box[2].x, box[3].x});
-  const auto [top, bottom] = std::minmax({box[0].y, box[1].y, box[2].y, box[3].y});
-  return {left, top, right, bottom};
-}
-
 Json as_json(const Findings& findings) {
   const auto rounded = [](float value, double steps) { return std::round(value * steps) / steps; };
   Json list = Json::array();
@@ -58,7 +53,7 @@ Json as_json(const Findings& findings) {
     Json item = {{"text", finding.text}, {"score", rounded(finding.score, 1e6)}};
     if (finding.class_id >= 0) item["class"] = finding.class_id;
     if (finding.box) {
-      for (const float edge : bounds_of(*finding.box)) item["box"].push_back(rounded(edge, 100));
+      for (const float edge : vision::bounds_of(*finding.box)) item["box"].push_back(rounded(edge, 100));
       for (const Point& corner : *finding.box)
         item["corners"].push_back({rounded(corner.x, 100), rounded(corner.y, 100)});
     }
@@ -81,7 +76,7 @@ std::string as_text(Task task, const Frame& frame, const Findings& findings) {
     text += source + "\t" + field(finding.text);
     if (task != Task::ocr) text += fmt::format("\t{:.4f}", finding.score);
     if (task != Task::ocr && finding.box)
-      for (const float edge : bounds_of(*finding.box)) text += fmt::format("\t{:.1f}", edge);
+      for (const float edge : vision::bounds_of(*finding.box)) text += fmt::format("\t{:.1f}", edge);
     for (const Finding& part : finding.parts) text += "\t" + field(part.text);
     text += "\n";
   }
