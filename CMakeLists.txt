@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(treadle VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TREADLE_CUDA "Build the CUDA module if a toolkit is found" ON)
-option(TREADLE_MODULES "Build the modules for pictures, video, HDF5 and Graphviz, and the GStreamer element" ON)
+option(TREADLE_MODULES "Build the modules for images, video, HDF5 and Graphviz, and the GStreamer element" ON)
 option(TREADLE_PYTHON "Build the Python package; needs nanobind" OFF)
 option(TREADLE_TESTS "Build the tests, the examples and the benchmark's programs" ON)
 option(TREADLE_TSAN "Build the code that threads share under ThreadSanitizer" OFF)

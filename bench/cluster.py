@@ -16,7 +16,7 @@ from tritonclient import http
 from bench.harness import Setup
 
 EXAMPLE = Path(__file__).parents[1] / "examples/ocr"
-PICTURES = 12_000
+IMAGES = 12_000
 
 
 def bulk_scoring() -> None:
@@ -24,17 +24,17 @@ def bulk_scoring() -> None:
         alphabet=EXAMPLE / "alphabet.txt"
     )
     lines = sorted(EXAMPLE.glob("lines/*.png"))
-    paths = [lines[i % len(lines)] for i in range(PICTURES)]
+    paths = [lines[i % len(lines)] for i in range(IMAGES)]
     pipeline, start = treadle.Pipeline(reader), time.perf_counter()
     for path in paths:
         pipeline.run(path)
-    print(f"without Ray, one thread: {PICTURES / (time.perf_counter() - start):.0f} lines/s")
+    print(f"without Ray, one thread: {IMAGES / (time.perf_counter() - start):.0f} lines/s")
     treadle.cluster.connect(num_cpus=2, log_to_driver=False)
     dataset = ray.data.from_items([{"bytes": path.read_bytes()} for path in paths], override_num_blocks=24)
     for workers in (1, 2):
         start = time.perf_counter()
         treadle.data.run_pipeline(dataset, reader, workers=workers).materialize()
-        print(f"{workers} workers, with their start: {PICTURES / (time.perf_counter() - start):.0f} lines/s")
+        print(f"{workers} workers, with their start: {IMAGES / (time.perf_counter() - start):.0f} lines/s")
     ray.shutdown()
 
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "vision/picture.h"
+#include "vision/image.h"
 
 namespace treadle::gstreamer {
 namespace {
@@ -54,10 +54,10 @@ void append(GValue* array, GType type, const Fill& fill) {
 void Analyser::set_format(GstCaps* caps) {
   require(gst_video_info_from_caps(&format_, caps), "the caps are not those of raw video");
   gst_video_info_set_format(&rgb_format_, GST_VIDEO_FORMAT_RGB, format_.width, format_.height);
-  picture_ = Tensor(DType::u8, {format_.height, format_.width, 3});
-  core::vision::picture_view(picture_);
+  image_ = Tensor(DType::u8, {format_.height, format_.width, 3});
+  core::vision::image_view(image_);
   rgb_format_.stride[0] = 3 * format_.width;
-  rgb_format_.size = picture_.bytes();
+  rgb_format_.size = image_.bytes();
   rgb_format_.fps_n = format_.fps_n;
   rgb_format_.fps_d = format_.fps_d;
   rgb_format_.interlace_mode = format_.interlace_mode;
@@ -69,7 +69,7 @@ void Analyser::convert(GstBuffer* buffer) {
   GstVideoFrame from;
   require(gst_video_frame_map(&from, &format_, buffer, GST_MAP_READ),
           "the frame is smaller than its caps say, or cannot be read");
-  GstVideoFrame to{.info = rgb_format_, .data = {picture_.data()}};
+  GstVideoFrame to{.info = rgb_format_, .data = {image_.data()}};
   gst_video_converter_frame(converter_.get(), &from, &to);
   gst_video_frame_unmap(&from);
 }
@@ -126,7 +126,7 @@ GstStructure* Analyser::analyse(GstBuffer* buffer) {
   for (Region* parent : parents)
     if (parent) regions.push_back(corners_of(parent, format_));
   const std::vector<Findings> found =
-      config_.is_secondary ? pipeline_.run(picture_, regions) : std::vector<Findings>(1, pipeline_.run(picture_));
+      config_.is_secondary ? pipeline_.run(image_, regions) : std::vector<Findings>(1, pipeline_.run(image_));
 
   GValue all = G_VALUE_INIT;
   g_value_init(&all, GST_TYPE_ARRAY);

@@ -25,7 +25,7 @@ class Analyser {
   Pipeline pipeline_;
   GstVideoInfo format_{}, rgb_format_{};
   std::unique_ptr<GstVideoConverter, decltype(&gst_video_converter_free)> converter_{nullptr, gst_video_converter_free};
-  Tensor picture_;
+  Tensor image_;
   uint64_t frames_ = 0;
 };
 

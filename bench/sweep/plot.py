@@ -1,4 +1,4 @@
-"""Plots the sweep: `python -m bench.sweep.plot SWEEP.csv PICTURE.png`. Needs matplotlib."""
+"""Plots the sweep: `python -m bench.sweep.plot SWEEP.csv IMAGE.png`. Needs matplotlib."""
 
 import csv
 import sys
@@ -25,7 +25,7 @@ def draw(axes: Axes, rows: list[Row]) -> None:
     axes.set(title=f"{rows[0]['cell']}, {rows[0]['precision']}", xlabel="hidden size", ylabel="batch")
 
 
-def main(source: Path, picture: Path) -> None:
+def main(source: Path, image: Path) -> None:
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in csv.DictReader(source.read_text().splitlines()):
         groups.setdefault((row["cell"], row["precision"]), []).append(row)
@@ -33,7 +33,7 @@ def main(source: Path, picture: Path) -> None:
     figure.suptitle("The best cuDNN algorithm's time over Treadle's (above 1, Treadle is faster)")
     for index, rows in enumerate(groups.values(), 1):
         draw(figure.add_subplot(2, 2, index), rows)
-    figure.savefig(picture, dpi=80)
+    figure.savefig(image, dpi=80)
 
 
 if __name__ == "__main__":

@@ -101,8 +101,8 @@ class Context {
   std::vector<Shape> output_shapes(const std::vector<Shape>& input_shapes) const;
   // Runs each kernel alone. In order of first use.
   std::vector<KernelTime> profile(std::span<const Tensor> inputs);
-  // `should_stop` is asked on the calling thread, between a loop's trips and between the CPU's kernels. Once it says
-  // so, the call throws Cancelled.
+  // `should_stop` is asked on the calling thread, between a loop's iterations and between the CPU's kernels. Once it
+  // says so, the call throws Cancelled.
   void cancel_when(std::function<bool()> should_stop);
 
  private:

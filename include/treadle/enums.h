@@ -7,7 +7,7 @@ namespace treadle {
 
 // Engine files store the numbers of these two: append only.
 enum class DType : uint8_t { f32, f16, bf16, f64, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
-enum class Precision : uint8_t { fp32, tf32, fp16, bf16 };
+enum class Precision : uint8_t { fp32, tf32, fp16, bf16, int8, fp8 };
 
 // `automatic` takes a GPU if there is one. `reference` is slow and exact.
 enum class Device : uint8_t { automatic, cpu, cuda, reference };

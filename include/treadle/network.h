@@ -79,7 +79,7 @@ struct Recurrent {
   Value lengths, initial_hidden, initial_cell;
 };
 
-// It ends after `count` trips or when the condition fails. With neither, it takes every step of the iterators.
+// It ends after `count` iterations or when the condition fails. With neither, it takes every step of the iterators.
 struct Loop {
   struct Sequence {
     Value value;
@@ -92,11 +92,11 @@ struct Loop {
   };
   struct Next {
     Values carried;
-    std::vector<Sequence> stacked;  // each gains an axis with one element per trip
-    Value condition;                // whether to take another trip; optional
+    std::vector<Sequence> stacked;  // each gains an axis with one element per iteration
+    Value condition;                // whether to take another iteration; optional
   };
 
-  Value count, condition;  // optional; the condition is that of the first trip
+  Value count, condition;  // optional; the condition is that of the first iteration
   Values carried;
   std::vector<Sequence> iterators;
 };

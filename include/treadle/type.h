@@ -9,7 +9,7 @@
 
 namespace treadle {
 
-// The size of an axis: a number, a name for a free size, or arithmetic on those.
+// The size of an axis: a number, a name for a dynamic dimension, or arithmetic on those.
 class Size {
  public:
   // NOLINTBEGIN(google-explicit-constructor): {"batch", 1, 32, "width"} is a shape

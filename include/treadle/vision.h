@@ -4,15 +4,15 @@
 
 #include "treadle/engine.h"
 
-// A picture is a uint8 Tensor on the host: [height, width, 3] in RGB, or [height, width, 1] in grey.
+// An image is a uint8 Tensor on the host: [height, width, 3] in RGB, or [height, width, 1] in grey.
 namespace treadle {
 
 // PNG, JPEG (turned as its EXIF says), TIFF, BMP or WebP, as RGB.
 Tensor read_picture(const std::string& path);
 // As PNG.
-void write_picture(const std::string& path, const Tensor& picture);
+void write_picture(const std::string& path, const Tensor& image);
 
-// In pixels, from the picture's top left corner.
+// In pixels, from the image's top left corner.
 struct Point {
   float x = 0, y = 0;
 };
@@ -24,16 +24,16 @@ struct Finding {
   std::string text;  // what was read, or the class's label
   int class_id = -1;
   float score = 1;
-  std::optional<Corners> box;  // absent if it is about the whole picture
+  std::optional<Corners> box;  // absent if it is about the whole image
   // What a second stage found inside the box, in the same coordinates.
   std::vector<Finding> parts;
 };
 using Findings = std::vector<Finding>;
 
-// How pictures become a model's input and its outputs become findings, by the keys of docs/pictures.md.
+// How images become a model's input and its outputs become findings, by the keys of docs/images.md.
 using Settings = std::map<std::string, std::string>;
 
-// A model's answer for one picture.
+// A model's answer for one image.
 struct ParserInput {
   // Whole, on the host and in the model's order.
   std::span<const Tensor> outputs;
@@ -50,7 +50,7 @@ void register_parser(const std::string& name, Parser parser);
 // The engine with these settings added to its own, and the files that they name read in, so that saving it saves all.
 Engine with_settings(const Engine& engine, const Settings& settings);
 
-// A picture of a file, a folder or a video, with what was found in it.
+// An image of a file, a folder or a video, with what was found in it.
 struct Frame {
   std::string path;
   std::optional<int64_t> index;  // in a video, from 0
@@ -68,10 +68,10 @@ class Pipeline {
   Pipeline& operator=(Pipeline&&) noexcept;
   ~Pipeline();
 
-  Findings run(const Tensor& picture);
+  Findings run(const Tensor& image);
   // For each of the regions instead.
-  std::vector<Findings> run(const Tensor& picture, std::span<const Corners> regions);
-  // Pictures, folders and videos, in order. The next picture is decoded while one runs. A bad one stops nothing.
+  std::vector<Findings> run(const Tensor& image, std::span<const Corners> regions);
+  // Images, folders and videos, in order. The next image is decoded while one runs. A bad one stops nothing.
   void run_files(const std::vector<std::string>& paths, const std::function<void(const Frame&)>& consume);
 
  private:
@@ -79,7 +79,7 @@ class Pipeline {
   std::unique_ptr<State> state_;
 };
 
-// An RGB copy of the picture with the findings on it.
-Tensor draw(const Tensor& picture, const Findings& findings);
+// An RGB copy of the image with the findings on it.
+Tensor draw(const Tensor& image, const Findings& findings);
 
 }  // namespace treadle

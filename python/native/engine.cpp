@@ -293,7 +293,7 @@ void bind_engine(nb::module_& module) {
             return new PythonEngine(with_settings(self.ports->engine, to_settings(settings)));
           },
           nb::sig("def with_settings(self, **settings: object) -> Engine"),
-          "The engine with these settings for pictures added to its own.");
+          "The engine with these settings for images added to its own.");
   bind_options(module);
 }
 

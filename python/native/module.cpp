@@ -94,7 +94,7 @@ nb::typed<nb::dict, nb::str, Type> types_of(const std::vector<Port>& ports) {
 }
 
 void bind_types(nb::module_& module) {
-  nb::class_<Size> size(module, "Size", "The size of an axis: a name for a free size, or arithmetic on those.");
+  nb::class_<Size> size(module, "Size", "The size of an axis: a name for a dynamic dimension, or arithmetic on those.");
   size.def(nb::init_implicit<int64_t>()).def(nb::init_implicit<std::string>()).def("__repr__", [](const Size& self) {
     return to_string(self);
   });

@@ -78,7 +78,8 @@ void bind_parts(nb::module_& module) {
       .def_ro("index", &Loop::Trip::index)
       .def_ro("carried", &Loop::Trip::carried)
       .def_ro("steps", &Loop::Trip::steps);
-  nb::class_<Loop::Next>(module, "Next", "What a loop's body returns. The condition says whether to take another trip.")
+  nb::class_<Loop::Next>(module, "Next",
+                         "What a loop's body returns. The condition says whether to take another iteration.")
       .def(
           "__init__",
           [](Loop::Next* self, const Values& carried, const std::vector<Loop::Sequence>& stacked,
@@ -199,7 +200,7 @@ void bind_network(nb::module_& module) {
           "name"_a, "shape"_a, "dtype"_a = "float32",
           nb::sig("def input(self, name: str, shape: collections.abc.Sequence[int | str], dtype: object = 'float32') "
                   "-> Value"),
-          "A name in the shape is a free size.")
+          "A name in the shape is a dynamic dimension.")
       .def("output", &Network::output, "name"_a, "value"_a)
       .def_prop_ro("inputs", [](const Network& self) { return types_of(self.inputs()); })
       .def_prop_ro("outputs", [](const Network& self) { return types_of(self.outputs()); })

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "binding.h"
-#include "vision/picture.h"
+#include "vision/image.h"
 
 namespace treadle::python {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 using Points = std::array<std::pair<float, float>, 4>;
 // Four corners, or left, top, right and bottom.
 using Box = std::variant<Points, std::array<float, 4>>;
-using Picture = std::variant<Tensor, Path>;
+using Image = std::variant<Tensor, Path>;
 
 Corners to_corners(const Box& box) {
   if (const auto* edges = std::get_if<1>(&box)) return std::apply(core::vision::corners_of, *edges);
@@ -31,9 +31,9 @@ std::optional<Points> points_of(const Finding& finding) {
 }
 
 // An array of two axes is grey.
-Tensor to_picture(const Picture& picture) {
-  if (const Path* path = std::get_if<Path>(&picture)) return read_picture(*path);
-  const auto& pixels = std::get<Tensor>(picture);
+Tensor to_image(const Image& image) {
+  if (const Path* path = std::get_if<Path>(&image)) return read_picture(*path);
+  const auto& pixels = std::get<Tensor>(image);
   if (pixels.shape().size() != 2) return pixels;
   return Tensor::borrow(pixels.dtype(), {pixels.shape()[0], pixels.shape()[1], 1}, pixels.data(), pixels.place());
 }
@@ -77,16 +77,16 @@ void bind_pipeline(nb::module_& module) {
           nb::sig("def __init__(self, first: Engine, second: Engine | None = None) -> None"))
       .def(
           "run",
-          [](PythonPipeline& self, const Picture& picture) {
-            return self.use([&] { return self.pipeline.run(to_picture(picture)); });
+          [](PythonPipeline& self, const Image& image) {
+            return self.use([&] { return self.pipeline.run(to_image(image)); });
           },
           "picture"_a, "On a file, or on uint8 pixels in RGB or grey.")
       .def(
           "run_regions",
-          [](PythonPipeline& self, const Picture& picture, const std::vector<Box>& boxes) {
+          [](PythonPipeline& self, const Image& image, const std::vector<Box>& boxes) {
             std::vector<Corners> regions;
             for (const Box& box : boxes) regions.push_back(to_corners(box));
-            return self.use([&] { return self.pipeline.run(to_picture(picture), regions); });
+            return self.use([&] { return self.pipeline.run(to_image(image), regions); });
           },
           "picture"_a, "regions"_a)
       .def(
@@ -100,7 +100,7 @@ void bind_pipeline(nb::module_& module) {
             };
             self.use([&] { self.pipeline.run_files({paths.begin(), paths.end()}, give); });
           },
-          "paths"_a, "consume"_a, "Calls consume(frame) for each picture of these files, folders and videos.");
+          "paths"_a, "consume"_a, "Calls consume(frame) for each image of these files, folders and videos.");
 }
 
 }  // namespace
@@ -132,13 +132,13 @@ void bind_vision(nb::module_& module) {
       .def_ro("text", &Finding::text)
       .def_ro("class_id", &Finding::class_id)
       .def_ro("score", &Finding::score)
-      .def_prop_ro("box", points_of, "Its corners, clockwise from the top left; None if it is about the whole picture.")
+      .def_prop_ro("box", points_of, "Its corners, clockwise from the top left; None if it is about the whole image.")
       .def_ro("parts", &Finding::parts, "What a second engine found inside the box.")
       .def("__repr__", [](const Finding& self) {
         return nb::str("Finding({!r}, {}, {:.3f}, {})").format(self.text, self.class_id, self.score, points_of(self));
       });
 
-  nb::class_<Frame>(module, "Frame", "A picture of a file or a video, with what was found in it or why that failed.")
+  nb::class_<Frame>(module, "Frame", "An image of a file or a video, with what was found in it or why that failed.")
       .def_ro("path", &Frame::path)
       .def_ro("index", &Frame::index)
       .def_ro("picture", &Frame::picture)
@@ -150,11 +150,11 @@ void bind_vision(nb::module_& module) {
       "read_picture", [](const Path& path) { return read_picture(path); }, "path"_a, WithoutGil(),
       "As uint8 [height, width, 3] in RGB.");
   module.def(
-      "write_picture", [](const Path& path, const Tensor& picture) { write_picture(path, to_picture(picture)); },
-      "path"_a, "picture"_a, WithoutGil(), "As PNG.");
+      "write_picture", [](const Path& path, const Tensor& image) { write_picture(path, to_image(image)); }, "path"_a,
+      "picture"_a, WithoutGil(), "As PNG.");
   module.def(
-      "draw", [](const Picture& picture, const Findings& findings) { return draw(to_picture(picture), findings); },
-      "picture"_a, "findings"_a, WithoutGil());
+      "draw", [](const Image& image, const Findings& findings) { return draw(to_image(image), findings); }, "picture"_a,
+      "findings"_a, WithoutGil());
   module.def("register_parser", register_python_parser, "name"_a, "parser"_a,
              "parser(outputs, width, height, settings) gives Findings, with boxes in the pixels of the model's input.");
 }

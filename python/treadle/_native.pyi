@@ -14,7 +14,7 @@ class Cancelled(RuntimeError):
 version: str = '0.1.0'
 
 class Size:
-    """The size of an axis: a name for a free size, or arithmetic on those."""
+    """The size of an axis: a name for a dynamic dimension, or arithmetic on those."""
 
     @overload
     def __init__(self, arg: int, /) -> None: ...
@@ -150,7 +150,7 @@ class Trip:
 
 class Next:
     """
-    What a loop's body returns. The condition says whether to take another trip.
+    What a loop's body returns. The condition says whether to take another iteration.
     """
 
     def __init__(self, carried: Sequence[Value | float | numpy.typing.NDArray[Any]] = (), stacked: Sequence[Steps | Value] = (), condition: Value | float | numpy.typing.NDArray[Any] | None = None) -> None: ...
@@ -164,7 +164,7 @@ class Network:
     def __init__(self) -> None: ...
 
     def input(self, name: str, shape: Sequence[int | str], dtype: object = 'float32') -> Value:
-        """A name in the shape is a free size."""
+        """A name in the shape is a dynamic dimension."""
 
     def output(self, name: str, value: Value | float | numpy.typing.NDArray[Any]) -> None: ...
 
@@ -325,7 +325,7 @@ class Engine:
     def save(self, path: str | os.PathLike[str]) -> None: ...
 
     def with_settings(self, **settings: object) -> Engine:
-        """The engine with these settings for pictures added to its own."""
+        """The engine with these settings for images added to its own."""
 
 class Options:
     def __init__(self, device: str, precision: str | None, threads: int, keep_fp32: Sequence[str], max_loop_trips: int) -> None: ...
@@ -355,7 +355,7 @@ class Finding:
     @property
     def box(self) -> list[tuple[float, float]] | None:
         """
-        Its corners, clockwise from the top left; None if it is about the whole picture.
+        Its corners, clockwise from the top left; None if it is about the whole image.
         """
 
     @property
@@ -366,7 +366,7 @@ class Finding:
 
 class Frame:
     """
-    A picture of a file or a video, with what was found in it or why that failed.
+    An image of a file or a video, with what was found in it or why that failed.
     """
 
     @property
@@ -398,7 +398,7 @@ class Pipeline:
 
     def run_files(self, paths: Sequence[str | os.PathLike[str]], consume: Callable[[Frame], None]) -> None:
         """
-        Calls consume(frame) for each picture of these files, folders and videos.
+        Calls consume(frame) for each image of these files, folders and videos.
         """
 
 def read_picture(path: str | os.PathLike[str]) -> numpy.typing.NDArray[Any]:

@@ -42,7 +42,7 @@ def run_pipeline(
     gpus: float = 1,
     plugins: Sequence[str] = (),
 ) -> Dataset:
-    """Adds `text`, `findings` and `error` for the picture in `column`: a file's bytes, its path, or pixels."""
+    """Adds `text`, `findings` and `error` for the image in `column`: a file's bytes, its path, or pixels."""
     treadle.Pipeline(first, second)  # so that a wrong setting fails here, and not on every worker
     parcels = [_Parcel(engine) for engine in (first, second) if engine]
     return _map(dataset, _PipelineStage, workers, _Workers(device, threads, gpus, plugins), parcels, column)
@@ -73,20 +73,20 @@ class _PipelineStage:
         self.has_second, self.column = len(parcels) > 1, column
 
     def __call__(self, row: _Row) -> _Row:
-        picture = _cell(row, self.column)
+        image = _cell(row, self.column)
         try:
-            findings, error = self.find(picture), ""
-        except treadle.Error as cause:  # one bad picture must not stop an archive
+            findings, error = self.find(image), ""
+        except treadle.Error as cause:  # one bad image must not stop an archive
             findings, error = [], str(cause)
         lines = [part for finding in findings for part in finding.parts] if self.has_second else findings
         text = "\n".join(line.text for line in lines if line.text)
         return row | {"text": text, "findings": json.dumps(list(map(_described, findings))), "error": error}
 
-    def find(self, picture: Any) -> list[treadle.Finding]:
-        if not isinstance(picture, bytes):
-            return self.pipeline.run(picture)
-        with tempfile.NamedTemporaryFile(prefix="picture-") as file:
-            Path(file.name).write_bytes(picture)
+    def find(self, image: Any) -> list[treadle.Finding]:
+        if not isinstance(image, bytes):
+            return self.pipeline.run(image)
+        with tempfile.NamedTemporaryFile(prefix="image-") as file:
+            Path(file.name).write_bytes(image)
             return self.pipeline.run(file.name)
 
 

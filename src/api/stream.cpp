@@ -11,7 +11,7 @@ using api::require;
 
 bool is_absent(const Tensor& tensor) { return !tensor.data() && tensor.shape().size() == 1 && tensor.shape()[0] == 0; }
 
-// Its free sizes are those of the other inputs.
+// Its dynamic dimensions are those of the other inputs.
 Tensor zeros_for(const core::Model& model, size_t index, std::span<const Tensor> inputs) {
   const core::Type& type = model.graph->param(index)->type;
   Shape shape;

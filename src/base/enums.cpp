@@ -9,7 +9,7 @@ std::string to_string(DType dtype) {
 }
 
 std::string to_string(Precision precision) {
-  constexpr const char* kNames[] = {"fp32", "tf32", "fp16", "bf16"};
+  constexpr const char* kNames[] = {"fp32", "tf32", "fp16", "bf16", "int8", "fp8"};
   return kNames[static_cast<int>(precision)];
 }
 

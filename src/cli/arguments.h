@@ -46,7 +46,7 @@ struct ModelArguments {
 // NAME=1x3xHx64:640
 struct ShapeArgument {
   struct Size {
-    std::string word;  // of a free size
+    std::string word;  // of a dynamic dimension
     int64_t low = 1, high = 1;
   };
   std::string name;

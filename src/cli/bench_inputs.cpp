@@ -69,7 +69,7 @@ const ShapeArgument* BenchInputs::shape_of(const std::string& name) const {
   return found == given_.end() ? nullptr : &*found;
 }
 
-// A free size follows the same symbol in a shape that was given, and is otherwise 1.
+// A dynamic dimension follows the same symbol in a shape that was given, and is otherwise 1.
 ShapeArgument BenchInputs::complete_shape(const Model& model, size_t input) const {
   const std::string& name = model.input_names[input];
   if (const ShapeArgument* given = shape_of(name)) return *given;

@@ -34,7 +34,7 @@ struct EditArguments {
   Words renames, bindings, transposes;
 };
 
-struct PictureArguments {
+struct ImageArguments {
   enum class Task : uint8_t { ocr, detect, classify };
   Words paths;
   // The model before ocr's, or after detect's.
@@ -51,7 +51,7 @@ int run(const ModelArguments& arguments, const RunArguments& run);
 int bench(const ModelArguments& arguments, const BenchArguments& bench);
 int inspect(const ModelArguments& arguments, const InspectArguments& inspect);
 int compare(const ModelArguments& arguments, const CompareArguments& compare);
-int read_pictures(PictureArguments::Task task, const ModelArguments& arguments, const PictureArguments& pictures);
+int read_images(ImageArguments::Task task, const ModelArguments& arguments, const ImageArguments& images);
 // `words` are trtexec's flags.
 int exec(const std::string& program, const Words& words);
 

@@ -24,7 +24,7 @@ constexpr double kLargestHalf = 65504;
 using Results = std::unordered_map<const Value*, Tensor>;
 
 bool is_product(const Node& node) {
-  return is_recurrent(node) || node.is("MatMul") || node.is("Conv") || node.is("ConvTranspose");
+  return is_recurrent(node) || node.is(op::MatMul) || node.is(op::Conv) || node.is(op::ConvTranspose);
 }
 
 std::string source_of(const Node& node) { return node.sources.empty() ? shown_op(node) : node.sources[0]; }

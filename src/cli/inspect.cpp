@@ -149,7 +149,7 @@ int inspect(const ModelArguments& arguments, const InspectArguments& inspect) {
   const Words warnings = inspect.profile ? Words() : baked_sizes(model);
   Counts ops;
   for_each_node(*model.graph, [&](const Node& node) {
-    if (!node.is("Const")) ++ops[shown_op(node)];
+    if (!node.is(op::Const)) ++ops[shown_op(node)];
   });
   const Device device = arguments.options.device;
   std::optional<Counts> host_ops;
@@ -192,7 +192,7 @@ int inspect(const ModelArguments& arguments, const InspectArguments& inspect) {
   print_section("Loops and cells", model.remarks);
   Words settings;
   for (const auto& [key, value] : stored_settings(model)) settings.push_back(key + " " + value);
-  print_section("Settings for pictures", settings);
+  print_section("Settings for images", settings);
   return 0;
 }
 

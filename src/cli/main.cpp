@@ -11,7 +11,8 @@ namespace treadle::core::cli {
 namespace {
 
 constexpr const char* kShapeHelp =
-    "An input's shape, such as image=Nx1x32xW. A word is a free size and 'scalar' is rank 0. Needed only where the "
+    "An input's shape, such as image=Nx1x32xW. A word is a dynamic dimension and 'scalar' is rank 0. Needed only where "
+    "the "
     "file gives no rank, or to free or fix a size";
 constexpr const char* kInputHelp = "A tensor to feed, perhaps an interior one. Default: the model's inputs";
 
@@ -53,7 +54,7 @@ class CommandLine {
     add_compare();
     add_edit();
     add_export();
-    add_picture_commands();
+    add_image_commands();
     app_.add_subcommand("exec", "Build, time and dump a model with trtexec's flags");
   }
 
@@ -116,8 +117,8 @@ class CommandLine {
         ->option_text("N");
   }
 
-  void add_picture_settings(CLI::App& command) {
-    constexpr const char* kGroup = "Settings for pictures";
+  void add_image_settings(CLI::App& command) {
+    constexpr const char* kGroup = "Settings for images";
     for (const vision::SettingKey& key : vision::setting_keys()) {
       const std::string name(key.name);
       const auto set = [this, name](const std::string& value) { settings_.push_back(name + "=" + value); };
@@ -140,7 +141,7 @@ class CommandLine {
                     "model.onnx -o model.treadle --precision fp16", [this] { return build(model_, path_); });
     add_file(command, "-o", path_, "FILE.treadle", "The engine file to write");
     add_cut_options(command);
-    add_picture_settings(command);
+    add_image_settings(command);
   }
 
   void add_run() {
@@ -229,38 +230,36 @@ class CommandLine {
     add_cut_options(command);
   }
 
-  CLI::App& add_picture_command(PictureArguments::Task task, const std::string& name, const std::string& about,
-                                const std::string& example) {
-    CLI::App& command =
-        add_command(name, about, example, [this, task] { return read_pictures(task, model_, pictures_); });
+  CLI::App& add_image_command(ImageArguments::Task task, const std::string& name, const std::string& about,
+                              const std::string& example) {
+    CLI::App& command = add_command(name, about, example, [this, task] { return read_images(task, model_, images_); });
     command
-        .add_option("IMAGE", pictures_.paths,
-                    "Pictures (PNG, JPEG, TIFF, BMP or WebP), folders of them, and video files")
+        .add_option("IMAGE", images_.paths, "Images (PNG, JPEG, TIFF, BMP or WebP), folders of them, and video files")
         ->required()
         ->type_name("");
-    command.add_flag("--json", pictures_.json, "Print JSON Lines: one object for each picture");
-    add_file(command, "--draw", pictures_.draw_folder, "DIR", "Write annotated pictures here");
+    command.add_flag("--json", images_.json, "Print JSON Lines: one object for each image");
+    add_file(command, "--draw", images_.draw_folder, "DIR", "Write annotated images here");
     add_cut_options(command);
-    add_picture_settings(command);
+    add_image_settings(command);
     return command;
   }
 
   void add_other_model(CLI::App& command, const std::string& flag, const std::string& help) {
-    add_file(command, flag, pictures_.other_model, "MODEL", help);
-    add_list(command, flag + "-set", pictures_.other_settings, "KEY=VALUE", "A setting of that model");
+    add_file(command, flag, images_.other_model, "MODEL", help);
+    add_list(command, flag + "-set", images_.other_settings, "KEY=VALUE", "A setting of that model");
   }
 
-  void add_picture_commands() {
-    using enum PictureArguments::Task;
-    add_other_model(add_picture_command(ocr, "ocr", "Read text with a CTC model; prints PATH<TAB>TEXT for each line",
-                                        "reader.onnx lines/*.png --alphabet alphabet.txt"),
-                    "--detector", "Finds the lines of whole pages. Without it, each picture is one line");
-    add_other_model(add_picture_command(detect, "detect",
-                                        "Find objects; prints PATH, LABEL, SCORE, LEFT, TOP, RIGHT and BOTTOM for each",
-                                        "ssd.pb street.mp4 --labels labels.pbtxt --threshold 0.5 --draw out"),
+  void add_image_commands() {
+    using enum ImageArguments::Task;
+    add_other_model(add_image_command(ocr, "ocr", "Read text with a CTC model; prints PATH<TAB>TEXT for each line",
+                                      "reader.onnx lines/*.png --alphabet alphabet.txt"),
+                    "--detector", "Finds the lines of whole pages. Without it, each image is one line");
+    add_other_model(add_image_command(detect, "detect",
+                                      "Find objects; prints PATH, LABEL, SCORE, LEFT, TOP, RIGHT and BOTTOM for each",
+                                      "ssd.pb street.mp4 --labels labels.pbtxt --threshold 0.5 --draw out"),
                     "--second", "Reads or classifies each box that is found");
-    add_picture_command(classify, "classify", "Classify pictures; prints PATH, LABEL and SCORE",
-                        "resnet.onnx photos --labels labels.txt --top 5");
+    add_image_command(classify, "classify", "Classify images; prints PATH, LABEL and SCORE",
+                      "resnet.onnx photos --labels labels.txt --top 5");
   }
 
   const Words kDevices = {"auto", "cpu", "cuda", "reference"}, kPrecisions = {"fp32", "tf32", "fp16", "bf16"};
@@ -275,7 +274,7 @@ class CommandLine {
   InspectArguments inspect_;
   CompareArguments compare_;
   EditArguments edit_;
-  PictureArguments pictures_;
+  ImageArguments images_;
 };
 
 int dispatch(int argc, char** argv) {

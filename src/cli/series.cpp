@@ -15,7 +15,7 @@ int find_feature_axis(const Dims& dims, int64_t columns, const std::optional<Dim
   return columns > 1 && last >= 0 && !dims[last].is_constant() && dims[last] != time ? last : -1;
 }
 
-// What the recurrence steps along, or a fixed size that the rows fill, or else the last free size.
+// What the recurrence steps along, or a fixed size that the rows fill, or else the last dynamic dimension.
 int find_time_axis(const Dims& dims, int64_t rows, int features, const std::optional<Dim>& time) {
   int fixed = -1, free = -1;
   for (int axis = 0; axis < std::ssize(dims); ++axis) {

@@ -36,7 +36,7 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Kernel> kernel(const Node& node) override {
     if (auto early = packed_early_.extract(&node)) return std::move(early.mapped());
-    const auto found = kernel_makers().find(has_instruction(node) ? lower::Elementwise::kName : node.op().name);
+    const auto found = kernel_makers().find(has_instruction(node) ? lower::Elementwise::kOp : node.op().handle());
     return found == kernel_makers().end() ? nullptr : found->second(node, resources_);
   }
 
@@ -47,13 +47,13 @@ class CpuBackend final : public Backend {
   // here, and the graph keeps only a stand-in whose pages are never touched.
   void pack_early(Graph& graph) {
     for (Node* node : graph.nodes()) {
-      if (!node->is(lower::FusedConv::kName)) continue;
+      if (!node->is(lower::FusedConv::kOp)) continue;
       packed_early_.emplace(node, kernel(*node));
       Value* weights = node->input(lower::kProductWeights);
       const Shape shape = weights->constant()->shape;
       const Tensor stand_in({DType::f32, shape, untouched_->allocate(shape.count())}, untouched_);
       node->set_input(lower::kProductWeights, Builder(*node).constant(stand_in));
-      if (!weights->is_used() && weights->producer("Const")) graph.erase(*weights->producer());
+      if (!weights->is_used() && weights->producer(op::Const)) graph.erase(*weights->producer());
       graph.sweep();
     }
   }

@@ -1,7 +1,7 @@
 // Dense, whose weights are packed at load, and MatMul, which packs a panel at a time as it goes.
 #include <cstring>
 
-#include "cpu/product.h"
+#include "cpu/gemm.h"
 #include "lower/ops.h"
 
 namespace treadle::core::cpu {
@@ -29,13 +29,13 @@ class DenseKernel final : public PackedKernel {
   void run(Call& call) const override {
     State& state = call.state<State>();
     state.backwards = !state.backwards && call.out().count() <= kTileRows * weights_.columns;
-    const Product whole{.a = {floats_of(call, kProductX), weights_.depth},
-                        .b = weights_,
-                        .c = {call.out().as<float>(), weights_.columns},
-                        .bias = bias_,
-                        .addend = {floats_of(call, kProductResidual), weights_.columns},
-                        .epilogue = &epilogue_,
-                        .backwards = state.backwards};
+    const Gemm whole{.a = {floats_of(call, kProductX), weights_.depth},
+                     .b = weights_,
+                     .c = {call.out().as<float>(), weights_.columns},
+                     .bias = bias_,
+                     .addend = {floats_of(call, kProductResidual), weights_.columns},
+                     .epilogue = &epilogue_,
+                     .backwards = state.backwards};
     pool_.run(state.partition.tasks(), [this, whole, &partition = state.partition](int64_t task, int) {
       multiply_part(routines_, whole, partition.rows(task), partition.columns(task));
     });
@@ -115,14 +115,14 @@ class MatMulKernel final : public CpuKernel {
       const bool is_packed = width == columns;
       if (width != count) std::memset(panel, 0, depth * width * sizeof(float));
       if (!is_packed) routines_.copy({b + column, columns}, {panel, width}, depth, count);
-      const Product product{.a = {a, depth}, .b = {is_packed ? b : panel, depth, count}, .c = {c + column, columns}};
+      const Gemm product{.a = {a, depth}, .b = {is_packed ? b : panel, depth, count}, .c = {c + column, columns}};
       multiply_part(routines_, product, state.partition.rows(task), {0, count});
     }
   }
 };
 
 const KernelRegistration kKernels{
-    {Dense::kName, make_kernel<DenseKernel>},
+    {Dense::kOp, make_kernel<DenseKernel>},
     {"MatMul", make_float_kernel<MatMulKernel>},
 };
 

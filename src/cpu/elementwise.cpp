@@ -18,14 +18,14 @@ constexpr int64_t kLongRow = 128;
 
 // A plain elementwise node, which lowering leaves if its rank is unknown or it works on sizes, is a program too.
 Elementwise program_of(const Node& node) {
-  if (node.is(Elementwise::kName)) return Elementwise::of(node);
+  if (node.is(Elementwise::kOp)) return Elementwise::of(node);
   Elementwise program;
   const auto unary = as_unary(node);
   const auto binary = as_binary(node);
-  Step step{.kind = unary              ? Step::Kind::unary
-                    : binary           ? Step::Kind::binary
-                    : node.is("Where") ? Step::Kind::where
-                                       : Step::Kind::cast,
+  Step step{.kind = unary                ? Step::Kind::unary
+                    : binary             ? Step::Kind::binary
+                    : node.is(op::Where) ? Step::Kind::where
+                                         : Step::Kind::cast,
             .dtype = node.output()->dtype(),
             .unary = unary.value_or(Activation{}),
             .binary = binary.value_or(Binary::Add)};
@@ -211,7 +211,7 @@ class ElementwiseKernel final : public CpuKernel {
   int64_t register_floats_ = 0, passes_ = 0;
 };
 
-const KernelRegistration kKernels{{Elementwise::kName, make_kernel<ElementwiseKernel>}};
+const KernelRegistration kKernels{{Elementwise::kOp, make_kernel<ElementwiseKernel>}};
 
 }  // namespace
 }  // namespace treadle::core::cpu

@@ -203,7 +203,7 @@ Instruction::Instruction(const Routines& routines, const lower::Elementwise& pro
 
 bool has_instruction(const Node& node) {
   const std::optional<Activation> unary = as_unary(node);
-  if (!unary) return as_binary(node) || node.is("Where") || node.is("Cast");
+  if (!unary) return as_binary(node) || node.is(op::Where) || node.is(op::Cast);
   const DType dtype = node.input(0)->dtype();
   return is_float(dtype) || (dtype == DType::boolean && unary->function == Unary::Not);
 }

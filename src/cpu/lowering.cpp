@@ -8,6 +8,7 @@
 #include "cpu/conv/layer.h"
 #include "cpu/instruction.h"
 #include "cpu/recurrent/stack.h"
+#include "lower/decompose.h"
 #include "lower/lower.h"
 #include "lower/rewrite.h"
 #include "ops/compose.h"
@@ -17,7 +18,7 @@ namespace {
 
 // The weights of a convolution tell the rank of its input, which a Transpose that moves nothing makes known.
 void declare_rank(Node& node) {
-  if (!(node.is("Conv") || node.is("ConvTranspose")) || node.input(0)->type.has_rank() ||
+  if (!(node.is(op::Conv) || node.is(op::ConvTranspose)) || node.input(0)->type.has_rank() ||
       !node.input(1)->type.has_rank())
     return;
   Ints axes(node.input(1)->rank());
@@ -27,7 +28,7 @@ void declare_rank(Node& node) {
 
 // Several filters for each channel become a depthwise convolution of repeated channels.
 void repeat_channels(Node& node) {
-  if (!node.is(lower::FusedConv::kName)) return;
+  if (!node.is(lower::FusedConv::kOp)) return;
   lower::FusedConv conv = lower::FusedConv::of(node);
   const Filters filters(node);
   const int64_t repeats = filters.count / conv.groups;
@@ -43,7 +44,7 @@ void repeat_channels(Node& node) {
 
 // LRN's sums of squares are an average pool whose rows are the channels.
 void expand_lrn(Node& node) {
-  if (!node.is("LRN") || node.input(0)->dtype() != DType::f32 || !node.input(0)->type.has_rank()) return;
+  if (!node.is(op::LRN) || node.input(0)->dtype() != DType::f32 || !node.input(0)->type.has_rank()) return;
   Builder b(node);
   Value* x = node.input(0);
   const int64_t size = node.attrs.integer("size");
@@ -71,7 +72,7 @@ bool covers_normalized_axes(const Node& norm, const Value* operand) {
 
 // Scales and biases of any other shape become elementwise ops.
 void split_layer_norm(Node& node) {
-  if (!node.is("LayerNorm")) return;
+  if (!node.is(op::LayerNorm)) return;
   Value *scale = node.input(1), *bias = node.input(2);
   if (covers_normalized_axes(node, scale) && covers_normalized_axes(node, bias)) return;
   Builder builder(node);
@@ -83,7 +84,7 @@ void split_layer_norm(Node& node) {
 
 // Only Winograd's last stage can pool. It does so before the activation, which must therefore keep order.
 void split_pool(Node& node) {
-  if (!node.is(lower::FusedConv::kName)) return;
+  if (!node.is(lower::FusedConv::kOp)) return;
   lower::FusedConv conv = lower::FusedConv::of(node);
   const auto [rows, columns] = std::exchange(conv.pool, {1, 1});
   if (rows * columns == 1 || (winograd_tile(node) > 0 && !Epilogue(conv.activation).follows)) return;
@@ -95,9 +96,10 @@ void split_pool(Node& node) {
 }  // namespace
 
 void lower_graph(Graph& graph) {
+  lower::decompose(graph, [](const Node&) { return false; });
   lower::widen(graph);
   lower::rewrite_nodes(graph, declare_rank);
-  lower::fuse_products(graph);
+  lower::fuse_gemms(graph);
   lower::fuse_pools(graph);
   lower::rewrite_nodes(graph, [](Node& node) {
     for (const auto rule : {split_pool, repeat_channels, split_layer_norm, expand_lrn}) {

@@ -7,7 +7,7 @@ namespace {
 class SoftmaxKernel final : public CpuKernel {
  public:
   SoftmaxKernel(const Node& node, Resources& resources)
-      : CpuKernel(resources), axis_(node.attrs.integer("axis")), is_log_(node.is("LogSoftmax")) {}
+      : CpuKernel(resources), axis_(node.attrs.integer("axis")), is_log_(node.is(op::LogSoftmax)) {}
 
   void run(Call& call) const override {
     const AxisView view = AxisView::of(call.in(0).shape, axis_);

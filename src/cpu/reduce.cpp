@@ -91,7 +91,7 @@ class ArgKernel final : public CpuKernel {
   ArgKernel(const Node& node, Resources& resources)
       : CpuKernel(resources),
         axis_(node.attrs.integer("axis")),
-        function_(node.is("ArgMax") ? Binary::Max : Binary::Min),
+        function_(node.is(op::ArgMax) ? Binary::Max : Binary::Min),
         takes_last_(node.attrs.flag("last")) {}
 
   // Finds the extreme values with vectors, and then where they are.

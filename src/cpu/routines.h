@@ -49,7 +49,7 @@ inline constexpr int kMaxPanel = 64;
 
 // c = epilogue(a . b + bias + addend) for some columns of b. Of `bias`, `addend` and `c`, the first element belongs
 // to the first of those columns.
-struct Product {
+struct Gemm {
   In a;
   int64_t rows = 0;
   Matrix b;
@@ -129,7 +129,7 @@ struct Routines {
   int lanes;  // floats in a vector
   int panel;  // columns in a register tile
 
-  void (*multiply)(const Product& product);
+  void (*multiply)(const Gemm& product);
   void (*slide)(const WindowRow& row);
   // For output tiles of `size` 2 or 4; `to` has a row for each of the (size + 2)^2 positions of the transform.
   // `taps` is [channels, 9, width], and `patch` lists a pixel for each position.

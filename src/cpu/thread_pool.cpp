@@ -51,7 +51,7 @@ struct Progress {
 }  // namespace
 
 // What the caller and one helper share. It fits one cache line, so that a hand-over moves only that.
-struct alignas(128) ThreadPool::Seat {
+struct alignas(128) ThreadPool::WorkerSlot {
   enum State : uint32_t { kIdle, kOffered, kWorking, kStopped };
 
   std::atomic<State> state = kIdle;
@@ -87,7 +87,7 @@ struct alignas(128) ThreadPool::Seat {
 };
 
 ThreadPool::ThreadPool(int threads)
-    : threads_(std::clamp(threads, 1, kMaxThreads)), seats_(std::make_unique<Seat[]>(threads_)) {
+    : threads_(std::clamp(threads, 1, kMaxThreads)), slots_(std::make_unique<WorkerSlot[]>(threads_)) {
   try {
     for (int worker = 1; worker < threads_; ++worker) helpers_.emplace_back([this, worker] { serve(worker); });
   } catch (const std::system_error& error) {
@@ -100,8 +100,8 @@ ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
   for (int worker = 1; worker < threads_; ++worker) {
-    seats_[worker].state.store(Seat::kStopped);
-    seats_[worker].wake();
+    slots_[worker].state.store(WorkerSlot::kStopped);
+    slots_[worker].wake();
   }
   for (std::thread& helper : helpers_) helper.join();
 }
@@ -121,53 +121,53 @@ void ThreadPool::run_job(int64_t tasks, Job job) {
   }
   // With one task each, nothing is left to steal that the caller will not pick up below.
   const int victims = tasks > team ? team : 0;
-  if (victims > 0) seats_[0].assign({1, share(tasks, 0, team).end});
-  for (int worker = 1; worker < team; ++worker) seats_[worker].assign(share(tasks, worker, team));
+  if (victims > 0) slots_[0].assign({1, share(tasks, 0, team).end});
+  for (int worker = 1; worker < team; ++worker) slots_[worker].assign(share(tasks, worker, team));
   for (int worker = 1; worker < team; ++worker) {
-    Seat& seat = seats_[worker];
-    seat.job = job;
-    seat.team = victims;
-    seat.state.store(Seat::kOffered, release);
-    seat.wake();  // may miss a helper that is just falling asleep, which then sits this job out
+    WorkerSlot& slot = slots_[worker];
+    slot.job = job;
+    slot.team = victims;
+    slot.state.store(WorkerSlot::kOffered, release);
+    slot.wake();  // may miss a helper that is just falling asleep, which then sits this job out
   }
   job.call(job.body, 0, 0);
   drain(job, 0, team);
   for (int worker = 1; worker < team; ++worker) {
-    Seat& seat = seats_[worker];
-    if (seat.leave_offered(Seat::kIdle)) continue;
-    for (Spinner spinner; seat.state.load(acquire) != Seat::kIdle;) spinner.spin();
+    WorkerSlot& slot = slots_[worker];
+    if (slot.leave_offered(WorkerSlot::kIdle)) continue;
+    for (Spinner spinner; slot.state.load(acquire) != WorkerSlot::kIdle;) spinner.spin();
   }
   taken_.store(false, release);
 }
 
 void ThreadPool::drain(Job job, int worker, int team) {
-  for (int64_t task; (task = seats_[worker].take(true)) >= 0;) job.call(job.body, task, worker);
+  for (int64_t task; (task = slots_[worker].take(true)) >= 0;) job.call(job.body, task, worker);
   for (int i = 1; i < team; ++i) {
-    Seat& other = seats_[(worker + i) % team];
+    WorkerSlot& other = slots_[(worker + i) % team];
     for (int64_t task; (task = other.take(false)) >= 0;) job.call(job.body, task, worker);
   }
 }
 
 void ThreadPool::serve(int worker) {
-  Seat& seat = seats_[worker];
-  while (seat.state.load(relaxed) != Seat::kStopped) {
-    await_job(seat);
-    if (!seat.leave_offered(Seat::kWorking)) continue;
-    drain(seat.job, worker, seat.team);
-    seat.state.store(Seat::kIdle, release);
+  WorkerSlot& slot = slots_[worker];
+  while (slot.state.load(relaxed) != WorkerSlot::kStopped) {
+    await_job(slot);
+    if (!slot.leave_offered(WorkerSlot::kWorking)) continue;
+    drain(slot.job, worker, slot.team);
+    slot.state.store(WorkerSlot::kIdle, release);
   }
 }
 
-void ThreadPool::await_job(Seat& seat) const {
+void ThreadPool::await_job(WorkerSlot& slot) const {
   std::chrono::steady_clock::time_point since;
-  for (Spinner spinner; seat.state.load(relaxed) == Seat::kIdle;) {
+  for (Spinner spinner; slot.state.load(relaxed) == WorkerSlot::kIdle;) {
     if (!spinner.spin()) continue;
     const auto now = std::chrono::steady_clock::now();
     if (since == decltype(since){}) since = now;
     if (now - since < (callers_.load(relaxed) > 0 ? kAwakeDuringCall : kAwakeAfterCall)) continue;
-    seat.asleep.store(1);
-    if (seat.state.load() == Seat::kIdle) seat.asleep.wait(1);
-    seat.asleep.store(0);
+    slot.asleep.store(1);
+    if (slot.state.load() == WorkerSlot::kIdle) slot.asleep.wait(1);
+    slot.asleep.store(0);
     return;
   }
 }

@@ -69,18 +69,18 @@ class ThreadPool {
     void (*call)(const void* body, int64_t task, int worker);
   };
   using StepCall = void (*)(const void* body, int64_t step, int part, int worker);
-  struct Seat;
+  struct WorkerSlot;
 
   int64_t pieces_for(int64_t cycles) const;
   void run_job(int64_t tasks, Job job);
   void run_steps(int64_t steps, int parts, const void* body, StepCall call);
   void drain(Job job, int worker, int team);
   void serve(int worker);
-  void await_job(Seat& seat) const;
+  void await_job(WorkerSlot& slot) const;
   void stop();
 
   int threads_;
-  std::unique_ptr<Seat[]> seats_;
+  std::unique_ptr<WorkerSlot[]> slots_;
   std::vector<std::thread> helpers_;
   alignas(64) std::atomic<int> callers_ = 0;
   alignas(64) std::atomic<bool> taken_ = false;

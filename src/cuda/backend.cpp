@@ -5,6 +5,7 @@
 #include "cuda/precision.h"
 #include "cuda/registry.h"
 #include "cuda/stream.h"
+#include "lower/decompose.h"
 #include "lower/lower.h"
 
 namespace treadle::core::cuda {
@@ -17,15 +18,16 @@ class CudaBackend : public Backend {
   Memory* memory() override { return &target_.memory(); }
 
   void lower(Graph& graph) override {
+    lower::decompose(graph, [](const Node&) { return false; });
     lower::widen(graph);
-    run_steps(Stage::loops, graph, target_);
-    run_steps(Stage::cells, graph, target_);
-    lower::fuse_products(graph);
-    run_steps(Stage::fused, graph, target_);
+    run_steps(LoweringPhase::loops, graph, target_);
+    run_steps(LoweringPhase::cells, graph, target_);
+    lower::fuse_gemms(graph);
+    run_steps(LoweringPhase::fused, graph, target_);
     apply_precision(graph, target_);
-    run_steps(Stage::narrowed, graph, target_);
+    run_steps(LoweringPhase::narrowed, graph, target_);
     lower::group_elementwise(graph, [](const Node&) { return true; });
-    run_steps(Stage::last, graph, target_);
+    run_steps(LoweringPhase::last, graph, target_);
   }
 
   std::unique_ptr<Kernel> kernel(const Node& node) override {

@@ -8,12 +8,12 @@ namespace {
 
 // Ops that pick among scores. Rounding may change a close call, as it may any output, but not turn 2049 into 2048.
 bool selects(const Node& node) {
-  return node.op().has(kSizesItself) || node.is("ArgMax") || node.is("ArgMin") || node.is("TopK");
+  return node.op().has(kSizesItself) || node.is(op::ArgMax) || node.is(op::ArgMin) || node.is(op::TopK);
 }
 
 bool reads_bits(const Node& node) {
-  return node.is("BitCast") ||
-         (node.is("Cast") && is_float(node.input(0)->dtype()) && is_integer(node.output()->dtype()));
+  return node.is(op::BitCast) ||
+         (node.is(op::Cast) && is_float(node.input(0)->dtype()) && is_integer(node.output()->dtype()));
 }
 
 class Search {
@@ -43,8 +43,8 @@ class Search {
       for (int i = 0; i < static_cast<int>(node->inputs().size()); ++i) {
         if (node->op().is_size_input(i)) mark(node->input(i));
       }
-      if (reads_bits(*node) || node->is("If")) mark(node->input(0));
-      if (node->is("Loop")) {
+      if (reads_bits(*node) || node->is(op::If)) mark(node->input(0));
+      if (node->is(op::Loop)) {
         const LoopPorts ports = LoopPorts::of(*node);
         for (const Value* value : {ports.count, ports.condition, node->region().results()[0]}) mark(value);
       }
@@ -56,11 +56,11 @@ class Search {
   }
 
   void trace_output(const Node& node, int output) {
-    if (node.is("Loop")) {
+    if (node.is(op::Loop)) {
       mark(node.region().results()[1 + output]);
-      // After no trips, a carried output is its input.
+      // After no iterations, a carried output is its input.
       if (output < static_cast<int>(LoopPorts::of(node).carried.size())) mark(node.region().param(1 + output));
-    } else if (node.is("If")) {
+    } else if (node.is(op::If)) {
       for (const int branch : {0, 1}) {
         if (branch_error(node, branch).empty()) mark(node.region(branch).results()[output]);
       }
@@ -74,9 +74,9 @@ class Search {
     if (owner == owners_.end()) return;
     const Node& node = *owner->second;
     const size_t index = param.index();
-    if (node.is("If")) {
+    if (node.is(op::If)) {
       mark(branch_arguments(node, &param.graph() == &node.region(0) ? 0 : 1)[index]);
-    } else if (!node.is("Loop")) {
+    } else if (!node.is(op::Loop)) {
       mark_inputs(node);
     } else if (index > 0) {
       mark(node.input(1 + index));

@@ -71,16 +71,16 @@ class Narrower {
   Want wanted_by(const Node& node, int input) {
     if (node.op().has(kShapeOnly)) return Want::either;
     if (const NarrowOp* op = narrow_op(node)) return takes_narrow(*op, input) ? Want::narrow : Want::wide;
-    if (node.is("Cast") && node.output()->dtype() == narrow_) return Want::narrow;
+    if (node.is(op::Cast) && node.output()->dtype() == narrow_) return Want::narrow;
     if (node.output()->dtype() != DType::f32 || wants_[node.output()] == Want::wide) return Want::wide;
     // The terms of a mean, such as squares, may overflow where the mean does not.
-    if (node.op().has(kElementwise) || node.is("ReduceMean")) return Want::either;
+    if (node.op().has(kElementwise) || node.is(op::ReduceMean)) return Want::either;
     return moves_data(node) ? wants_[node.output()] : Want::wide;
   }
 
   // What `value` was widened from, or null.
   Value* narrow_source(const Value* value) const {
-    const Node* cast = value->producer("Cast");
+    const Node* cast = value->producer(op::Cast);
     return cast && cast->input(0)->dtype() == narrow_ ? cast->input(0) : nullptr;
   }
 
@@ -137,7 +137,7 @@ class Narrower {
   }
 
   void narrow_elementwise(Node& node) {
-    if (node.is("Cast") && is_float32_data(node, 0) && node.output()->dtype() == narrow_) {
+    if (node.is(op::Cast) && is_float32_data(node, 0) && node.output()->dtype() == narrow_) {
       if (Value* source = narrow_source(node.input(0))) graph_.replace(node.output(), source);
       return;
     }
@@ -163,7 +163,8 @@ class Narrower {
 // Shapes can be read from the narrow form, so that the Cast is not kept for them.
 void bypass_casts_for_shapes(Node& node) {
   for (int i = 0; i < input_count(node); ++i) {
-    if (const Node* cast = node.input(i) ? node.input(i)->producer("Cast") : nullptr) node.set_input(i, cast->input(0));
+    if (const Node* cast = node.input(i) ? node.input(i)->producer(op::Cast) : nullptr)
+      node.set_input(i, cast->input(0));
   }
 }
 
@@ -172,7 +173,7 @@ void apply(Graph& graph, Target& target, const ValueSet& exact) {
     if (std::ranges::any_of(node->outputs(), [&](const Value* output) { return exact.contains(output); })) {
       target.keep_exact(*node);
     }
-    if (!node->is("Loop") && !node->is("If")) continue;
+    if (!node->is(op::Loop) && !node->is(op::If)) continue;
     for (int r = 0; r < node->region_count(); ++r) apply(node->region(r), target, exact);
   }
   if (narrow_dtype(target.precision()) == DType::f32) return;

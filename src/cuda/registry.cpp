@@ -8,7 +8,7 @@ namespace {
 struct Registry {
   std::map<std::string_view, KernelFactory> factories;
   std::map<std::string_view, NarrowOp> narrow_ops;
-  std::map<Stage, std::vector<LoweringStep>> steps;
+  std::map<LoweringPhase, std::vector<LoweringStep>> steps;
 };
 
 Registry& registry() {
@@ -22,7 +22,9 @@ KernelRegistration::KernelRegistration(std::string_view op, KernelFactory factor
   registry().factories.emplace(op, factory);
 }
 
-LoweringRegistration::LoweringRegistration(Stage stage, LoweringStep step) { registry().steps[stage].push_back(step); }
+LoweringRegistration::LoweringRegistration(LoweringPhase stage, LoweringStep step) {
+  registry().steps[stage].push_back(step);
+}
 
 NarrowRegistration::NarrowRegistration(const NarrowOp& op) { registry().narrow_ops.emplace(op.op, op); }
 
@@ -36,7 +38,7 @@ const NarrowOp* find_narrow_op(std::string_view op) {
   return found == registry().narrow_ops.end() ? nullptr : &found->second;
 }
 
-void run_steps(Stage stage, Graph& graph, Target& target) {
+void run_steps(LoweringPhase stage, Graph& graph, Target& target) {
   const auto found = registry().steps.find(stage);
   if (found == registry().steps.end()) return;
   for (const LoweringStep step : found->second) step(graph, target);

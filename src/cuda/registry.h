@@ -23,7 +23,7 @@ std::unique_ptr<Kernel> make_kernel(const Node& node, Target& target) {
 }
 
 // When a lowering step runs. A step is given the outermost graph, and visits regions itself.
-enum class Stage : uint8_t {
+enum class LoweringPhase : uint8_t {
   loops,     // the engine file's ops, with every 16-bit float widened to float32
   cells,     // the same, once `loops` is done
   fused,     // with FusedConv, FusedPool and Dense, layouts propagated; still float32
@@ -35,7 +35,7 @@ using LoweringStep = void (*)(Graph& graph, Target& target);
 
 // Steps of one stage run in no fixed order.
 struct LoweringRegistration {
-  LoweringRegistration(Stage stage, LoweringStep step);
+  LoweringRegistration(LoweringPhase stage, LoweringStep step);
 };
 
 // An op that gains from 16-bit operands. In fp16 and bf16 the precision pass gives it `inputs` in the narrow type;
@@ -55,6 +55,6 @@ struct NarrowRegistration {
 
 KernelFactory find_factory(std::string_view op);      // null if there is none
 const NarrowOp* find_narrow_op(std::string_view op);  // likewise
-void run_steps(Stage stage, Graph& graph, Target& target);
+void run_steps(LoweringPhase stage, Graph& graph, Target& target);
 
 }  // namespace treadle::core::cuda

@@ -85,17 +85,17 @@ Texts export_if(Writer& w, Builder&, Node& n) {
 Texts export_list(Writer& w, Builder& b, Node& n) {
   const auto position = [&](int input) { return as_scalar(b, n.input(input), DType::i64); };
   Value* list = n.input(0);
-  if (n.is("ListNew")) {
+  if (n.is(op::ListNew)) {
     require(list->constant() && list->constant()->get_int(0) == 0, "a sequence cannot have unwritten elements");
     return w.emit("SequenceEmpty", {}, {{"dtype", element_type(n.output()->dtype()).number}});
   }
-  if (n.is("ListFromTensor")) return w.emit("SplitToSequence", {w(list)}, {{"keepdims", 0}});
-  if (n.is("ListSplit")) return w.emit("SplitToSequence", w(n.inputs()), n.attrs);
-  if (n.is("ListLength")) return w.emit("SequenceLength", {w(list)});
-  if (n.is("ListGet")) return w.emit("SequenceAt", w({list, position(1)}));
-  if (n.is("ListInsert")) return w.emit("SequenceInsert", w({list, n.input(1), position(2)}));
-  if (n.is("ListErase")) return w.emit("SequenceErase", w({list, position(1)}));
-  return w.emit("ConcatFromSequence", {w(list)}, n.is("ListStack") ? Attrs{{"axis", 0}, {"new_axis", 1}} : n.attrs);
+  if (n.is(op::ListFromTensor)) return w.emit("SplitToSequence", {w(list)}, {{"keepdims", 0}});
+  if (n.is(op::ListSplit)) return w.emit("SplitToSequence", w(n.inputs()), n.attrs);
+  if (n.is(op::ListLength)) return w.emit("SequenceLength", {w(list)});
+  if (n.is(op::ListGet)) return w.emit("SequenceAt", w({list, position(1)}));
+  if (n.is(op::ListInsert)) return w.emit("SequenceInsert", w({list, n.input(1), position(2)}));
+  if (n.is(op::ListErase)) return w.emit("SequenceErase", w({list, position(1)}));
+  return w.emit("ConcatFromSequence", {w(list)}, n.is(op::ListStack) ? Attrs{{"axis", 0}, {"new_axis", 1}} : n.attrs);
 }
 
 const ExporterRegistration kExporters{

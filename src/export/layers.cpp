@@ -31,7 +31,7 @@ Attrs attributes_of(const std::vector<WindowAxis>& window) {
   return attrs.set({"auto_pad", window[0].padding == WindowAxis::Padding::same_upper ? "SAME_UPPER" : "SAME_LOWER"});
 }
 
-// "Same" padding is spelled out where it does not depend on a free size: runtimes refuse it with dilation.
+// "Same" padding is spelled out where it does not depend on a dynamic dimension: runtimes refuse it with dilation.
 Attrs forward_window(const Node& n) {
   const std::vector<WindowAxis> window = window_of(n.attrs, window_sizes(n));
   std::vector<WindowAxis> spelled;
@@ -55,7 +55,7 @@ Texts export_conv_transpose(Writer& w, Builder&, Node& n) {
   for (int i = 0; i < std::ssize(window); ++i) {
     // What is cropped is the same for every input, so it can be found for an input of 1.
     const Dim output = n.output()->dims()[2 + i] - (n.input(0)->dims()[2 + i] - 1) * window[i].stride;
-    require(output.is_constant(), "its padding depends on a free size");
+    require(output.is_constant(), "its padding depends on a dynamic dimension");
     window[i] = window[i].resolved_transposed(1, output.value(), extra[i]);
     extra[i] = output.value() - window[i].extent() + window[i].pad_begin + window[i].pad_end;
   }
@@ -65,8 +65,8 @@ Texts export_conv_transpose(Writer& w, Builder&, Node& n) {
 
 Texts export_pool(Writer& w, Builder&, Node& n) {
   Attrs attrs = forward_window(n).set({"ceil_mode", n.attrs.flag("ceil_mode") && n.attrs.text("padding") == "given"});
-  if (n.is("MaxPoolIndices")) return {w.emit("MaxPool", w(n.inputs()), attrs, 2)[1]};
-  if (n.is("AveragePool")) attrs.set({"count_include_pad", n.attrs.flag("count_pads")});
+  if (n.is(op::MaxPoolIndices)) return {w.emit("MaxPool", w(n.inputs()), attrs, 2)[1]};
+  if (n.is(op::AveragePool)) attrs.set({"count_include_pad", n.attrs.flag("count_pads")});
   return w.emit(std::string(n.op().name), w(n.inputs()), attrs);
 }
 

@@ -30,7 +30,7 @@ Texts export_plain(Writer& w, Builder&, Node& n) { return w.emit(op_of(n), w(n.i
 
 Texts export_sized(Writer& w, Builder& b, Node& n) {
   const bool has_no_axes =
-      (n.is("Squeeze") || n.is("Unsqueeze")) && n.input(1) && n.input(1)->type.fixed_shape() == Shape{0};
+      (n.is(op::Squeeze) || n.is(op::Unsqueeze)) && n.input(1) && n.input(1)->type.fixed_shape() == Shape{0};
   return has_no_axes ? Texts{w(n.input(0))} : with_sizes(w, b, n, n.attrs);
 }
 
@@ -75,7 +75,7 @@ Texts export_pad(Writer& w, Builder& b, Node& n) {
 
 Texts export_scalars(Writer& w, Builder& b, Node& n) {
   Values inputs = n.inputs();
-  for (size_t i = n.is("Range") ? 0 : 1; i < inputs.size(); ++i) inputs[i] = as_scalar(b, inputs[i]);
+  for (size_t i = n.is(op::Range) ? 0 : 1; i < inputs.size(); ++i) inputs[i] = as_scalar(b, inputs[i]);
   return w.emit(op_of(n), w(inputs), n.attrs);
 }
 

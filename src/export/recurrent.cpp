@@ -131,7 +131,7 @@ class CellLoop {
     if (cell_.kind == Kind::LSTM) ports.carried.push_back(state(in_[kRecurrentC0], div(b, axis_size(b, r, 1), 4)));
     if (Value* taken = taken_steps(b)) ports.sliced.push_back({unsqueeze(b, taken, {2}), is_backward_});
     Values outputs = build_loop(b, ports, [&](Builder& inner, const LoopArguments& arguments) {
-                       return trip(inner, arguments);
+                       return iteration(inner, arguments);
                      }).outputs();
     outputs[0] = outputs.back();
     outputs.pop_back();
@@ -148,7 +148,7 @@ class CellLoop {
   }
 
   // It carries y, h and c.
-  LoopResults trip(Builder& b, const LoopArguments& arguments) const {
+  LoopResults iteration(Builder& b, const LoopArguments& arguments) const {
     const Values& old = arguments.carried;
     Values next = step(b, arguments.sliced[0], old[1], old.back());
     next.insert(next.begin(), next[0]);

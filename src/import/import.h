@@ -14,7 +14,7 @@ struct ImportOptions {
   std::vector<std::string> inputs, outputs;
   // By input name: replaces the shape that the file gives.
   std::map<std::string, Dims> shapes;
-  // By input name: what is about to be fed, with free sizes; for when the file gives no rank or no dtype.
+  // By input name: what is about to be fed, with dynamic dimensions; for when the file gives no rank or no dtype.
   std::map<std::string, Type> examples;
   std::string signature;  // of a SavedModel
   // To describe a model that cannot run: a node that cannot be converted becomes a stand-in (import/foreign.h).

@@ -20,7 +20,7 @@ Value* Builder::op(std::string_view name, const Values& inputs, const Attrs& att
   if (!folded) {
     if (const auto results = fold(added)) folded = results->front();
   }
-  if (!folded || added.is("Const")) return added.output();
+  if (!folded || added.is(op::Const)) return added.output();
   graph_->erase(added);
   return constant(folded);
 }

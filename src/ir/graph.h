@@ -26,7 +26,7 @@ class Value {
 
   Graph& graph() const { return *graph_; }
   Node* producer() const { return producer_; }  // null for a parameter
-  Node* producer(std::string_view op) const;    // null unless it is this op
+  Node* producer(OpHandle op) const;            // null unless it is this op
   int index() const { return index_; }          // among the producer's outputs or the graph's parameters
 
   const std::vector<Node*>& users() const { return users_; }  // once per use
@@ -74,7 +74,8 @@ class Node {
   ~Node();
 
   const OpDef& op() const { return *op_; }
-  bool is(std::string_view op) const { return op_->name == op; }
+  bool is(OpHandle op) const { return op_->name == op.name; }
+  bool is_any(std::initializer_list<OpHandle> ops) const;
   Graph& graph() const { return *graph_; }
   // An erased node stays allocated until Graph::sweep, so a pass may erase what it has yet to visit.
   bool is_erased() const { return erased_; }
@@ -92,7 +93,6 @@ class Node {
   // A region reads nothing from outside but its parameters.
   int region_count() const { return static_cast<int>(regions_.size()); }
   Graph& region(size_t index = 0) const { return *regions_[index]; }
-  Regions take_regions();
 
   void add_sources(const Node& other);
   // "encoder/conv1 (Conv)", for messages.

@@ -2,6 +2,10 @@
 
 namespace treadle::core {
 
+Model Model::clone() const {
+  return {graph->clone(), input_names, output_names, precision, remarks, kernel_choices, keep_fp32, settings, metadata};
+}
+
 int find_port(const std::vector<std::string>& names, std::string_view name) {
   const auto bare = [](std::string_view text) { return text.ends_with(":0") ? text.substr(0, text.size() - 2) : text; };
   int found = -1;

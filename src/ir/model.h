@@ -24,12 +24,12 @@ struct Model {
   KernelChoices kernel_choices;
   // Source nodes that stay in float32 at every precision.
   std::vector<std::string> keep_fp32;
-  // Of the picture pipeline, with the contents of its files.
+  // Of the image pipeline, with the contents of its files.
   std::map<std::string, std::string> settings;
+  // What the source says about itself, such as ONNX's metadata.
+  std::map<std::string, std::string> metadata;
 
-  Model clone() const {
-    return {graph->clone(), input_names, output_names, precision, remarks, kernel_choices, keep_fp32, settings};
-  }
+  Model clone() const;
 };
 
 // The index of `name`, which may add or omit TensorFlow's ":0"; -1 if there is none.

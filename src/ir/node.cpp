@@ -4,12 +4,14 @@
 
 namespace treadle::core {
 
-Node* Value::producer(std::string_view op) const { return producer_ && producer_->is(op) ? producer_ : nullptr; }
+Node* Value::producer(OpHandle op) const { return producer_ && producer_->is(op) ? producer_ : nullptr; }
 
 Node* Value::only_user() const { return users_.size() == 1 && !is_result() ? users_[0] : nullptr; }
 
 Node::Node() = default;
 Node::~Node() = default;
+
+bool Node::is_any(std::initializer_list<OpHandle> ops) const { return std::ranges::count(ops, op_->handle()) > 0; }
 
 void Node::set_input(size_t index, Value* value) {
   if (value && value->graph_ != graph_) fail("{} reads a value of another graph", label());
@@ -46,8 +48,6 @@ void Node::resize_outputs(size_t count) {
     outputs_.push_back(std::move(value));
   }
 }
-
-Regions Node::take_regions() { return std::move(regions_); }
 
 void Node::add_sources(const Node& other) {
   if (&other == this) return;

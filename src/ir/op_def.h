@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/attrs.h"
+#include "ir/op_handles.h"
 
 namespace treadle {
 struct CustomOp;
@@ -11,8 +12,12 @@ struct CustomOp;
 
 namespace treadle::core {
 
+class AxisMapping;
+class Builder;
 class Inference;
+class Node;
 class Operands;
+class Value;
 
 enum OpTrait : uint32_t {
   // Each output element depends on the same element of the inputs, which broadcast as in NumPy.
@@ -54,6 +59,10 @@ struct OpDef {
   void (*infer)(Inference&) = nullptr;
   // Plain and exact: accumulates in double and shares no code with fast kernels. Null for a back end's own ops.
   void (*reference)(Operands&) = nullptr;
+  // Says how each output axis depends on the inputs' axes. Without it, every axis counts as mixed.
+  void (*map_axes)(AxisMapping&) = nullptr;
+  // The node's outputs from simpler ops, for a back end that has no kernel for it.
+  std::vector<Value*> (*decompose)(Builder&, const Node&) = nullptr;
   int regions = 0;
   // Tells apart the ops of a family that share functions.
   int code = 0;
@@ -62,6 +71,7 @@ struct OpDef {
   // Null unless the user defined the op.
   const CustomOp* custom = nullptr;
 
+  OpHandle handle() const { return OpHandle(name); }
   bool has(OpTrait trait) const { return (traits & trait) != 0; }
   bool is_size_input(int index) const { return index < 32 && (size_inputs >> index & 1U) != 0; }
 };

@@ -11,7 +11,7 @@ class Printer {
   std::string print(const Graph& graph, const std::string& indent) {
     std::string text = fmt::format("{}({})\n", indent, define(graph.params()));
     for (const Node* node : graph.nodes()) {
-      if (node->is("Const")) continue;  // shown where it is read
+      if (node->is(op::Const)) continue;  // shown where it is read
       const std::string inputs = mention(node->inputs());
       text += fmt::format("{}  {} = {}({})", indent, define(node->outputs()), node->op().name, inputs);
       for (const Attr& attr : node->attrs.all())
@@ -38,7 +38,7 @@ class Printer {
     for (const Value* value : values) {
       if (!value)
         words.emplace_back("_");
-      else if (!value->producer("Const"))
+      else if (!value->producer(op::Const))
         words.push_back(fmt::format("%{}", numbers_[value]));
       else if (value->constant()->count() <= 8)
         words.push_back(fmt::format("{{{}}}", joined(value->constant()->doubles())));

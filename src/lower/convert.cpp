@@ -58,7 +58,7 @@ Value* convolve(Builder& b, const Node& node, Value* x) {
 }
 
 Value* pool(Builder& b, const Node& node, Value* x) {
-  const bool average = node.is("AveragePool");
+  const bool average = node.is(op::AveragePool);
   const FusedPool fused{image_window(node, node.attrs.ints("size")), average, average && node.attrs.flag("count_pads")};
   return fused.add(b, x).output();
 }
@@ -81,15 +81,15 @@ void convert_matmul(Node& node) {
 
 void convert_product(Node& node) {
   if (!node.input(0) || !has_fast_dtype(node.input(0))) return;
-  if (node.is("MatMul")) {
+  if (node.is(op::MatMul)) {
     convert_matmul(node);
-  } else if (node.is("Conv") || node.is("ConvTranspose")) {
+  } else if (node.is(op::Conv) || node.is(op::ConvTranspose)) {
     if (!has_constant_operands(node)) return;
-    if (is_line_or_image(node.output())) return convert_window(node, node.is("Conv") ? convolve : convolve_by_phases);
-    if (!node.is("Conv") || node.input(1)->rank() != 5) return;
+    if (is_line_or_image(node.output())) return convert_window(node, node.is(op::Conv) ? convolve : convolve_by_phases);
+    if (!node.is(op::Conv) || node.input(1)->rank() != 5) return;
     Builder b(node);
     if (Value* y = convolve_by_frames(b, node)) replace_node(node, y);
-  } else if (node.is("MaxPool") || node.is("AveragePool")) {
+  } else if (node.is(op::MaxPool) || node.is(op::AveragePool)) {
     if (is_line_or_image(node.input(0))) convert_window(node, pool);
   }
 }

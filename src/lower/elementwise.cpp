@@ -64,7 +64,7 @@ Elementwise Elementwise::of(const Node& node) {
 }
 
 Node& Elementwise::add(Builder& builder, const Values& inputs) const {
-  static const OpDef op{.name = kName, .max_inputs = kVariadic, .attrs = attrs_of({}), .infer = infer_group};
+  static const OpDef op{.name = kOp, .max_inputs = kVariadic, .attrs = attrs_of({}), .infer = infer_group};
   return builder.node(op, inputs, attrs_of(*this));
 }
 

@@ -16,9 +16,9 @@ struct Source {
   int64_t channels() const { return product->output()->dims().back().value(); }
 };
 
-bool adds_or_drops_axes(const Node& node) { return (node.is("Squeeze") || node.is("Unsqueeze")) && node.input(1); }
+bool adds_or_drops_axes(const Node& node) { return (node.is(op::Squeeze) || node.is(op::Unsqueeze)) && node.input(1); }
 bool is_view(const Node& node) { return node.op().has(kView); }
-bool moves_data(const Node& node) { return is_view(node) || node.is("Transpose") || node.is("Slice"); }
+bool moves_data(const Node& node) { return is_view(node) || node.is(op::Transpose) || node.is(op::Slice); }
 
 size_t data_uses(const Value* value) {
   return std::ranges::count_if(value->users(), [](const Node* user) { return !user->op().has(kShapeOnly); });
@@ -27,9 +27,9 @@ size_t data_uses(const Value* value) {
 std::optional<Source> find_source(const Value* value, bool (*passes)(const Node&)) {
   std::vector<Node*> path;
   for (Node* node = value->producer(); node && !value->is_result() && data_uses(value) == 1; node = value->producer()) {
-    if (node->is(FusedConv::kName) || node->is(Dense::kName)) {
+    if (node->is(FusedConv::kOp) || node->is(Dense::kOp)) {
       const Activation activation =
-          node->is(Dense::kName) ? Dense::of(*node).activation : FusedConv::of(*node).activation;
+          node->is(Dense::kOp) ? Dense::of(*node).activation : FusedConv::of(*node).activation;
       if (!activation.is_identity()) break;
       return Source{node, path};
     }
@@ -49,7 +49,7 @@ void absorb(const Source& source, Node& absorbed, Value* operand, const Values& 
     op.activation = activation;
     return op.add(b, inputs);
   };
-  Node& fused = old.is(Dense::kName) ? add(Dense::of(old)) : add(FusedConv::of(old));
+  Node& fused = old.is(Dense::kOp) ? add(Dense::of(old)) : add(FusedConv::of(old));
   fused.add_sources(absorbed);
   replace_node(absorbed, operand);
   replace_node(old, fused.output());
@@ -75,7 +75,7 @@ std::optional<std::vector<float>> per_channel(const Value* constant, const Value
 Tensor scaled_weights(const Node& product, const std::vector<float>& scales) {
   const Tensor& weights = *product.input(kProductWeights)->constant();
   Tensor scaled = Tensor::copy_of(weights.converted(DType::f32));
-  const bool by_column = product.is(Dense::kName);
+  const bool by_column = product.is(Dense::kOp);
   float* next = scaled.as<float>();
   for (int64_t row = 0, columns = scaled.count() / scaled.shape[0]; row < scaled.shape[0]; ++row) {
     for (int64_t column = 0; column < columns; ++column) *next++ *= scales[by_column ? column : row];
@@ -114,7 +114,7 @@ bool fuse_residual(Node& node, Value* operand, Value* residual) {
   if (!has_one_user(source->product) || !std::ranges::all_of(source->path, has_one_user)) return false;
   Builder b(node);
   for (const Node* view : source->path)
-    residual = b.op(view->is("Squeeze") ? "Unsqueeze" : "Squeeze", {residual, view->input(1)});
+    residual = b.op(view->is(op::Squeeze) ? "Unsqueeze" : "Squeeze", {residual, view->input(1)});
   Values inputs = inputs_of(*source);
   inputs[kProductResidual] = residual;
   absorb(*source, node, operand, inputs);

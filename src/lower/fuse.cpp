@@ -6,7 +6,7 @@ namespace treadle::core::lower {
 namespace {
 
 void read_planar_input(Node& node, int64_t max_channels) {
-  if (!node.is(FusedConv::kName) || permutation_of(node.input(0)) != Ints{0, 2, 3, 1}) return;
+  if (!node.is(FusedConv::kOp) || permutation_of(node.input(0)) != Ints{0, 2, 3, 1}) return;
   FusedConv conv = FusedConv::of(node);
   if (conv.planar || conv.groups != 1 || node.input(kProductWeights)->dims()[3].value() > max_channels) return;
   conv.planar = true;
@@ -31,9 +31,9 @@ WindowAxis simplified(WindowAxis axis, const Dim& input) {
 }
 
 void fuse_pool(Node& node) {
-  if (!node.is(FusedPool::kName)) return;
+  if (!node.is(FusedPool::kOp)) return;
   const Value* x = node.input(0);
-  Node* producer = x->producer(FusedConv::kName);
+  Node* producer = x->producer(FusedConv::kOp);
   if (!producer || !x->only_user() || producer->input(kProductResidual)) return;
   const FusedPool pool = FusedPool::of(node);
   FusedConv conv = FusedConv::of(*producer);
@@ -50,7 +50,7 @@ void fuse_pool(Node& node) {
 
 }  // namespace
 
-void fuse_products(Graph& graph) {
+void fuse_gemms(Graph& graph) {
   rewrite_nodes(graph, convert_product);
   rewrite_graphs(graph, sink_transposes);
   rewrite_graphs(graph, [](Graph& part) {

@@ -46,7 +46,8 @@ NodeSet find_bookkeeping(const Graph& graph) {
 }
 
 bool is_elementwise(const Node& node) {
-  return (as_unary(node) || as_binary(node) || node.is("Where") || node.is("Cast")) && node.output()->type.has_rank();
+  return (as_unary(node) || as_binary(node) || node.is(op::Where) || node.is(op::Cast)) &&
+         node.output()->type.has_rank();
 }
 
 // Whether computing `value` for each element of `larger` is sure to repeat work.
@@ -79,7 +80,7 @@ std::vector<Group> find_groups(const Graph& graph, const Accepts& accepts) {
     Group* group = group_at.contains(first) ? &groups[group_at[first]] : nullptr;
     if (group && group->members.size() < kMaxMembers &&
         (escapes ? group->outputs.size() < kMaxOutputs && same_shape(value, group->outputs[0])
-                 : node->is("Cast") || !is_repeated(value, group->outputs[0]))) {
+                 : node->is(op::Cast) || !is_repeated(value, group->outputs[0]))) {
       group->members.push_back(node);
       if (escapes) group->outputs.push_back(value);
       runs_at[node] = first;
@@ -110,7 +111,7 @@ class ProgramWriter {
   explicit ProgramWriter(const NodeSet& grouped) : grouped_(grouped) {}
 
   void add(const Node& node) {
-    Step step{.kind = node.is("Where") ? Step::Kind::where : Step::Kind::cast, .dtype = node.output()->dtype()};
+    Step step{.kind = node.is(op::Where) ? Step::Kind::where : Step::Kind::cast, .dtype = node.output()->dtype()};
     if (const auto unary = as_unary(node)) {
       step.kind = Step::Kind::unary;
       step.unary = *unary;
@@ -149,7 +150,7 @@ class ProgramWriter {
 
   Step load(Value* value) {
     Step step{.kind = Step::Kind::load, .dtype = value->dtype()};
-    const Node* slice = value->producer("Slice");
+    const Node* slice = value->producer(op::Slice);
     if (const auto range = slice && is_only_loaded(value) ? last_axis_range(*slice) : std::nullopt) {
       std::tie(step.begin, step.length) = *range;
       value = slice->input(0);

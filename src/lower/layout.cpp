@@ -19,19 +19,19 @@ class Sinker {
     const std::vector<Node*> nodes = graph.nodes();
     for (size_t i = nodes.size(); i-- > 0;) {
       const Node& node = *nodes[i];
-      if (!node.is("Transpose") && !(find_sink_rule(node) && reaches_transpose_.contains(&node))) continue;
+      if (!node.is(op::Transpose) && !(find_sink_rule(node) && reaches_transpose_.contains(&node))) continue;
       for (const Value* input : laid_out_inputs(node)) reaches_transpose_.insert(input->producer());
     }
   }
 
   void visit(Node& node) {
-    if (node.is(FusedConv::kName) || node.is(FusedPool::kName)) channels_last_.insert(node.output());
-    if (node.is("Squeeze") && channels_last_.contains(node.input(0))) channels_last_.insert(node.output());
-    if (node.is("Transpose")) {
+    if (node.is(FusedConv::kOp) || node.is(FusedPool::kOp)) channels_last_.insert(node.output());
+    if (node.is(op::Squeeze) && channels_last_.contains(node.input(0))) channels_last_.insert(node.output());
+    if (node.is(op::Transpose)) {
       merge(node);
-    } else if (node.is("Shape")) {
+    } else if (node.is(op::Shape)) {
       permute_shape(node);
-    } else if (node.is("Sizes")) {
+    } else if (node.is(op::Sizes)) {
       permute_sizes(node);
     } else if (const SinkRule rule = find_sink_rule(node)) {
       sink(node, rule);
@@ -147,7 +147,7 @@ void sink_transposes(Graph& graph) {
 }
 
 void transpose_to_view(Node& node) {
-  const auto perm = node.is("Transpose") ? permutation_of(node.output()) : std::nullopt;
+  const auto perm = node.is(op::Transpose) ? permutation_of(node.output()) : std::nullopt;
   if (!perm || !keeps_order(node.input(0)->dims(), *perm)) return;
   const auto unit_axes = [](const Value* value) {
     Ints axes;

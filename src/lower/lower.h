@@ -17,7 +17,7 @@ void widen(Graph& graph);
 //  - the Transposes around them move through other ops until they cancel, and those that move only axes of size 1
 //    become views;
 //  - biases, residuals and activations join the product before them.
-void fuse_products(Graph& graph);
+void fuse_gemms(Graph& graph);
 
 // A FusedConv of one group and at most `max_channels` input channels reads channels-first data as it is, in place
 // of a Transpose.

@@ -17,7 +17,7 @@ enum ProductInput : uint8_t { kProductX, kProductWeights, kProductBias, kProduct
 
 // x [N, H, W, C], weights [M, KH, KW, C / groups], bias [M]  ->  [N, OH, OW, M]
 struct FusedConv {
-  static constexpr std::string_view kName = "FusedConv";
+  static constexpr OpHandle kOp{"FusedConv"};
 
   std::array<WindowAxis, 2> window;  // call resolved() for the pads
   int64_t groups = 1;
@@ -34,7 +34,7 @@ struct FusedConv {
 
 // x [..., K], weights [K, N], bias [N]  ->  [..., N]
 struct Dense {
-  static constexpr std::string_view kName = "Dense";
+  static constexpr OpHandle kOp{"Dense"};
 
   Activation activation;
   DType dtype = DType::f32;  // as in FusedConv
@@ -45,7 +45,7 @@ struct Dense {
 
 // x [N, H, W, C]  ->  [N, OH, OW, C], as MaxPool and AveragePool.
 struct FusedPool {
-  static constexpr std::string_view kName = "FusedPool";
+  static constexpr OpHandle kOp{"FusedPool"};
 
   std::array<WindowAxis, 2> window;
   bool average = false;
@@ -58,7 +58,7 @@ struct FusedPool {
 // A straight-line program that runs once per element. Its outputs all have one shape, to which its loads broadcast
 // as in NumPy.
 struct Elementwise {
-  static constexpr std::string_view kName = "Elementwise";
+  static constexpr OpHandle kOp{"Elementwise"};
 
   struct Step {
     enum class Kind : uint8_t { load, constant, unary, binary, where, cast };

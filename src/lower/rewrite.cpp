@@ -58,7 +58,7 @@ bool same_shape(const Value* a, const Value* b) {
 }
 
 std::optional<Ints> permutation_of(const Value* value) {
-  const Node* transpose = value ? value->producer("Transpose") : nullptr;
+  const Node* transpose = value ? value->producer(op::Transpose) : nullptr;
   if (!transpose || !transpose->input(0)->type.has_rank()) return std::nullopt;
   const int rank = value->rank();
   const Ints& given = transpose->attrs.ints("perm");

@@ -25,7 +25,7 @@ std::optional<Ints> permutation_of(const Value* value);
 // Whether transposing these sizes leaves the data as it is, since it reorders only axes of size 1.
 bool keeps_order(const Dims& dims, const Ints& perm);
 
-// The parts of fuse_products(), for one graph without its regions.
+// The parts of fuse_gemms(), for one graph without its regions.
 void convert_product(Node& node);
 void sink_transposes(Graph& graph);
 void transpose_to_view(Node& node);

@@ -90,7 +90,7 @@ Value* sink_reduction(Sinking& s) {
   const auto given = constant_ints(s.node.input(1));
   if (!given) return nullptr;
   const Ints axes = base_axes(s, *given);
-  if (s.node.is("Squeeze") || !s.node.attrs.flag("keep_dims")) drop_axes(s.perm, axes);
+  if (s.node.is(op::Squeeze) || !s.node.attrs.flag("keep_dims")) drop_axes(s.perm, axes);
   return rebuild(s, {s.base, s.builder.ints(axes)});
 }
 
@@ -171,7 +171,7 @@ SinkRule find_sink_rule(const Node& node) {
   return found == rules.end() ? nullptr : found->second;
 }
 
-bool joins_inputs(const Node& node) { return node.op().has(kElementwise) || node.is("Concat"); }
+bool joins_inputs(const Node& node) { return node.op().has(kElementwise) || node.is(op::Concat); }
 
 Ints inverse(const Ints& perm) {
   Ints result(perm.size());

@@ -23,11 +23,11 @@ void widen_nodes(Graph& graph) {
     for (int i = 0; i < node->region_count(); ++i) widen_nodes(node->region(i));
     if (node->output_count() == 0 || !is_narrow(node->output())) continue;
     Builder b(*node);
-    if (node->is("Const")) {
+    if (node->is(op::Const)) {
       replace_node(*node, b.constant(node->output()->constant()->converted(DType::f32)));
-    } else if (node->is("ListNew")) {
+    } else if (node->is(op::ListNew)) {
       node->attrs.set({"dtype", DType::f32});
-    } else if (node->is("Cast") || node->is("BitCast")) {  // the rounding is what the model asked for
+    } else if (node->is(op::Cast) || node->is(op::BitCast)) {  // the rounding is what the model asked for
       Value* narrow = b.copy(*node, node->inputs()).output();
       replace_node(*node, add_cast(b, narrow, DType::f32));
     }
@@ -40,7 +40,7 @@ bool reads_narrow_bits(const Graph& graph) {
     for (int i = 0; i < node->region_count(); ++i) {
       if (reads_narrow_bits(node->region(i))) return true;
     }
-    return node->is("BitCast") && is_narrow(node->input(0));
+    return node->is(op::BitCast) && is_narrow(node->input(0));
   });
 }
 

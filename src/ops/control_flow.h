@@ -6,7 +6,7 @@
 
 namespace treadle::core {
 
-// Loop runs its region while the trip index is below `count` and the condition holds. With no count, sliced ports
+// Loop runs its region while the iteration index is below `count` and the condition holds. With no count, sliced ports
 // set it by their common length; with one, reading past a sliced port's end is an error.
 //
 //   inputs        count?, condition?, carried..., sliced..., invariant..., a length? per stacked port
@@ -15,7 +15,8 @@ namespace treadle::core {
 //   outputs       carried..., stacked...
 //
 // Counts, lengths and conditions hold one element. Ports slice and stack along axis 0; a reversed one starts from
-// the far end. A stacked port with a length has that many steps, those never run being zeros; without, one per trip.
+// the far end. A stacked port with a length has that many steps, those never run being zeros; without, one per
+// iteration.
 struct LoopPorts {
   struct Sliced {
     Value* value;
@@ -26,7 +27,7 @@ struct LoopPorts {
     bool reversed = false;
   };
   Value* count = nullptr;
-  Value* condition = nullptr;  // for the first trip; the body's own decides the later ones, even if this is null
+  Value* condition = nullptr;  // for the first iteration; the body's own decides the later ones, even if this is null
   Values carried;
   std::vector<Sliced> sliced;
   Values invariant;

@@ -8,24 +8,24 @@
 namespace treadle::core {
 namespace {
 
-enum Input : uint8_t { kPictures, kBoxes, kPictureIndices, kSize };
+enum Input : uint8_t { kImages, kBoxes, kImageIndices, kSize };
 
 void infer_crop(Inference& inference) {
-  require(inference.dtype(kPictures) == DType::f32, "the pictures must be float32, not {}", inference.dtype(kPictures));
-  inference.require_same_dtype(kPictures, kBoxes);
-  inference.require_integer(kPictureIndices);
+  require(inference.dtype(kImages) == DType::f32, "the images must be float32, not {}", inference.dtype(kImages));
+  inference.require_same_dtype(kImages, kBoxes);
+  inference.require_integer(kImageIndices);
   inference.require_integer(kSize);
-  const Dims pictures = inference.dims(kPictures, 4), boxes = inference.dims(kBoxes, 2);
+  const Dims images = inference.dims(kImages, 4), boxes = inference.dims(kBoxes, 2);
   inference.require_equal(boxes[1], 4, "a box has {} coordinates; expected 4", boxes[1]);
   const Dim count =
-      inference.unify(boxes[0], inference.dims(kPictureIndices, 1)[0], "the numbers of boxes and of indices");
+      inference.unify(boxes[0], inference.dims(kImageIndices, 1)[0], "the numbers of boxes and of indices");
   const Dims size = inference.sizes(kSize).value_or(fresh_dims(2));
   require(size.size() == 2, "the size is {}; expected a height and a width", size);
   for (const Dim& side : size) inference.require_at_least(side, 1, "the size {} must be positive", size);
-  inference.set(Type(DType::f32, {count, size[0], size[1], pictures[3]}));
+  inference.set(Type(DType::f32, {count, size[0], size[1], images[3]}));
 }
 
-// Where one row or column of a crop lies in the picture.
+// Where one row or column of a crop lies in the image.
 struct Sample {
   bool is_inside = false;
   int64_t low = 0, high = 0;
@@ -49,21 +49,21 @@ std::vector<Sample> samples_of(float begin, float end, int64_t count, int64_t si
 }
 
 void crop(Operands& operands) {
-  const Shape &from = operands.in(kPictures).shape, &to = operands.out().shape;
+  const Shape &from = operands.in(kImages).shape, &to = operands.out().shape;
   const bool is_nearest = operands.attrs().flag("nearest");
   const auto extrapolation = static_cast<float>(operands.attrs().real("extrapolation"));
   const int64_t channels = from[3];
   float* out = operands.out().as<float>();
   for (int64_t n = 0; n < to[0]; ++n) {
-    const int64_t index = operands.in(kPictureIndices).get_int(n);
-    require(index >= 0 && index < from[0], "box {} is of picture {}, but there are {}", n, index, from[0]);
-    const float* picture = operands.in(kPictures).as<float>() + index * from.count(1, 4);
+    const int64_t index = operands.in(kImageIndices).get_int(n);
+    require(index >= 0 && index < from[0], "box {} is of image {}, but there are {}", n, index, from[0]);
+    const float* image = operands.in(kImages).as<float>() + index * from.count(1, 4);
     const float* box = operands.in(kBoxes).as<float>() + 4 * n;
     const std::vector<Sample> columns = samples_of(box[1], box[3], to[2], from[2], is_nearest);
     for (const Sample& y : samples_of(box[0], box[2], to[1], from[1], is_nearest)) {
       for (const Sample& x : columns) {
         const auto along_row = [&](int64_t row, int64_t channel) {
-          const float* line = picture + row * from[2] * channels + channel;
+          const float* line = image + row * from[2] * channels + channel;
           return line[x.low * channels] * (1 - x.fraction) + line[x.high * channels] * x.fraction;
         };
         for (int64_t c = 0; c < channels; ++c) {
@@ -77,9 +77,9 @@ void crop(Operands& operands) {
 }
 
 const OpRegistration kOps{
-    // CropAndResize(pictures [N, H, W, C], boxes [B, 4], picture indices [B], size [2]) -> [B, height, width, C].
+    // CropAndResize(images [N, H, W, C], boxes [B, 4], image indices [B], size [2]) -> [B, height, width, C].
     // A box is (top, left, bottom, right), with 0 and 1 at the centres of the first and last pixels, and its corners
-    // are the crop's. Samples are bilinear or nearest, and `extrapolation` outside the picture.
+    // are the crop's. Samples are bilinear or nearest, and `extrapolation` outside the image.
     OpDef{.name = "CropAndResize",
           .min_inputs = 4,
           .max_inputs = 4,

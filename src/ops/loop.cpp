@@ -9,7 +9,7 @@ namespace {
 
 using Types = std::vector<Type>;
 
-// Finds types for the carried values that hold on every trip: first their initial types, then wider ones.
+// Finds types for the carried values that hold on every iteration: first their initial types, then wider ones.
 class CarriedTypes {
  public:
   explicit CarriedTypes(const Values& initial) {
@@ -72,24 +72,24 @@ Dim size_held_by(const Value* scalar) {
   return scalar->type.contents ? max(scalar->type.contents->front(), 0) : Inference::fresh();
 }
 
-Dim trip_count(Inference& c, const LoopPorts& ports, const Graph& body) {
-  std::optional<Dim> trips;
-  if (ports.count) trips = size_held_by(ports.count);
+Dim iteration_count(Inference& c, const LoopPorts& ports, const Graph& body) {
+  std::optional<Dim> iterations;
+  if (ports.count) iterations = size_held_by(ports.count);
   const bool runs_to_the_end = always_holds(ports.condition) && always_holds(body.results()[0]);
   for (const LoopPorts::Sliced& port : ports.sliced) {
     const Dim length = port.value->type.has_rank() ? port.value->dims()[0] : Inference::fresh();
     if (!ports.count)
-      trips = trips ? c.unify(*trips, length, "the lengths of the sequences") : length;
+      iterations = iterations ? c.unify(*iterations, length, "the lengths of the sequences") : length;
     else if (runs_to_the_end)
-      c.require_at_least(length, *trips, "the loop takes {} steps through a sequence of {}", *trips, length);
+      c.require_at_least(length, *iterations, "the loop takes {} steps through a sequence of {}", *iterations, length);
   }
-  return trips && runs_to_the_end && trips->lower_bound() <= kMaxDimension ? *trips : Inference::fresh();
+  return iterations && runs_to_the_end && iterations->lower_bound() <= kMaxDimension ? *iterations : Inference::fresh();
 }
 
 void infer_loop(Inference& c) {
   const LoopPorts ports = LoopPorts::of(c.node());
   Graph& body = c.node().region();
-  require_scalar(ports.count, false, "the trip count");
+  require_scalar(ports.count, false, "the iteration count");
   require_scalar(ports.condition, true, "the condition");
   body.param(0)->type = Type(DType::i64, {});
   for (size_t i = 0; i < ports.sliced.size(); ++i)
@@ -107,13 +107,13 @@ void infer_loop(Inference& c) {
   require_scalar(body.results()[0], true, "the condition");
 
   c.outputs() = carried.types();
-  const Dim trips = trip_count(c, ports, body);
+  const Dim iterations = iteration_count(c, ports, body);
   for (size_t i = 0; i < ports.stacked.size(); ++i) {
     const Value* length = ports.stacked[i].length;
     require_scalar(length, false, "a stacked length");
     Type type = body.results()[ports.stacked_result(i)]->type.without_value();
     require(!type.is_list, "a loop cannot stack lists");
-    if (type.has_rank()) type.shape->insert(type.shape->begin(), length ? size_held_by(length) : trips);
+    if (type.has_rank()) type.shape->insert(type.shape->begin(), length ? size_held_by(length) : iterations);
     c.outputs().push_back(std::move(type));
   }
 }

@@ -30,7 +30,7 @@ struct Limits {
   double iou, score;
 };
 
-// The indices of the boxes kept for one class of one picture, best first.
+// The indices of the boxes kept for one class of one image, best first.
 Ints select(const Box* boxes, std::span<const double> scores, const Limits& limits) {
   Ints heap, kept;
   for (int64_t i = 0; i < std::ssize(scores); ++i) {
@@ -56,9 +56,9 @@ void suppress(Operands& operands) {
   const int64_t classes = operands.in(kScores).shape[1], count = operands.in(kScores).shape[2];
   Ints rows;
   for (int64_t first = 0; first < std::ssize(scores); first += count) {
-    const int64_t picture = first / count / classes, label = first / count % classes;
-    for (const int64_t box : select(&boxes[picture * count], std::span(scores).subspan(first, count), limits)) {
-      rows.insert(rows.end(), {picture, label, box});
+    const int64_t image = first / count / classes, label = first / count % classes;
+    for (const int64_t box : select(&boxes[image * count], std::span(scores).subspan(first, count), limits)) {
+      rows.insert(rows.end(), {image, label, box});
     }
   }
   std::copy(rows.begin(), rows.end(), operands.allocate(0, {std::ssize(rows) / 3, 3}).as<int64_t>());
@@ -66,7 +66,7 @@ void suppress(Operands& operands) {
 
 const OpRegistration kOps{
     // NonMaxSuppression(boxes [N, B, 4], scores [N, C, B], max_per_class?, iou?, score_threshold?): int64 rows of
-    // (picture, class, box), in that order and best first. A box is kept if its score is above the threshold and it
+    // (image, class, box), in that order and best first. A box is kept if its score is above the threshold and it
     // overlaps no better kept box by more than `iou`. The limit and `iou` default to 0. A box is two opposite
     // corners, or with center_boxes a centre and a size.
     OpDef{.name = "NonMaxSuppression",

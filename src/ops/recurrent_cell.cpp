@@ -59,6 +59,6 @@ Attrs Cell::attrs() const {
   return attrs;
 }
 
-bool is_recurrent(const Node& node) { return node.is(kKinds[0]) || node.is(kKinds[1]) || node.is(kKinds[2]); }
+bool is_recurrent(const Node& node) { return node.is_any({op::LSTM, op::GRU, op::RNN}); }
 
 }  // namespace treadle::core

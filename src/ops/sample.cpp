@@ -1,4 +1,4 @@
-// Ops that read a picture at positions that are themselves data.
+// Ops that read an image at positions that are themselves data.
 
 #include <algorithm>
 #include <cmath>
@@ -131,7 +131,7 @@ struct BoxAxis {
     samples = static_cast<int64_t>(wanted);
   }
 
-  // Within a pixel of the picture the edge is read; further out, zero.
+  // Within a pixel of the image the edge is read; further out, zero.
   void add_to(Stencil& stencil, int64_t cell, int64_t sample) const {
     const double position =
         start + bin * (static_cast<double>(cell) + (static_cast<double>(sample) + 0.5) / static_cast<double>(samples));
@@ -159,7 +159,7 @@ void run_roi_align(Operands& op) {
   const int64_t channels = x.shape[1], plane = x.shape.count(2, 4), cells = y.shape.count(2, 4);
   std::vector<double> pooled(channels);
   for (int64_t box = 0; box < y.shape[0]; ++box) {
-    const int64_t picture = checked_index(op.in(2), box, x.shape[0]) * channels * plane;
+    const int64_t image = checked_index(op.in(2), box, x.shape[0]) * channels * plane;
     const BoxAxis rows(op, box, 0), columns(op, box, 1);
     const int64_t samples = rows.samples * columns.samples;
     for (int64_t cell = 0; cell < cells; ++cell) {
@@ -169,8 +169,8 @@ void run_roi_align(Operands& op) {
         rows.add_to(stencil, cell / y.shape[3], sample / columns.samples);
         columns.add_to(stencil, cell % y.shape[3], sample % columns.samples);
         for (int64_t c = 0; c < channels; ++c)
-          pooled[c] = takes_max ? std::max(pooled[c], largest_term(stencil, x, picture + c * plane))
-                                : pooled[c] + stencil.sum(x, picture + c * plane) / static_cast<double>(samples);
+          pooled[c] = takes_max ? std::max(pooled[c], largest_term(stencil, x, image + c * plane))
+                                : pooled[c] + stencil.sum(x, image + c * plane) / static_cast<double>(samples);
       }
       for (int64_t c = 0; c < channels; ++c) store(y, (box * channels + c) * cells + cell, pooled[c]);
     }
@@ -186,7 +186,7 @@ const OpRegistration kRegistration{
      .attrs = {{"mode", kModes[0]}, {"padding", kOutsides[0]}, {"align_corners", false}},
      .infer = infer_grid_sample,
      .reference = run_grid_sample},
-    // RoiAlign(x [N, C, H, W], boxes [B, 4] as x1 y1 x2 y2 in pixels, pictures [B]): divides each box into `size`
+    // RoiAlign(x [N, C, H, W], boxes [B, 4] as x1 y1 x2 y2 in pixels, images [B]): divides each box into `size`
     // bins, and pools bilinear samples in each: `samples` along each axis, or if that is 0 about one a pixel.
     {.name = "RoiAlign",
      .min_inputs = 3,

@@ -9,7 +9,7 @@ size_t hash_of(const Node& node) {
   size_t hash = std::hash<const void*>()(&node.op());
   // A sum, so that the order of a commutative op's operands does not matter.
   for (const Value* input : node.inputs()) hash += std::hash<const void*>()(input) * 0x9e3779b97f4a7c15ULL;
-  const Tensor* constant = node.is("Const") ? node.output()->constant() : nullptr;
+  const Tensor* constant = node.is(op::Const) ? node.output()->constant() : nullptr;
   if (!constant) return hash + node.attrs.hash();
   // Weights differ within their first bytes, and reading all of them in every round would be slow.
   constexpr size_t kHashedBytes = 512;

@@ -52,7 +52,7 @@ class Driver {
     bool changed = false;
     Stale stale;
     CommonCode common_code;
-    Walk walk(graph, model_.remarks);
+    Traversal walk(graph, model_.remarks);
     for (Node* node : graph.nodes()) {
       if (!node->is_erased()) changed |= visit(*node, walk, stale, common_code);
       walk.leave(*node);
@@ -62,7 +62,7 @@ class Driver {
     return changed;
   }
 
-  bool visit(Node& node, Walk& walk, Stale& stale, CommonCode& common_code) {
+  bool visit(Node& node, Traversal& walk, Stale& stale, CommonCode& common_code) {
     if (stale.contains(&node)) reinfer(node, stale);
     const bool regions_changed = settle_regions(node);
     if (regions_changed) reinfer(node, stale);

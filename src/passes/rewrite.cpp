@@ -34,12 +34,12 @@ std::optional<Ints> constant_target(const Dims& dims) {
 
 }  // namespace
 
-Walk::Walk(const Graph& graph, Remarks& remarks) : remarks(remarks) {
+Traversal::Traversal(const Graph& graph, Remarks& remarks) : remarks(remarks) {
   for (const Node* node : graph.nodes()) ahead.insert(node);
   for (Value* param : graph.params()) origins.note(param);
 }
 
-void Walk::leave(const Node& node) {
+void Traversal::leave(const Node& node) {
   ahead.erase(&node);
   for (int i = 0; i < node.output_count() && !node.is_erased(); ++i) origins.note(node.output(i));
 }

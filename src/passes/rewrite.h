@@ -13,8 +13,8 @@ namespace treadle::core::passes {
 using Remarks = std::vector<std::string>;
 
 // One pass over a graph's nodes, in order.
-struct Walk {
-  Walk(const Graph& graph, Remarks& remarks);
+struct Traversal {
+  Traversal(const Graph& graph, Remarks& remarks);
   // Call when done with a node, whether or not it is still there.
   void leave(const Node& node);
 
@@ -25,7 +25,7 @@ struct Walk {
 
 // The node that a rewrite is offered, with a builder that inserts before it.
 struct Site {
-  Site(Node& node, Walk& walk) : node(node), b(node), walk(walk) {}
+  Site(Node& node, Traversal& walk) : node(node), b(node), walk(walk) {}
 
   // Redirects the uses of each output that has a replacement, and erases whatever that leaves unused. The sources of
   // what is erased go to the first replacement. Both return true, for the rewrite to return.
@@ -42,7 +42,7 @@ struct Site {
 
   Node& node;
   Builder b;
-  Walk& walk;
+  Traversal& walk;
 };
 
 // A rewrite is rooted at the last node of its pattern, and says whether it changed anything. Types up to that node

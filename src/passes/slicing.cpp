@@ -39,7 +39,7 @@ AxisSlice AxisSlice::within(int64_t size) const {
 }
 
 std::optional<std::vector<AxisSlice>> slices_of(const Node& node) {
-  if (!node.is("Slice") || !node.input(0)->type.has_rank()) return std::nullopt;
+  if (!node.is(op::Slice) || !node.input(0)->type.has_rank()) return std::nullopt;
   for (size_t i = 1; i < node.inputs().size(); ++i)
     if (node.input(i) && !node.input(i)->constant()) return std::nullopt;
   const Dims& dims = node.input(0)->dims();
@@ -71,7 +71,7 @@ std::optional<int> reversed_axis_of(const Node& node) {
 std::optional<Pick> pick_of(Value* value) {
   const Node* node = skip_views(value)->producer();
   if (!node) return std::nullopt;
-  return node->is("Gather") ? pick_by_gather(*node) : pick_by_slice(*node);
+  return node->is(op::Gather) ? pick_by_gather(*node) : pick_by_slice(*node);
 }
 
 }  // namespace treadle::core::passes

@@ -23,11 +23,9 @@ bool is_used(const Node& node) {
   return false;
 }
 
-bool does_work(const Node& node) { return !node.is("Const") && !node.op().has(kShapeOnly); }
+bool does_work(const Node& node) { return !node.is(op::Const) && !node.op().has(kShapeOnly); }
 
-Node* private_producer(const Value* value, std::string_view op) {
-  return value->only_user() ? value->producer(op) : nullptr;
-}
+Node* private_producer(const Value* value, OpHandle op) { return value->only_user() ? value->producer(op) : nullptr; }
 
 std::vector<Node*> cone_of(const Values& roots, const std::function<bool(const Value*)>& is_given) {
   std::vector<Node*> order;
@@ -82,10 +80,10 @@ std::optional<double> splat_of(const Value* value) {
   while (!value->constant()) {
     const Node* node = value->producer();
     if (!node) return std::nullopt;
-    if (node->is("ReduceSum") || node->is("Cast"))
+    if (node->is(op::ReduceSum) || node->is(op::Cast))
       only_zero = true;
-    else if (!node->op().has(kView) && !node->is("Expand") && !node->is("Tile") && !node->is("Transpose") &&
-             !node->is("Slice") && !node->is("Gather"))
+    else if (!node->op().has(kView) && !node->is(op::Expand) && !node->is(op::Tile) && !node->is(op::Transpose) &&
+             !node->is(op::Slice) && !node->is(op::Gather))
       return std::nullopt;
     value = node->input(0);
   }
@@ -114,7 +112,7 @@ Value* skip_views(Value* value) {
 Value* skip_views_and_casts(Value* value) {
   while (true) {
     value = skip_views(value);
-    const Node* cast = value->producer("Cast");
+    const Node* cast = value->producer(op::Cast);
     if (!cast || !is_index_type(value->dtype()) || !is_index_type(cast->input(0)->dtype())) return value;
     value = cast->input(0);
   }
@@ -122,10 +120,10 @@ Value* skip_views_and_casts(Value* value) {
 
 Value* before_broadcast(const Value* value) {
   const Node* node = value->producer();
-  if (!node || (!node->is("Expand") && !node->is("Tile"))) return nullptr;
+  if (!node || (!node->is(op::Expand) && !node->is(op::Tile))) return nullptr;
   Value* source = node->input(0);
   if (!source->type.has_rank() || !value->type.has_rank()) return nullptr;
-  for (int axis = 0; node->is("Tile") && axis < source->rank(); ++axis)
+  for (int axis = 0; node->is(op::Tile) && axis < source->rank(); ++axis)
     if (source->dims()[axis] != 1 && source->dims()[axis] != value->dims()[axis]) return nullptr;
   return source;
 }
@@ -141,13 +139,13 @@ std::optional<Ints> permutation_of(const Node& transpose) {
 }
 
 bool only_rearranges(const Node& node) {
-  return (node.op().has(kView) || node.is("Transpose")) && node.input(0)->type.has_rank() &&
+  return (node.op().has(kView) || node.is(op::Transpose)) && node.input(0)->type.has_rank() &&
          node.output()->type.has_rank();
 }
 
 std::optional<int> axis_before(const Node& node, int axis) {
   if (!only_rearranges(node)) return std::nullopt;
-  if (node.is("Transpose")) return static_cast<int>((*permutation_of(node))[axis]);
+  if (node.is(op::Transpose)) return static_cast<int>((*permutation_of(node))[axis]);
   const std::span<const Dim> from = node.input(0)->dims(), to = node.output()->dims();
   const Dim inner = product(to.subspan(axis + 1));
   for (int i = static_cast<int>(from.size()) - 1; i >= 0; --i)

@@ -12,7 +12,7 @@ bool is_used(const Node& node);
 // False for constants and sizes, which many unrelated source nodes share.
 bool does_work(const Node& node);
 // The producer, if it is this op and nothing but one node reads the value.
-Node* private_producer(const Value* value, std::string_view op);
+Node* private_producer(const Value* value, OpHandle op);
 
 // The nodes that `roots` need, in an order in which they can run, short of the values that are given.
 std::vector<Node*> cone_of(const Values& roots, const std::function<bool(const Value*)>& is_given);

@@ -34,6 +34,7 @@ class Encoder {
     for (const std::string& remark : model.remarks) notes.add_remarks(remark);
     encode_entries(model.kernel_choices, *notes.mutable_kernel_choices());
     encode_entries(model.settings, *notes.mutable_settings());
+    encode_entries(model.metadata, *notes.mutable_metadata());
     return {message.SerializeAsString(), notes.SerializeAsString(), std::move(weights_)};
   }
 
@@ -179,7 +180,7 @@ class Decoder {
       Regions regions;
       for (const format::Graph& region : saved.regions())
         regions.push_back(
-            decode_graph(region, saved.inputs_size(), region_depth + 1, loop_depth + (op->name == "Loop")));
+            decode_graph(region, saved.inputs_size(), region_depth + 1, loop_depth + (op->handle() == op::Loop)));
       Node& node = graph->insert(nullptr, *op, values_of(saved.inputs()), attrs, std::move(regions));
       node.sources.assign(saved.sources().begin(), saved.sources().end());
       node.resize_outputs(saved.output_names_size());
@@ -239,6 +240,7 @@ Model decode_model(std::string_view graph, std::string_view notes, std::string_v
   model.remarks.assign(saved.remarks().begin(), saved.remarks().end());
   for (const format::Entry& entry : saved.kernel_choices()) model.kernel_choices[entry.key()] = entry.value();
   for (const format::Entry& entry : saved.settings()) model.settings[entry.key()] = entry.value();
+  for (const format::Entry& entry : saved.metadata()) model.metadata[entry.key()] = entry.value();
   return model;
 }
 

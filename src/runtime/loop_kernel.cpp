@@ -28,11 +28,12 @@ class LoopRun {
   }
 
   void run(bool runs_to_the_end) {
-    const int64_t limit = trip_limit(), cap = call_.session().program.max_loop_trips;
+    const int64_t limit = iteration_limit(), cap = call_.session().program.max_loop_trips;
     start(runs_to_the_end ? limit : kOpen);
     bool goes_on = !call_.has(1) || only_element(call_.in(1), "the condition") != 0;
     for (index_ = 0; goes_on && index_ < limit; ++index_) {
-      require(cap == 0 || index_ < cap, "the loop is still running after {} trips, which is the cap that was set", cap);
+      require(cap == 0 || index_ < cap, "the loop is still running after {} iterations, which is the cap that was set",
+              cap);
       for (size_t i = 0; i < slices_.size(); ++i) read_slice(i);
       lend_invariant_lists();
       body_.run();
@@ -64,18 +65,18 @@ class LoopRun {
   // Inputs follow the body's parameters, with count and condition in place of the index.
   Slot& input_for(size_t param) const { return call_.input_slot(param + 1); }
 
-  int64_t trip_limit() const {
+  int64_t iteration_limit() const {
     for (size_t i = 0; i < slices_.size(); ++i) {
       const View &sequence = input_for(ports_.sliced_param(i)), &first = input_for(ports_.sliced_param(0));
       require(sequence.rank() > 0, "a loop cannot step through a scalar");
       require(call_.has(0) || sequence.shape[0] == first.shape[0], "the sequences {} and {} differ in length", first,
               sequence);
     }
-    if (call_.has(0)) return std::max<int64_t>(only_element(call_.in(0), "the trip count"), 0);
+    if (call_.has(0)) return std::max<int64_t>(only_element(call_.in(0), "the iteration count"), 0);
     return slices_.empty() ? INT64_MAX : input_for(ports_.sliced_param(0)).shape[0];
   }
 
-  void start(int64_t trips) {
+  void start(int64_t iterations) {
     for (size_t i = 0; i < carried_.size(); ++i) {
       body_.param(LoopPorts::carried_param(i)) = call_.input_slot(kFirstCarried + i);
       carried_[i].spare = 0;  // the same addresses on every call let recorded work be replayed
@@ -92,7 +93,7 @@ class LoopRun {
     for (int i = 0; i < std::ssize(stacks_); ++i) {
       const bool is_declared = call_.has(first_length + i);
       stacks_[i].length =
-          is_declared ? std::max<int64_t>(only_element(call_.in(first_length + i), "a stacked length"), 0) : trips;
+          is_declared ? std::max<int64_t>(only_element(call_.in(first_length + i), "a stacked length"), 0) : iterations;
     }
   }
 

@@ -83,13 +83,13 @@ void Planner::add_node(const Node& node) {
   if (!node.is_dynamic && std::all_of(outputs.begin(), outputs.end(), is_known)) return;
   if (node.op().has(kView)) return add_view(node);
 
-  const bool is_control = is_control_arithmetic(node), is_region_op = node.is("Loop") || node.is("If");
+  const bool is_control = is_control_arithmetic(node), is_region_op = node.is(op::Loop) || node.is(op::If);
   // A back end on the host is offered arithmetic on sizes too, since its kernels are the quicker.
   const bool is_offered = is_region_op ? !node.is_dynamic && program_.max_loop_trips == 0
                                        : !node.op().has(kShapeOnly) && !(is_control && program_.backend.memory());
   if (std::unique_ptr<Kernel> kernel = is_offered ? program_.backend.kernel(node) : nullptr)
     return add_kernel(node, std::move(kernel), true);
-  if (is_region_op) return node.is("Loop") ? add_loop(node) : add_if(node);
+  if (is_region_op) return node.is(op::Loop) ? add_loop(node) : add_if(node);
 
   if (!node.op().reference) fail("{}: this device has no kernel for it", node.label());
   if (is_control)

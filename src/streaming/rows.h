@@ -4,7 +4,7 @@
 
 namespace treadle::core::streaming {
 
-// By input and by output, the axis of a free size along which no element sees another.
+// By input and by output, the axis of a dynamic dimension along which no element sees another.
 struct RowAxes {
   std::vector<int> inputs, outputs;
 };

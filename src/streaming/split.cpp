@@ -21,7 +21,7 @@ class StateMaker {
 
   void carry(const Carrier& carrier) {
     Node& node = *carrier.node;
-    if (node.is("Conv")) return carry_window(node, carrier.axis);
+    if (node.is(op::Conv)) return carry_window(node, carrier.axis);
     if (is_recurrent(node)) return carry_cell(node);
     for (size_t i = 0; i < LoopPorts::of(node).carried.size(); ++i) {
       const size_t input = 1 + LoopPorts::carried_param(i);
@@ -100,10 +100,10 @@ Split split(const Model& model) {
   Split parts{.step = model.clone()};
   Graph& graph = *parts.step.graph;
   const std::optional<Dim> time = find_time(graph);
-  require(
-      time.has_value(),
-      "it has no recurrence along a free size. If its length is fixed, free it with a shape; if it passes its state "
-      "in and out, tie those");
+  require(time.has_value(),
+          "it has no recurrence along a dynamic dimension. If its length is fixed, free it with a shape; if it passes "
+          "its state "
+          "in and out, tie those");
   StateMaker states(graph);
   for (const Carrier& carrier : find_carriers(graph, *time)) states.carry(carrier);
   require(!states.next.empty(), "it has no state to carry, so an ordinary run of each chunk does the same");

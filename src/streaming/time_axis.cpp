@@ -92,8 +92,8 @@ class Analysis {
       return set_all(node, {reads_time ? Role::kLength : Role::kStatic});
     }
     if (is_recurrent(node)) return visit_recurrent(node);
-    if (node.is("Loop") && steps_through_time(node)) return visit_loop(node);
-    if (node.is("Range") && has_time(node.output())) return set_all(node, {Role::kPosition});
+    if (node.is(op::Loop) && steps_through_time(node)) return visit_loop(node);
+    if (node.is(op::Range) && has_time(node.output())) return set_all(node, {Role::kPosition});
     if (takes_last_step(node)) return set_all(node, {Role::kSoFar});
 
     Values stepped;
@@ -101,7 +101,7 @@ class Analysis {
     for (int i = 0; i < std::ssize(node.inputs()); ++i) {
       const Role input = role(node.input(i));
       // A size that mentions time shows in the output's shape, where it is checked.
-      if (node.op().is_size_input(i) && input.kind == Role::kLength && (node.op().has(kView) || node.is("Expand")))
+      if (node.op().is_size_input(i) && input.kind == Role::kLength && (node.op().has(kView) || node.is(op::Expand)))
         continue;
       if (input.has_steps()) stepped.push_back(node.input(i));
       so_far |= input.kind == Role::kSoFar;
@@ -124,7 +124,7 @@ class Analysis {
       roles_[output] = {so_far ? Role::kSoFar : length ? Role::kLength : Role::kStatic};
       if (length || !has_time(output)) continue;
       require(!so_far, "looks ahead: it gives every step a result of the whole sequence");
-      require(node.is("Expand") && time_axis(output), "uses the length of the whole sequence");
+      require(node.is(op::Expand) && time_axis(output), "uses the length of the whole sequence");
       roles_[output] = {Role::kSeries, *time_axis(output)};
     }
   }
@@ -140,7 +140,8 @@ class Analysis {
     for (const Value* output : node.outputs()) {
       const std::optional<int> axis = time_axis(output);
       require(axis && output->dims()[*axis] == first->dims()[from.axis],
-              "changes the number of steps, or meets an input whose length is another free size; if two sizes are the "
+              "changes the number of steps, or meets an input whose length is another dynamic dimension; if two sizes "
+              "are the "
               "same, give them one name in the shapes");
       roles_[output] = {kind, *axis, from.lead};
     }
@@ -172,22 +173,22 @@ class Analysis {
     const auto own_axis = [&] { return normalize_axis(node.attrs.integer("axis"), node.input(0)->rank()); };
     if (node.op().name.starts_with("Reduce")) return require(!listed(node.input(1)), "reduces over time");
     bool is_apart = false;
-    if (node.is("MatMul")) {
+    if (node.is(op::MatMul)) {
       is_apart =
           (x != node.input(0) || axis != x->rank() - 1) && (x != node.input(1) || axis != std::max(x->rank() - 2, 0));
     } else if (is_any(node, {"Softmax", "LogSoftmax", "ArgMax", "ArgMin", "TopK", "Concat"})) {
       is_apart = axis != own_axis();
-    } else if (node.is("Gather")) {
+    } else if (node.is(op::Gather)) {
       is_apart = x == node.input(1) || axis != own_axis();
-    } else if (node.is("LayerNorm")) {
+    } else if (node.is(op::LayerNorm)) {
       is_apart = x == node.input(0) && axis < own_axis();
     } else if (is_any(node, {"CumSum", "CumProd"})) {
       is_apart = !listed(node.input(1));
-    } else if (node.is("Slice")) {
+    } else if (node.is(op::Slice)) {
       // The output's length is checked, so what remains is to rule out a reversal.
       const std::optional<Ints> steps = node.input(4) ? constant_ints(node.input(4)) : Ints();
       is_apart = !listed(node.input(3)) || (steps && std::ranges::all_of(*steps, [](int64_t s) { return s > 0; }));
-    } else if (node.is("Pad")) {
+    } else if (node.is(op::Pad)) {
       const std::optional<Ints> pads = constant_ints(node.input(1));
       is_apart = pads && (*pads)[axis] == 0 && (*pads)[axis + x->rank()] == 0;
     }
@@ -196,7 +197,7 @@ class Analysis {
 
   void require_causal_window(Node& node, int axis) {
     if (axis == 0) return;
-    const bool is_conv = node.is("Conv");
+    const bool is_conv = node.is(op::Conv);
     require(axis >= 2 && (is_conv || node.attrs.find("size")), "works across time in a way that is not carried");
     const std::optional<Ints> sizes =
         is_conv ? to_ints({node.input(1)->dims().begin() + 2, node.input(1)->dims().end()}) : node.attrs.ints("size");
@@ -212,13 +213,13 @@ class Analysis {
   }
 
   bool takes_last_step(const Node& node) const {
-    if (!node.is("Gather") && !node.is("Slice")) return false;
+    if (!node.is(op::Gather) && !node.is(op::Slice)) return false;
     const Value* x = node.input(0);
     const Role from = role(x);
     if (from.kind != Role::kSeries || x->dims()[from.axis] != time_) return false;
     const std::optional<Dim> first = passes::contents_of(node.input(1));
     if (!first || (*first != -1 && *first != time_ - 1)) return false;
-    if (node.is("Gather")) return normalize_axis(node.attrs.integer("axis"), x->rank()) == from.axis;
+    if (node.is(op::Gather)) return normalize_axis(node.attrs.integer("axis"), x->rank()) == from.axis;
     const std::optional<Dim> end = passes::contents_of(node.input(2));
     const std::optional<Ints> axes = node.input(3) ? constant_ints(node.input(3)) : Ints{0};
     return axes && normalize_axis(axes->at(0), x->rank()) == from.axis && end &&
@@ -305,10 +306,10 @@ std::optional<Dim> input_symbol(const Graph& graph, const Dim& size) {
 std::optional<Dim> find_time(const Graph& graph) {
   std::optional<Dim> convolved;
   for (const Node* node : graph.nodes()) {
-    const Value* x = is_recurrent(*node) || node->is("Conv") ? node->input(0) : nullptr;
-    if (node->is("Loop") && !LoopPorts::of(*node).sliced.empty()) x = LoopPorts::of(*node).sliced[0].value;
+    const Value* x = is_recurrent(*node) || node->is(op::Conv) ? node->input(0) : nullptr;
+    if (node->is(op::Loop) && !LoopPorts::of(*node).sliced.empty()) x = LoopPorts::of(*node).sliced[0].value;
     if (!x || !x->type.has_rank()) continue;
-    if (!node->is("Conv")) {
+    if (!node->is(op::Conv)) {
       if (const std::optional<Dim> symbol = input_symbol(graph, x->dims()[0])) return symbol;
     } else if (!convolved) {
       Dims free(x->dims().begin() + 2, x->dims().end());

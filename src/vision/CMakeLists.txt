@@ -5,9 +5,9 @@ set_source_files_properties(preprocess.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 if(TREADLE_MODULES)
   find_package(PkgConfig REQUIRED)
-  pkg_check_modules(PICTURES REQUIRED IMPORTED_TARGET lept libexif)
-  treadle_module(pictures ${CMAKE_CURRENT_SOURCE_DIR}/modules/pictures)
-  target_link_libraries(treadle_pictures PRIVATE PkgConfig::PICTURES)
+  pkg_check_modules(IMAGES REQUIRED IMPORTED_TARGET lept libexif)
+  treadle_module(images ${CMAKE_CURRENT_SOURCE_DIR}/modules/images)
+  target_link_libraries(treadle_images PRIVATE PkgConfig::IMAGES)
 
   # OpenCV's own package files come only with all of its modules.
   find_path(OPENCV_HEADERS opencv2/imgproc.hpp PATH_SUFFIXES opencv4 REQUIRED)

@@ -20,7 +20,7 @@ bool is_video(const fs::path& path) {
                               ".mpg", ".ogg", ".ogv", ".ts", ".webm", ".wmv", ".y4m"});
 }
 
-bool is_picture(const fs::path& path) {
+bool is_image(const fs::path& path) {
   return has_extension(path, {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"});
 }
 
@@ -32,10 +32,10 @@ std::vector<std::string> files_below(const std::string& folder) {
     // Such as the "._" twins that macOS leaves.
     const bool is_hidden = entry->path().filename().string().starts_with('.');
     if (is_hidden) entry.disable_recursion_pending();
-    if (!is_hidden && (is_picture(*entry) || is_video(*entry))) files.push_back(entry->path());
+    if (!is_hidden && (is_image(*entry) || is_video(*entry))) files.push_back(entry->path());
   }
   require(!error, "cannot read the folder {}: {}", folder, error.message());
-  require(!files.empty(), "{}: expected pictures or videos in the folder, found none", folder);
+  require(!files.empty(), "{}: expected images or videos in the folder, found none", folder);
   std::ranges::sort(files);
   return files;
 }
@@ -60,8 +60,8 @@ std::optional<Frame> FrameReader::next() {
 bool FrameReader::read(Frame& frame) {
   std::error_code ignored;
   if (video_) {
-    if (const Tensor picture = video_()) {
-      frame.picture = api::to_public(picture);
+    if (const Tensor image = video_()) {
+      frame.picture = api::to_public(image);
       frame.index = index_++;
       return true;
     }

@@ -2,11 +2,11 @@
 
 #include <deque>
 
-#include "vision/picture.h"
+#include "vision/image.h"
 
 namespace treadle::core::vision {
 
-// The pictures of files, folders and videos, one after another.
+// The images of files, folders and videos, one after another.
 class FrameReader {
  public:
   explicit FrameReader(const std::vector<std::string>& paths) : paths_(paths.begin(), paths.end()) {}

@@ -9,7 +9,7 @@ namespace treadle::core::vision {
 struct ParserSetup {
   const SettingReader& settings;
   const std::vector<std::string>& names;  // of the outputs
-  // The outputs for `batch` pictures, which is 1 unless the model fixes another. The first picture is the one to parse.
+  // The outputs for `batch` images, which is 1 unless the model fixes another. The first image is the one to parse.
   std::vector<Type> types;
   int64_t batch;
 };
@@ -29,7 +29,7 @@ struct ParserRegistration {
 // By the setting "parser", or else by the model's outputs.
 ParserKind choose_parser(const Model& model, const Settings& settings);
 
-// The first picture's part of an output whose first axis is the batch.
+// The first image's part of an output whose first axis is the batch.
 std::vector<float> first_row(const treadle::Tensor& output);
 // Leaves probabilities as they are, and takes anything else for logits.
 void make_probabilities(std::span<float> scores);

@@ -5,15 +5,15 @@
 
 namespace treadle {
 
-using core::vision::picture_view;
+using core::vision::image_view;
 
 struct Pipeline::State {
-  void add_parts(const core::View& picture, Findings& findings) {
+  void add_parts(const core::View& image, Findings& findings) {
     if (!second) return;
     std::vector<Corners> regions;
     for (const Finding& finding : findings)
       if (finding.box) regions.push_back(*finding.box);
-    std::vector<Findings> parts = second->run(picture, regions);
+    std::vector<Findings> parts = second->run(image, regions);
     auto next = parts.begin();
     for (Finding& finding : findings)
       if (finding.box) finding.parts = std::move(*next++);
@@ -37,15 +37,15 @@ Pipeline::Pipeline(Pipeline&&) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
 Pipeline::~Pipeline() = default;
 
-Findings Pipeline::run(const Tensor& picture) {
-  Findings findings = state_->first.run(picture_view(picture));
-  state_->add_parts(picture_view(picture), findings);
+Findings Pipeline::run(const Tensor& image) {
+  Findings findings = state_->first.run(image_view(image));
+  state_->add_parts(image_view(image), findings);
   return findings;
 }
 
-std::vector<Findings> Pipeline::run(const Tensor& picture, std::span<const Corners> regions) {
-  std::vector<Findings> all = state_->first.run(picture_view(picture), regions);
-  for (Findings& findings : all) state_->add_parts(picture_view(picture), findings);
+std::vector<Findings> Pipeline::run(const Tensor& image, std::span<const Corners> regions) {
+  std::vector<Findings> all = state_->first.run(image_view(image), regions);
+  for (Findings& findings : all) state_->add_parts(image_view(image), findings);
   return all;
 }
 

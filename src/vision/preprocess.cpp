@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "vision/picture.h"
+#include "vision/image.h"
 
 namespace treadle::core::vision {
 namespace {
@@ -44,12 +44,12 @@ void resample_line(const float* wide, const ResizeTaps& taps, const float* weigh
 
 }  // namespace
 
-Tensor with_channels(const View& picture, int channels) {
-  if (picture.shape[2] == channels) return Tensor::copy_of(picture);
-  Tensor converted(DType::u8, {picture.shape[0], picture.shape[1], channels});
-  const auto* from = picture.as<const uint8_t>();
+Tensor with_channels(const View& image, int channels) {
+  if (image.shape[2] == channels) return Tensor::copy_of(image);
+  Tensor converted(DType::u8, {image.shape[0], image.shape[1], channels});
+  const auto* from = image.as<const uint8_t>();
   auto* to = converted.as<uint8_t>();
-  for (int64_t i = 0, pixels = picture.shape.count(0, 2); i < pixels; ++i) {
+  for (int64_t i = 0, pixels = image.shape.count(0, 2); i < pixels; ++i) {
     if (channels == 3)
       to[3 * i] = to[3 * i + 1] = to[3 * i + 2] = from[i];
     else
@@ -58,9 +58,9 @@ Tensor with_channels(const View& picture, int channels) {
   return converted;
 }
 
-PictureInput::PictureInput(const Type& type, const SettingReader& settings) : dtype(type.dtype) {
+ImageInput::ImageInput(const Type& type, const SettingReader& settings) : dtype(type.dtype) {
   require(type.has_rank() && (type.rank() == 3 || type.rank() == 4),
-          "expected a model that takes pictures, such as [N, 1, 32, W], found the input {}", type);
+          "expected a model that takes images, such as [N, 1, 32, W], found the input {}", type);
   const bool reads_text = settings.text("parser") == "ctc";
   axes_ = settings.text("layout", find_layout(type.dims(), reads_text));
   if (type.rank() == 3) std::erase(axes_, 'c');
@@ -96,43 +96,43 @@ PictureInput::PictureInput(const Type& type, const SettingReader& settings) : dt
   for (size_t c = 0; c < scale_.size(); ++c) scale_[c] /= deviation[c];
 }
 
-Placement PictureInput::place(int64_t picture_width, int64_t picture_height) const {
+Placement ImageInput::place(int64_t image_width, int64_t image_height) const {
   Placement at{width_.value_or(0), height_.value_or(0)};
   if (keeps_aspect()) {
-    at.width = scaled(*height_, ratio(picture_width, picture_height));
+    at.width = scaled(*height_, ratio(image_width, image_height));
   } else if (!height_) {
-    const double shrink = std::min(1.0, ratio(longest_, std::max(picture_width, picture_height)));
-    at.width = scaled(picture_width, shrink / static_cast<double>(multiple_)) * multiple_;
-    at.height = scaled(picture_height, shrink / static_cast<double>(multiple_)) * multiple_;
+    const double shrink = std::min(1.0, ratio(longest_, std::max(image_width, image_height)));
+    at.width = scaled(image_width, shrink / static_cast<double>(multiple_)) * multiple_;
+    at.height = scaled(image_height, shrink / static_cast<double>(multiple_)) * multiple_;
   }
   at.scaled_width = at.width;
   at.scaled_height = at.height;
   if (fit_ == "stretch" || !width_) return at;
-  const double factor = std::min(ratio(at.width, picture_width), ratio(at.height, picture_height));
-  at.scaled_width = scaled(picture_width, factor);
-  at.scaled_height = scaled(picture_height, factor);
+  const double factor = std::min(ratio(at.width, image_width), ratio(at.height, image_height));
+  at.scaled_width = scaled(image_width, factor);
+  at.scaled_height = scaled(image_height, factor);
   if (fit_ == "letterbox") at.left = (at.width - at.scaled_width) / 2, at.top = (at.height - at.scaled_height) / 2;
   return at;
 }
 
-Dims PictureInput::dims(const Dim& rows, const Dim& height, const Dim& width) const {
+Dims ImageInput::dims(const Dim& rows, const Dim& height, const Dim& width) const {
   Dims sizes;
   for (const char axis : axes_)
     sizes.push_back(axis == 'n' ? rows : axis == 'h' ? height : axis == 'w' ? width : Dim(channels_));
   return sizes;
 }
 
-void Preprocessor::operator()(const PictureInput& input, const View& given, const Placement& at, const View& batch,
+void Preprocessor::operator()(const ImageInput& input, const View& given, const Placement& at, const View& batch,
                               int64_t row) {
   const int channels = input.channels_;
   const Tensor converted = given.shape[2] == channels ? Tensor() : with_channels(given, channels);
-  const View& picture = converted ? converted : given;
-  // Without antialiasing, thin strokes of a large picture fall between the samples.
+  const View& image = converted ? converted : given;
+  // Without antialiasing, thin strokes of a large image fall between the samples.
   constexpr Resampling kHow{.mode = Resampling::Mode::linear, .antialias = true};
-  rows_.compute(kHow, {picture.shape[0], at.scaled_height});
-  columns_.compute(kHow, {picture.shape[1], at.scaled_width});
+  rows_.compute(kHow, {image.shape[0], at.scaled_height});
+  columns_.compute(kHow, {image.shape[1], at.scaled_width});
   weights_.assign(columns_.weights.begin(), columns_.weights.end());
-  wide_.resize(picture.shape[1] * channels);
+  wide_.resize(image.shape[1] * channels);
 
   const Shape strides = batch.shape.strides();
   const auto stride = [&](char axis) {
@@ -145,7 +145,7 @@ void Preprocessor::operator()(const PictureInput& input, const View& given, cons
       float* __restrict wide = wide_.data();
       std::fill_n(wide, line_size, 0.F);
       for (int64_t t = inner * rows_.count; t < (inner + 1) * rows_.count; ++t) {
-        const uint8_t* __restrict source = picture.as<uint8_t>() + rows_.indices[t] * line_size;
+        const uint8_t* __restrict source = image.as<uint8_t>() + rows_.indices[t] * line_size;
         const auto weight = static_cast<float>(rows_.weights[t]);
         for (int64_t i = 0; weight != 0 && i < line_size; ++i) wide[i] += weight * static_cast<float>(source[i]);
       }

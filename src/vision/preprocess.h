@@ -10,23 +10,23 @@ namespace treadle::core::vision {
 inline constexpr int64_t kMaxLineWidth = 32768;
 
 // A copy in grey or in RGB.
-Tensor with_channels(const View& picture, int channels);
+Tensor with_channels(const View& image, int channels);
 
-// Where a picture goes in the model's input.
+// Where an image goes in the model's input.
 struct Placement {
   int64_t width, height;  // of the input
   int64_t left, top, scaled_width, scaled_height;
 };
 
-// How a model takes pictures.
-class PictureInput {
+// How a model takes images.
+class ImageInput {
  public:
   // An input of rank 3 is grey, with no channel axis. `settings` have the parser's defaults filled in.
-  PictureInput(const Type& type, const SettingReader& settings);
+  ImageInput(const Type& type, const SettingReader& settings);
 
-  // With only its height fixed, a picture keeps its aspect.
+  // With only its height fixed, an image keeps its aspect.
   bool keeps_aspect() const { return height_ && !width_; }
-  Placement place(int64_t picture_width, int64_t picture_height) const;
+  Placement place(int64_t image_width, int64_t image_height) const;
   // In the model's order of axes.
   Dims dims(const Dim& rows, const Dim& height, const Dim& width) const;
 
@@ -45,10 +45,10 @@ class PictureInput {
   std::array<float, 3> mean_, scale_;
 };
 
-// Scales a picture and normalises it into one row of a batch, in a single pass. One thread at a time.
+// Scales an image and normalises it into one row of a batch, in a single pass. One thread at a time.
 class Preprocessor {
  public:
-  void operator()(const PictureInput& input, const View& picture, const Placement& placement, const View& batch,
+  void operator()(const ImageInput& input, const View& image, const Placement& placement, const View& batch,
                   int64_t row);
 
  private:

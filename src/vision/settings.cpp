@@ -28,7 +28,7 @@ constexpr SettingKey kKeys[] = {
      "Into a fixed size. A letterbox is centred, or in the top left corner"},
     {"fill", kReal, "NUMBER", "The pixel value around a letterbox"},
     {"size", kSize, "WxH", "The size at which to run a model whose height and width are free"},
-    {"longest", kCount, "N", "Without a size: larger pictures shrink to this longest side"},
+    {"longest", kCount, "N", "Without a size: larger images shrink to this longest side"},
     {"multiple", kCount, "N", "Without a size: height and width are rounded to a multiple of this"},
     {"alphabet", kFile, "FILE", "UTF-8, one symbol a line, without the blank. One symbol short means a final space"},
     {"blank", kChoice, "first|last", "The class of the CTC blank. Default: first; Keras and TensorFlow put it last"},

@@ -10,16 +10,16 @@
 #include "cpu/machine.h"
 #include "ir/inference.h"
 #include "streaming/rows.h"
-#include "vision/picture.h"
+#include "vision/image.h"
 
 namespace treadle::core::vision {
 namespace {
 
 constexpr size_t kLargestBatch = 32, kGpuWorkers = 4;
 
-const Type& picture_type(const Model& model) {
+const Type& image_type(const Model& model) {
   require(model.input_names.size() == 1,
-          "expected a model with one input, the picture, found {} ({}); choose the results with --output",
+          "expected a model with one input, the image, found {} ({}); choose the results with --output",
           model.input_names.size(), joined(model.input_names));
   return model.graph->param(0)->type;
 }
@@ -41,7 +41,7 @@ float distance(const Point& a, const Point& b) { return std::hypot(a.x - b.x, a.
 
 bool is_upright(const Corners& box) { return box[0].y == box[1].y && box[0].x == box[3].x; }
 
-// From the pixels of the model's input to those of the picture.
+// From the pixels of the model's input to those of the image.
 void map_back(Findings& findings, const Placement& at, const Corners& frame) {
   for (Finding& finding : findings) {
     map_back(finding.parts, at, frame);
@@ -76,9 +76,9 @@ Stage::Stage(const treadle::Engine& engine)
     : engine_(engine),
       model_(api::Access::compiled(engine)->model()),
       kind_(choose_parser(model_, api::Access::settings(engine))),
-      settings_(with_defaults(api::Access::settings(engine), kind_, picture_type(model_))),
-      input_(picture_type(model_), settings_) {
-  Dims dims = picture_type(model_).dims();
+      settings_(with_defaults(api::Access::settings(engine), kind_, image_type(model_))),
+      input_(image_type(model_), settings_) {
+  Dims dims = image_type(model_).dims();
   dims[0] = input_.batch.value_or(1);
   parser_ = kind_.make({settings_, model_.output_names, outputs_for(dims), dims[0].value()});
   if (const streaming::RowAxes rows = streaming::find_row_axes(*model_.graph); rows.inputs == std::vector{0})
@@ -108,42 +108,42 @@ int64_t Stage::narrowest_line() {
   return narrowest_line_.emplace(narrowest_line_.value_or(1));
 }
 
-Findings Stage::run(const View& picture) {
-  Item item{{}, picture.shape[1], picture.shape[0], input_.place(picture.shape[1], picture.shape[0])};
+Findings Stage::run(const View& image) {
+  Item item{{}, image.shape[1], image.shape[0], input_.place(image.shape[1], image.shape[0])};
   const Placement& at = item.placement;
   require(!input_.keeps_aspect() || at.width <= kMaxLineWidth,
-          "the picture is too wide: expected at most {} pixels at the model's height of {}, found {}", kMaxLineWidth,
+          "the image is too wide: expected at most {} pixels at the model's height of {}, found {}", kMaxLineWidth,
           at.height, at.width);
   try {
-    run_items(picture, {&item, 1});
+    run_items(image, {&item, 1});
   } catch (const Error&) {
     if (!input_.keeps_aspect() || at.width >= narrowest_line()) throw;
     fail(
-        "the picture is too narrow for the network: expected a width of at least {} at the model's height of {}, found "
+        "the image is too narrow for the network: expected a width of at least {} at the model's height of {}, found "
         "{} (from {} by {} pixels)",
         narrowest_line(), at.height, at.width, item.width, item.height);
   }
   return std::move(item.findings);
 }
 
-std::vector<Findings> Stage::run(const View& picture, std::span<const Corners> regions) {
+std::vector<Findings> Stage::run(const View& image, std::span<const Corners> regions) {
   std::vector<Item> items;
   for (const Corners& region : regions) {
     const float width = distance(region[0], region[1]), height = distance(region[0], region[3]);
-    require(std::max(width, 1.F) * std::max(height, 1.F) <= kMaxPicturePixels,
-            "expected a region of at most {} pixels, found {} by {}", kMaxPicturePixels, width, height);
+    require(std::max(width, 1.F) * std::max(height, 1.F) <= kMaxImagePixels,
+            "expected a region of at most {} pixels, found {} by {}", kMaxImagePixels, width, height);
     Item& item = items.emplace_back(region, std::max(std::lround(width), 1L), std::max(std::lround(height), 1L));
     Placement& at = item.placement = input_.place(item.width, item.height);
     // One odd region must not fail a whole page.
     if (input_.keeps_aspect()) at.scaled_width = at.width = std::clamp(at.width, narrowest_line(), kMaxLineWidth);
   }
-  run_items(picture, items);
+  run_items(image, items);
   std::vector<Findings> findings;
   for (Item& item : items) findings.push_back(std::move(item.findings));
   return findings;
 }
 
-void Stage::run_items(const View& picture, std::span<Item> items) {
+void Stage::run_items(const View& image, std::span<Item> items) {
   // The largest first, so that the workers end together.
   const auto size_of = [](const Item* item) {
     return std::pair(item->placement.width * item->placement.height, item->placement.width);
@@ -163,7 +163,7 @@ void Stage::run_items(const View& picture, std::span<Item> items) {
   std::atomic<size_t> next = 0;
   const auto work = [&](size_t worker) {
     for (size_t batch = next++; batch < batches.size(); batch = next++)
-      run_batch(workers_[worker], picture, batches[batch]);
+      run_batch(workers_[worker], image, batches[batch]);
   };
   std::vector<std::future<void>> helpers;
   for (size_t worker = 1; worker < count; ++worker) helpers.push_back(std::async(std::launch::async, work, worker));
@@ -171,17 +171,17 @@ void Stage::run_items(const View& picture, std::span<Item> items) {
   for (std::future<void>& helper : helpers) helper.get();
 }
 
-void Stage::run_batch(Worker& worker, const View& picture, std::span<Item* const> batch) const {
+void Stage::run_batch(Worker& worker, const View& image, std::span<Item* const> batch) const {
   const Placement& first = batch[0]->placement;
   const int64_t rows = input_.batch.value_or(std::ssize(batch));
   const treadle::Tensor input(input_.dtype, *to_ints(input_.dims(rows, first.height, first.width)));
-  // A model with a fixed batch gets the picture in every row.
+  // A model with a fixed batch gets the image in every row.
   for (int64_t row = 0; row < rows; ++row) {
     const Item& item = *batch[row % batch.size()];
-    const Tensor crop = item.region ? geometry().crop(picture, *item.region, static_cast<int>(item.width),
-                                                      static_cast<int>(item.height))
-                                    : Tensor();
-    worker.preprocess(input_, crop ? crop : picture, item.placement, api::host_view(input), row);
+    const Tensor crop =
+        item.region ? geometry().crop(image, *item.region, static_cast<int>(item.width), static_cast<int>(item.height))
+                    : Tensor();
+    worker.preprocess(input_, crop ? crop : image, item.placement, api::host_view(input), row);
   }
   const std::span<const treadle::Tensor> outputs = worker.context.run({&input, 1});
   for (int64_t row = 0; row < std::ssize(batch); ++row) {

@@ -14,13 +14,13 @@ class Stage {
  public:
   explicit Stage(const treadle::Engine& engine);
 
-  Findings run(const View& picture);
-  std::vector<Findings> run(const View& picture, std::span<const Corners> regions);
+  Findings run(const View& image);
+  std::vector<Findings> run(const View& image, std::span<const Corners> regions);
 
  private:
   struct Item {
     std::optional<Corners> region;
-    int64_t width, height;  // in the picture's pixels
+    int64_t width, height;  // in the image's pixels
     Placement placement;
     Findings findings;
   };
@@ -32,16 +32,16 @@ class Stage {
   // Throws if the network's shapes rule this input out.
   std::vector<Type> outputs_for(const Dims& input) const;
   int64_t narrowest_line();
-  void run_items(const View& picture, std::span<Item> items);
-  void run_batch(Worker& worker, const View& picture, std::span<Item* const> batch) const;
+  void run_items(const View& image, std::span<Item> items);
+  void run_batch(Worker& worker, const View& image, std::span<Item* const> batch) const;
 
   treadle::Engine engine_;
   const Model& model_;
   ParserKind kind_;
   SettingReader settings_;
-  PictureInput input_;
+  ImageInput input_;
   Parser parser_;
-  std::vector<int> batch_axes_;  // by output; empty if pictures cannot share a call
+  std::vector<int> batch_axes_;  // by output; empty if images cannot share a call
   std::optional<int64_t> narrowest_line_;
   size_t most_workers_;
   std::deque<Worker> workers_;

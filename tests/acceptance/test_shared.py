@@ -128,11 +128,11 @@ def test_trtexec_gives_the_cases_answers_at_any_width(tmp_path):
 def test_detects_tensorflows_boxes(tmp_path):
     case = Case("ssd-mobilenet-v2-pb")
     for inputs, answers in case.sets():
-        for picture, boxes, scores, classes, count in zip(inputs["image_tensor"], *answers, strict=True):
-            Image.fromarray(picture).save(tmp_path / "picture.png")
-            found = json.loads(command("detect", case.model, tmp_path / "picture.png", "--json"))["findings"]
+        for image, boxes, scores, classes, count in zip(inputs["image_tensor"], *answers, strict=True):
+            Image.fromarray(image).save(tmp_path / "image.png")
+            found = json.loads(command("detect", case.model, tmp_path / "image.png", "--json"))["findings"]
             got = np.reshape([[*box["box"], box["score"] * 100, box["class"]] for box in found], (-1, 6))
-            want = np.c_[boxes[:, [1, 0, 3, 2]] * np.tile(picture.shape[1::-1], 2), scores * 100, classes]
+            want = np.c_[boxes[:, [1, 0, 3, 2]] * np.tile(image.shape[1::-1], 2), scores * 100, classes]
             np.testing.assert_allclose(got, want[: int(count)], atol=0.1)
 
 

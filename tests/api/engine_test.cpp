@@ -74,7 +74,7 @@ TEST(PublicContext, EightThreadsShareOneEngine) {
 TEST(PublicContext, CancelsALongLoopAndRunsAgain) {
   Network network;
   const Value count = network.input("count", {}, DType::i64);
-  const auto body = [&](const Loop::Trip& trip) { return Loop::Next{{trip.carried[0] + 1}}; };
+  const auto body = [&](const Loop::Trip& iteration) { return Loop::Next{{iteration.carried[0] + 1}}; };
   network.output("y", network.loop({.count = count, .carried = {0.0}}, body)[0]);
   Context context = build(network, kCpu).context();
   int polls = 0;

@@ -12,9 +12,11 @@ Tensor only_output(const Network& network, const Tensors& inputs) {
 // The equations of TensorRT's RNNv2, for one direction of one layer.
 Value spelled_out(Network& net, const Value& x, Recurrent::Cell cell, const Recurrent::Gates& gates, bool reversed) {
   const Value zeros = Tensor(DType::f32, {2, 8});
-  const auto body = [&](const Loop::Trip& trip) {
-    const Value &h = trip.carried[0], &c = trip.carried[1];
-    const auto fed = [&](const char* g) { return net.dense(trip.steps[0], gates.at(g).input, gates.at(g).input_bias); };
+  const auto body = [&](const Loop::Trip& iteration) {
+    const Value &h = iteration.carried[0], &c = iteration.carried[1];
+    const auto fed = [&](const char* g) {
+      return net.dense(iteration.steps[0], gates.at(g).input, gates.at(g).input_bias);
+    };
     const auto held = [&](const char* g) { return net.dense(h, gates.at(g).recurrent, gates.at(g).recurrent_bias); };
     const auto gate = [&](const char* g) { return net.sigmoid(fed(g) + held(g)); };
     Value next, memory = c;
@@ -73,8 +75,8 @@ TEST(PublicNetwork, ARowStopsAtItsLengthAndGoesOnFromItsStates) {
 TEST(PublicNetwork, ALoopWithABranchStopsOnItsData) {
   Network net;
   const Value start = net.input("n", {}, DType::i64);
-  const Values collatz = net.loop({.condition = start > 1, .carried = {start}}, [&](const Loop::Trip& trip) {
-    const Value& n = trip.carried[0];
+  const Values collatz = net.loop({.condition = start > 1, .carried = {start}}, [&](const Loop::Trip& iteration) {
+    const Value& n = iteration.carried[0];
     const Value next =
         net.conditional(n / 2 * 2 < n, [&] { return Values{3 * n + 1}; }, [&] { return Values{n / 2}; })[0];
     return Loop::Next{{next}, {{next}}, next > 1};
@@ -95,7 +97,7 @@ TEST(PublicNetwork, RefusesMisuseAtOnce) {
   EXPECT_THAT(error_of([&] { build(net); }), HasSubstr("no output"));
   Value leaked;
   net.loop({.iterators = {{x}}},
-           [&](const Loop::Trip& trip) { return Loop::Next{{}, {{leaked = trip.steps[0] + 1}}}; });
+           [&](const Loop::Trip& iteration) { return Loop::Next{{}, {{leaked = iteration.steps[0] + 1}}}; });
   EXPECT_THAT(error_of([&] { net.relu(leaked); }), HasSubstr("return it from the callback"));
   net.output("y", net.relu(x));
   EXPECT_THAT(floats(only_output(net, {{"x", Tensor::of({1, 3}, std::vector<float>{-1, 0, 2})}})),
@@ -105,7 +107,9 @@ TEST(PublicNetwork, RefusesMisuseAtOnce) {
 TEST(PublicNetwork, EditsInsideALoopAndUndoesABadEdit) {
   Network net;
   const Value x = net.input("x", {"S"});
-  const auto body = [&](const Loop::Trip& trip) { return Loop::Next{{trip.carried[0] + net.relu(trip.steps[0])}}; };
+  const auto body = [&](const Loop::Trip& iteration) {
+    return Loop::Next{{iteration.carried[0] + net.relu(iteration.steps[0])}};
+  };
   net.output("sum", net.loop({.carried = {0.0}, .iterators = {{x}}}, body)[0]);
   const auto sum = [&] { return floats(only_output(net, {{"x", Tensor::of({3}, std::vector<float>{1, -2, 4})}}))[0]; };
   const Node relu = net.find("Relu").at(0);

@@ -58,10 +58,11 @@ TEST(PublicStream, CarriesACausalConvolution) { expect_streams_exactly(convolved
 TEST(PublicStream, CarriesALoopThatIsNoKnownCell) {
   Network net;
   const Value x = net.input("x", {1, "S", 6});
-  const Values results = net.loop({.carried = {random({1, 6}, 1)}, .iterators = {{x, 1}}}, [&](const Loop::Trip& trip) {
-    const Value h = net.layer_norm(trip.carried[0] * 0.5 + trip.steps[0]);
-    return Loop::Next{{h}, {{h, 1}}};
-  });
+  const Values results =
+      net.loop({.carried = {random({1, 6}, 1)}, .iterators = {{x, 1}}}, [&](const Loop::Trip& iteration) {
+        const Value h = net.layer_norm(iteration.carried[0] * 0.5 + iteration.steps[0]);
+        return Loop::Next{{h}, {{h, 1}}};
+      });
   net.output("y", results[1]);
   net.output("last", results[0]);
   expect_streams_exactly(net);

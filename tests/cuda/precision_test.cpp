@@ -36,7 +36,7 @@ Model lowered(const Body& body, Precision precision = Precision::fp16, DType dty
 std::vector<DType> written_by(const Model& model, std::string_view op) {
   std::vector<DType> dtypes;
   for (const Node* node : model.graph->nodes()) {
-    if (node->is(op)) dtypes.push_back(node->output()->dtype());
+    if (node->is(OpHandle(op))) dtypes.push_back(node->output()->dtype());
   }
   return dtypes;
 }

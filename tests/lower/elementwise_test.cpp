@@ -50,7 +50,7 @@ TEST(Groups, DoNotRepeatWorkOrEncloseOtherOps) {
 
 TEST(Groups, LeaveSizesAndWhatTheBackEndRefuses) {
   const auto lowering = [](Graph& graph) {
-    lower::group_elementwise(graph, [](const Node& node) { return !node.is("Sin"); });
+    lower::group_elementwise(graph, [](const Node& node) { return !node.is(op::Sin); });
   };
   Counts ops = check_lowering(
       {random_tensor({3, 4}, 1)},
@@ -91,7 +91,7 @@ TEST(Widen, CastsOnlyAtThePorts) {
   const auto lowering = [](Graph& graph) {
     lower::widen(graph);
     for (const Node* node : graph.nodes()) {
-      if (!node->is("Cast")) {
+      if (!node->is(op::Cast)) {
         EXPECT_NE(node->output()->dtype(), DType::f16) << node->label();
       }
     }

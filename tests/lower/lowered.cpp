@@ -67,11 +67,11 @@ Value* plain_step(Builder& b, const Node& node, const Elementwise::Step& step, c
 
 Values plain_outputs(Node& node) {
   Builder b(node);
-  if (node.is(FusedConv::kName)) return {plain_conv(b, node)};
-  if (node.is(FusedPool::kName)) return {plain_pool(b, node)};
-  if (node.is(Dense::kName))
+  if (node.is(FusedConv::kOp)) return {plain_conv(b, node)};
+  if (node.is(FusedPool::kOp)) return {plain_pool(b, node)};
+  if (node.is(Dense::kOp))
     return {epilogue(b, node, b.op("MatMul", {node.input(0), node.input(1)}), Dense::of(node).activation)};
-  if (!node.is(Elementwise::kName)) return {};
+  if (!node.is(Elementwise::kOp)) return {};
   const Elementwise group = Elementwise::of(node);
   Values done, outputs;
   for (const auto& step : group.steps) done.push_back(plain_step(b, node, step, done));

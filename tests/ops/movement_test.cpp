@@ -30,7 +30,7 @@ Type type_of(const Dims& input, const Body& body) {
   return model_of({DType::f32, input}, body).graph->results()[0]->type;
 }
 
-// Also checks that free sizes, fixed sizes and folding a constant all give the same.
+// Also checks that dynamic dimensions, fixed sizes and folding a constant all give the same.
 Tensor compute(const Tensor& x, const Body& body) {
   const Tensor result = run(model_of(free_type(x), body), {x})[0];
   EXPECT_TRUE(is_close(run(model_of({x.dtype, to_dims(x.shape)}, body), {x})[0], result));

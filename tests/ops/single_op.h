@@ -14,7 +14,7 @@ inline Model op_model(std::string_view op, const Type& first, const std::vector<
   });
 }
 
-// Also checks that the shape rule gives the same with fixed sizes, free sizes and an unknown rank.
+// Also checks that the shape rule gives the same with fixed sizes, dynamic dimensions and an unknown rank.
 inline std::vector<Tensor> op_outputs(std::string_view op, const Tensor& x, const std::vector<Tensor>& rest = {},
                                       const Attrs& attrs = {}) {
   std::vector<Tensor> outputs = run(op_model(op, {x.dtype, to_dims(x.shape)}, rest, attrs), {x});

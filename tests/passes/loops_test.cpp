@@ -22,7 +22,7 @@ const OpCounts kJustMix{{"Add", 1}, {"Mul", 1}, {"Sin", 1}};
 
 using Check = std::function<Value*(Builder&, Value* i, Value* n)>;
 
-// Outputs the counter after each trip, and at the end.
+// Outputs the counter after each iteration, and at the end.
 Optimized counting_loop(int64_t step, const Check& test, bool tests_first) {
   return Optimized(make_model({kNumber, kNumber}, [&](Builder& outer, const Values& in) {
     LoopPorts ports{.condition = tests_first ? test(outer, in[0], in[1]) : nullptr,
@@ -91,7 +91,7 @@ TEST(LoopCounts, TheLargestBoundDoesNotOverflow) {
 
 using Step = std::function<Value*(Builder&, Value* x, Value* index)>;
 
-// h = mix(h, step), for as many trips as x has steps.
+// h = mix(h, step), for as many iterations as x has steps.
 Model folding_loop(const Type& input, const Step& step) {
   return make_model({input}, [&](Builder& outer, const Values& in) {
     LoopPorts ports{.count = axis_size(outer, in[0], 0), .carried = {first_state(outer, in[0])}};
@@ -261,13 +261,13 @@ TEST(Hoisting, ALoopWithoutStateVanishes) {
   EXPECT_TRUE(model.agrees());
 }
 
-TEST(Hoisting, ALoopThatResizesEachPictureVanishes) {
+TEST(Hoisting, ALoopThatResizesEachImageVanishes) {
   const Optimized model(make_model({f32({kSteps, kBatch, 5, 3})}, [](Builder& outer, const Values& in) {
     return build_loop(outer, {.sliced = {{in[0]}}},
                       [](Builder& b, const LoopArguments& given) {
-                        Value* picture = transpose(b, unsqueeze(b, given.sliced[0], {0}), {0, 3, 1, 2});
-                        picture = b.op("Resize", {picture, nullptr, b.ints({1, 3, 4, 7})}, {{"mode", "linear"}});
-                        return LoopResults{.stacked = {squeeze(b, transpose(b, picture, {0, 2, 3, 1}), {0})}};
+                        Value* image = transpose(b, unsqueeze(b, given.sliced[0], {0}), {0, 3, 1, 2});
+                        image = b.op("Resize", {image, nullptr, b.ints({1, 3, 4, 7})}, {{"mode", "linear"}});
+                        return LoopResults{.stacked = {squeeze(b, transpose(b, image, {0, 2, 3, 1}), {0})}};
                       })
         .outputs();
   }));

@@ -73,7 +73,7 @@ std::string Optimized::remarks() const { return joined(after.remarks); }
 
 const Node& Optimized::only(std::string_view op) const {
   std::vector<Node*> nodes = after.graph->nodes();
-  std::erase_if(nodes, [&](const Node* node) { return !node->is(op); });
+  std::erase_if(nodes, [&](const Node* node) { return !node->is(OpHandle(op)); });
   require(nodes.size() == 1, "expected one {} in\n{}", op, to_string(*after.graph));
   return *nodes[0];
 }

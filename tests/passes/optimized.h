@@ -10,7 +10,7 @@ namespace treadle::core::test {
 
 using OpCounts = std::map<std::string, int>;
 
-// Free sizes that tests share.
+// Dynamic dimensions that tests share.
 inline const Dim kSteps = Dim::symbol("T"), kBatch = Dim::symbol("N");
 
 // The same seed makes the same choices and the same weights.

@@ -85,7 +85,7 @@ int compare_where_valid(const Model& original) {
     const auto runs = [&](const std::vector<Tensor>& given) {
       return error_of([&] { run(original, given); }) == "no error";
     };
-    // A body whose shapes do not fit is an error even where a lack of trips hides it.
+    // A body whose shapes do not fit is an error even where a lack of iterations hides it.
     const bool has_loop = count_ops(*original.graph).contains("Loop");
     if (runs(inputs) && (!has_loop || runs(inputs_for(original, steps + 2, batch)))) valid.push_back(inputs);
   }

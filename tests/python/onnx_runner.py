@@ -30,7 +30,7 @@ def parse(text, opset=21, **weights):
 
 
 def single_node(op, inputs, outputs=1, opset=21, **attributes):
-    """A model of one node, and its feed: the first input, with free sizes. The others are weights or None."""
+    """A model of one node, and its feed: the first input, with dynamic dimensions. The others are weights or None."""
     domain, _, op_type = op.rpartition(".")
     names = ["" if value is None else f"in{i}" for i, value in enumerate(inputs)]
     results = [f"out{i}" for i in range(outputs)]

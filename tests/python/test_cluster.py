@@ -62,7 +62,7 @@ class TestData:
     def test_a_killed_worker_loses_and_repeats_no_row(self, tmp_path):
         paths = sorted(EXAMPLE.glob("lines/*.png"))
         wanted = texts(Treadle(tmp_path).ok(*ocr(*paths)))
-        rows = [{"id": i, "bytes": paths[i % 5].read_bytes() if i else b"no picture"} for i in range(2000)]
+        rows = [{"id": i, "bytes": paths[i % 5].read_bytes() if i else b"no image"} for i in range(2000)]
         reader = treadle.build(READER, device="cpu").with_settings(alphabet=ALPHABET)
         results = []
         for row in treadle.data.run_pipeline(
@@ -74,7 +74,7 @@ class TestData:
             results.append(row)
         bad, *good = sorted(results, key=lambda row: row["id"])
         assert [(row["id"], row["text"]) for row in good] == [(i, wanted[i % 5]) for i in range(1, 2000)]
-        assert "picture" in bad["error"] and json.loads(good[0]["findings"])[0]["score"] > 0.9
+        assert "image" in bad["error"] and json.loads(good[0]["findings"])[0]["score"] > 0.9
 
 
 class TestServer:
@@ -130,7 +130,7 @@ class TestServer:
             (b"[]", 400, "'inputs'"),
             (b" " * (LIMIT + 1), 413, "larger than the limit"),
             (gzip.compress(b" " * 100 * LIMIT), 413, "larger than the limit"),
-            ({"name": "picture"}, 400, "expected the inputs ['image']"),
+            ({"name": "image"}, 400, "expected the inputs ['image']"),
             ({"datatype": "INT32"}, 400, "expected FP32"),
             ({"shape": [1, 1, 16, 32]}, 400, "float32[1, 1, 16, 32]"),
             ({"shape": [16, 1, 32, 1]}, 400, "at least 2, found 1"),

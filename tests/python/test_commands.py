@@ -67,7 +67,7 @@ def test_bench_prints_its_figures_and_a_profile(treadle, engine, shape):
 @pytest.mark.parametrize(
     ("inputs", "words"),
     [
-        ({"picture": line(50)["image"]}, ["picture", "image"]),
+        ({"image": line(50)["image"]}, ["image", "image"]),
         ({}, ["expected the input 'image'", "found none"]),
         ({"image": np.zeros((1, 32, 50), "f4")}, ["rank", "float32[batch, 1, 32, width]", "found float32[1, 32, 50]"]),
         ({"image": np.zeros((1, 1, 31, 50), "f4")}, ["size", "[batch, 1, 32, width]", "found float32[1, 1, 31, 50]"]),

@@ -7,7 +7,7 @@ from onnx_runner import random
 from test_compare import layers
 from test_library import READER
 from test_ocr import ALPHABET
-from test_pictures import FINDER, PAGE, PAGE_LINES
+from test_images import FINDER, PAGE, PAGE_LINES
 from treadle.backend import supports_device
 
 pytestmark = pytest.mark.skipif(not supports_device("CUDA"), reason="there is no GPU")

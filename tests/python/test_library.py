@@ -100,8 +100,8 @@ ENDLESS = """
 import treadle
 network = treadle.Network()
 x = network.input("x", [])
-def body(trip):
-    return treadle.Next([trip.carried[0] * 0.5 + 1], condition=trip.carried[0] > 0)
+def body(iteration):
+    return treadle.Next([iteration.carried[0] * 0.5 + 1], condition=iteration.carried[0] > 0)
 treadle.register_op("Announce", lambda x: x, lambda x: print("running", flush=True) or x)
 network.output("y", network.loop(body, network.op("Announce", [x]), condition=x > 0)[0])
 engine = treadle.build(network, device="cpu")

@@ -30,26 +30,26 @@ def test_reads_lines_of_any_width_alike_alone_or_together(treadle):
 def ink(colour):
     """Text of one colour, on nothing."""
     coverage = ImageOps.autocontrast(Image.open(LINE), cutoff=1)
-    picture = Image.new("RGBA", coverage.size, colour)
-    picture.putalpha(ImageOps.invert(coverage) if coverage.getpixel((0, 0)) > 127 else coverage)
-    return picture
+    image = Image.new("RGBA", coverage.size, colour)
+    image.putalpha(ImageOps.invert(coverage) if coverage.getpixel((0, 0)) > 127 else coverage)
+    return image
 
 
-def test_reads_every_kind_of_picture(treadle):
+def test_reads_every_kind_of_image(treadle):
     grey = Image.open(LINE)
     deep = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)
-    pictures = {f"{mode}.{kind}": grey.convert(mode) for mode in ("L", "RGB") for kind in ("jpg", "tif", "bmp", "webp")}
-    pictures |= {f"palette.{kind}": grey.convert("RGB").quantize(64) for kind in ("png", "tif", "bmp")}
-    pictures |= {f"opaque.{kind}": grey.convert("RGBA") for kind in ("png", "tif", "bmp")}
-    pictures |= {f"{colour}.{kind}": ink(colour) for colour in ("black", "white") for kind in ("png", "tif", "webp")}
-    pictures |= {f"grey-alpha.{kind}": ink("black").convert("LA") for kind in ("png", "tif")}
-    pictures |= {"deep.png": deep, "deep.tif": deep, "palette-alpha.png": ink("black").quantize(32)}
-    pictures |= {"cmyk.jpg": grey.convert("CMYK"), "large.PNG": grey.resize((grey.width * 9, grey.height * 9))}
-    for name, picture in pictures.items():
-        picture.save(treadle.folder / name, **({"quality": 95} if name.endswith(("jpg", "webp")) else {}))
-    result = treadle(*ocr(*pictures))
+    images = {f"{mode}.{kind}": grey.convert(mode) for mode in ("L", "RGB") for kind in ("jpg", "tif", "bmp", "webp")}
+    images |= {f"palette.{kind}": grey.convert("RGB").quantize(64) for kind in ("png", "tif", "bmp")}
+    images |= {f"opaque.{kind}": grey.convert("RGBA") for kind in ("png", "tif", "bmp")}
+    images |= {f"{colour}.{kind}": ink(colour) for colour in ("black", "white") for kind in ("png", "tif", "webp")}
+    images |= {f"grey-alpha.{kind}": ink("black").convert("LA") for kind in ("png", "tif")}
+    images |= {"deep.png": deep, "deep.tif": deep, "palette-alpha.png": ink("black").quantize(32)}
+    images |= {"cmyk.jpg": grey.convert("CMYK"), "large.PNG": grey.resize((grey.width * 9, grey.height * 9))}
+    for name, image in images.items():
+        image.save(treadle.folder / name, **({"quality": 95} if name.endswith(("jpg", "webp")) else {}))
+    result = treadle(*ocr(*images))
     assert result.stderr == ""
-    assert dict(line.split("\t") for line in result.stdout.splitlines()) == dict.fromkeys(pictures, TEXT)
+    assert dict(line.split("\t") for line in result.stdout.splitlines()) == dict.fromkeys(images, TEXT)
 
 
 def test_honours_every_exif_orientation(treadle):
@@ -63,7 +63,7 @@ def test_honours_every_exif_orientation(treadle):
     assert texts(treadle.ok(*ocr(*(f"{n}.jpg" for n in range(2, 9))))) == [TEXT] * 7
 
 
-def test_bad_pictures_are_named_and_do_not_stop_the_rest(treadle):
+def test_bad_images_are_named_and_do_not_stop_the_rest(treadle):
     Image.new("L", (3, 40)).save(treadle.folder / "narrow.png")
     Image.new("L", (9000, 2)).save(treadle.folder / "wide.png")
     (treadle.folder / "notes.png").write_text("these are not pixels")
@@ -119,7 +119,7 @@ def test_wrong_or_ambiguous_alphabets_are_refused(treadle, rewrite, words):
 
 
 def one_hot_reader(folder, layout, axes, width="W", batch="N"):
-    """A model 4 pixels high whose class at each step is the brightest row of that column; and a picture for it."""
+    """A model 4 pixels high whose class at each step is the brightest row of that column; and an image for it."""
     sizes = {"n": batch, "c": 1, "h": 4, "w": width}
     order = [layout.index(axis) for axis in axes + "c"]
     nodes = [helper.make_node("Transpose", ["x"], ["t"], perm=order), helper.make_node("Squeeze", ["t", "last"], ["y"])]

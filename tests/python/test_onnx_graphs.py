@@ -9,12 +9,12 @@ from onnx_runner import assert_close, assert_matches_onnxruntime, ints, parse, r
 X = random(3, 4)
 
 
-@pytest.mark.parametrize("trips", [0, 1, 5])
-def test_nested_loops_read_outer_values(trips, treadle):
+@pytest.mark.parametrize("iterations", [0, 1, 5])
+def test_nested_loops_read_outer_values(iterations, treadle):
     model = parse(
-        """g (float[N, 4] x, int64 trips) => (float[N, 4] y, float[?, ?, ?] all) {
+        """g (float[N, 4] x, int64 iterations) => (float[N, 4] y, float[?, ?, ?] all) {
           scaled = Mul(x, w)
-          y, all = Loop(trips, "", x) <body = outer (int64 i, bool go, float[N, 4] s)
+          y, all = Loop(iterations, "", x) <body = outer (int64 i, bool go, float[N, 4] s)
               => (bool go2, float[N, 4] s2, float[N, 4] each) {
             go2 = Identity(go)
             s2 = Loop(i, go, s) <body = inner (int64 j, bool on, float[N, 4] t) => (bool on2, float[N, 4] t2) {
@@ -27,8 +27,8 @@ def test_nested_loops_read_outer_values(trips, treadle):
         }""",
         w=random(4),
     )
-    feed = {"x": X, "trips": np.array(trips)}
-    if trips > 0:
+    feed = {"x": X, "iterations": np.array(iterations)}
+    if iterations > 0:
         assert_matches_onnxruntime(treadle, model, feed)
     else:
         assert_close(run(treadle, model, feed), [X, np.zeros((0, 3, 4), np.float32)])

@@ -225,12 +225,12 @@ def test_refuses_a_truncated_file(treadle):
     assert "truncated" in treadle.error("inspect", treadle.folder / "half.pb")
 
 
-def test_a_crop_of_a_missing_picture_is_an_error(treadle):
+def test_a_crop_of_a_missing_image_is_an_error(treadle):
     given = [constant("box", [[0, 0, 1, 1]]), constant("index", [1], "int32"), constant("size", [2, 2], "int32")]
     model = write(
         treadle, placeholder("x", (1, 3, 1, 1)), *given, node("y", "CropAndResize", "x", "box", "index", "size")
     )
-    assert "picture 1" in treadle.error("run", model, *treadle.input_flags({"x": X.reshape(1, 3, 1, 1)}))
+    assert "image 1" in treadle.error("run", model, *treadle.input_flags({"x": X.reshape(1, 3, 1, 1)}))
 
 
 def test_a_length_past_the_last_step_is_an_error(treadle):

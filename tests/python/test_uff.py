@@ -11,7 +11,7 @@ DTYPES = {"float32": 0x20020, "int32": 0x10020}
 AND_SO_ON = 2**31 - 1
 NHWC, NCHW = [0, 2, AND_SO_ON, 1], [0, 1, 2, AND_SO_ON]
 HWCK, HWKC = [2, AND_SO_ON, 1, 0], [2, AND_SO_ON, 0, 1]
-PICTURE = random(2, 5, 6, 3)
+IMAGE = random(2, 5, 6, 3)
 
 
 def integers(values):
@@ -50,12 +50,12 @@ def write(folder, *nodes, shape=(-1, -1, -1, 3), **constants):
 
 
 def check(treadle, want, *nodes, **constants):
-    assert_close(treadle.run(write(treadle.folder, *nodes, **constants), {"x": PICTURE}), [want])
+    assert_close(treadle.run(write(treadle.folder, *nodes, **constants), {"x": IMAGE}), [want])
 
 
 def patches(size, stride, pads):
     """[N, H, W, C, size, size]"""
-    padded = np.pad(PICTURE, [(0, 0), *pads, (0, 0)])
+    padded = np.pad(IMAGE, [(0, 0), *pads, (0, 0)])
     return np.lib.stride_tricks.sliding_window_view(padded, (size, size), (1, 2))[:, ::stride, ::stride]
 
 
@@ -75,7 +75,7 @@ def test_depthwise_convolution_with_the_channels_first(treadle):
 
 def test_transposed_convolution(treadle):
     w = random(2, 2, 4, 3)
-    want = np.einsum("nhwc,ijkc->nhiwjk", PICTURE, w).reshape(2, 10, 12, 4)
+    want = np.einsum("nhwc,ijkc->nhiwjk", IMAGE, w).reshape(2, 10, 12, 4)
     conv = node("y", "ConvTranspose", "x", "w", "size", strides=[2, 2], inputs_orders=orders(NHWC, HWKC))
     check(treadle, want, conv, w=w, size=np.int32(want.shape))
 
@@ -88,7 +88,7 @@ def test_a_pools_explicit_padding_is_zeros(treadle, func, reduce):
 
 def test_classifier_head(treadle):
     w, gamma, beta, mean = random(4, 3), *random(3, 3)
-    normal = np.clip((PICTURE - mean) / np.sqrt(gamma**2 + 0.5) * gamma + beta, 0, 6)
+    normal = np.clip((IMAGE - mean) / np.sqrt(gamma**2 + 0.5) * gamma + beta, 0, 6)
     scores = np.exp(normal.mean((1, 2)) @ w.T)
     check(
         treadle,
@@ -108,15 +108,15 @@ def test_classifier_head(treadle):
 
 
 def test_local_response_normalization_is_over_the_last_axis(treadle):
-    squares = np.pad(PICTURE**2, [(0, 0)] * 3 + [(1, 1)])
-    want = PICTURE / (2 + 0.5 * (squares[..., :-2] + squares[..., 1:-1] + squares[..., 2:])) ** 0.75
+    squares = np.pad(IMAGE**2, [(0, 0)] * 3 + [(1, 1)])
+    want = IMAGE / (2 + 0.5 * (squares[..., :-2] + squares[..., 1:-1] + squares[..., 2:])) ** 0.75
     check(treadle, want, node("y", "LRN", "x", window_size=1, alpha=0.5, beta=0.75, k=2.0, inputs_orders=orders(NCHW)))
 
 
 def test_shape_arithmetic_slicing_and_padding(treadle):
     check(
         treadle,
-        np.pad(PICTURE[::-1].reshape(2, -1), [(0, 1), (2, 0)]),
+        np.pad(IMAGE[::-1].reshape(2, -1), [(0, 1), (2, 0)]),
         node("shape", "Shape", "x"),
         node("batch", "StridedSlice", "shape", "zero", "one", "one", shrink_axis_mask=1),
         node("rest", "Squeeze", "back", axes=[0]),
@@ -141,7 +141,7 @@ def test_plugins_are_named_unless_they_are_cut_off(treadle):
     nodes = [node("a", "Unary", "x", func="neg"), node("b", "_GridAnchor_TRT", "a"), node("y", "_NMS_TRT", "b")]
     model = write(treadle.folder, *nodes)
     assert "b (_GridAnchor_TRT), y (_NMS_TRT)" in treadle.error("run", model)
-    assert_close(treadle.run(model, {"x": PICTURE}, "--output", "a"), [-PICTURE])
+    assert_close(treadle.run(model, {"x": IMAGE}, "--output", "a"), [-IMAGE])
 
 
 @pytest.mark.parametrize(

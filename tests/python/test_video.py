@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from conftest import ROOT
 from test_ocr import ALPHABET, READER
-from test_pictures import FINDER, PAGE, PAGE_LINES
+from test_images import FINDER, PAGE, PAGE_LINES
 
 FRAMES = f"filesrc location={PAGE} ! pngdec ! imagefreeze num-buffers=3 ! videoconvert"
 FIND = f"treadleinfer model={FINDER} settings=grow=0.6 device=cpu"

@@ -137,21 +137,21 @@ TEST(Loop, NestedLoopsCaptureOuterValues) {
                  {{{vector({1, 2}), number(4)}, {vector({6, 12})}}, {{vector({3}), number(-1)}, {vector({0})}}});
 }
 
-TEST(Loop, CountersStayOnTheHostAndTripsAreReplayed) {
+TEST(Loop, CountersStayOnTheHostAndIterationsAreReplayed) {
   auto owned = std::make_unique<MirrorBackend>();
   const MirrorBackend& backend = *owned;
   const Engine engine(nested_sum(), std::move(owned));
   const Tensors inputs = {vector({1, 2}), number(10)};
   Context(engine).run(std::vector<View>(inputs.begin(), inputs.end()));
   EXPECT_EQ(backend.copies_to_host, 2);  // the count and the result
-  EXPECT_GE(backend.replays, 40);        // of 45 trips
+  EXPECT_GE(backend.replays, 40);        // of 45 iterations
 }
 
-TEST(Loop, TripsCanBeCapped) {
+TEST(Loop, IterationsCanBeCapped) {
   const Engine engine(nested_sum(), make_backend(Device::reference), 5);
   const Tensors inputs = {vector({1}), number(INT64_MAX)};
   EXPECT_THAT(error_of([&] { Context(engine).run(std::vector<View>(inputs.begin(), inputs.end())); }),
-              HasSubstr("after 5 trips"));
+              HasSubstr("after 5 iterations"));
 }
 
 TEST(Loop, NestingPastTheLimitIsRefused) {

@@ -15,7 +15,7 @@ class MirrorBackend final : public Backend, Memory {
   Memory* memory() override { return this; }
   std::unique_ptr<Stream> stream() override { return std::make_unique<MirrorStream>(*this); }
   std::unique_ptr<Kernel> kernel(const Node& node) override {
-    const bool has_kernel = node.op().reference && !node.op().has(kSizesItself) && !node.is("Sin");
+    const bool has_kernel = node.op().reference && !node.op().has(kSizesItself) && !node.is(op::Sin);
     return has_kernel ? std::make_unique<MirrorKernel>() : nullptr;
   }
 

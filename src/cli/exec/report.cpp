@@ -149,7 +149,7 @@ void report_profile(const ExecFlags& flags, const std::vector<std::vector<Kernel
 void report_layers(const ExecFlags& flags, const Engine& engine) {
   Words layers, bindings = engine.model().input_names;
   for (const Node* node : engine.lowered_graph().nodes())
-    if (!node->is("Const") && !node->op().has(kView)) layers.push_back(layer_name(node->sources, shown_op(*node)));
+    if (!node->is(op::Const) && !node->op().has(kView)) layers.push_back(layer_name(node->sources, shown_op(*node)));
   bindings.insert(bindings.end(), engine.model().output_names.begin(), engine.model().output_names.end());
   if (flags.has("dumpLayerInfo"))
     log_line('I', fmt::format("Layer Information:\nLayers:\n{}\n\nBindings:\n{}", joined(layers, "\n"),

@@ -23,14 +23,14 @@ constexpr std::string_view kTemplate =
 constexpr double kLetterWidth = 6.7, kBoxHeight = 50, kMargin = 10;
 constexpr size_t kLongestLine = 36;
 
-bool is_product(const Node& node) { return node.is(lower::FusedConv::kName) || node.is(lower::Dense::kName); }
+bool is_product(const Node& node) { return node.is(lower::FusedConv::kOp) || node.is(lower::Dense::kOp); }
 
 // For a node of a lowered graph that did not join the product before it, or did not become one.
 std::string why_not_fused(const Node& node) {
-  if (node.is("MatMul") || node.is("Conv") || node.is("ConvTranspose"))
+  if (node.is(op::MatMul) || node.is(op::Conv) || node.is(op::ConvTranspose))
     return node.input(1)->constant() ? "only matrices, and windows of one or two axes, are packed and take an epilogue"
                                      : "its weights are not constant, so they are not packed and it takes no epilogue";
-  if (!node.is(lower::Elementwise::kName) && !node.op().has(kElementwise)) return "";
+  if (!node.is(lower::Elementwise::kOp) && !node.op().has(kElementwise)) return "";
   for (const Value* input : node.inputs()) {
     if (!input || !input->producer() || !is_product(*input->producer())) continue;
     if (input->is_result()) return "the product's own result is an output";
@@ -56,7 +56,7 @@ class GraphDrawer {
                              {"type", to_string(param->type)}});
     }
     for (const Node* node : graph.nodes())
-      if (!node->is("Const")) add_node(*node);
+      if (!node->is(op::Const)) add_node(*node);
     for (size_t i = 0; i < graph.results().size(); ++i) {
       const Value* result = graph.results()[i];
       if (i < outputs.size() || !result->constant())
@@ -134,7 +134,7 @@ class GraphDrawer {
     }
     if (const std::string reason = is_lowered_ ? why_not_fused(node) : ""; !reason.empty()) item["unfused"] = reason;
     // The regions of a back end's own ops are code for one kernel.
-    for (int i = 0; i < node.region_count() && !node.is(lower::Elementwise::kName); ++i)
+    for (int i = 0; i < node.region_count() && !node.is(lower::Elementwise::kOp); ++i)
       item["regions"].push_back(GraphDrawer(page_, node.region(i), is_lowered_, {}, {}).draw());
     if (!item.contains("regions") && item["kind"] == "region") item["kind"] = "op";
     const size_t box = add(std::move(item));

@@ -20,7 +20,7 @@ void infer_chain(Inference& inference) {
   inference.set(region.results()[0]->type);
 }
 
-bool is_depthwise(const Node& node) { return node.is(FusedConv::kName) && Filters(node).is_depthwise(); }
+bool is_depthwise(const Node& node) { return node.is(FusedConv::kOp) && Filters(node).is_depthwise(); }
 
 bool may_exceed_cache(const Value* value) {
   double floats = 1;
@@ -30,8 +30,8 @@ bool may_exceed_cache(const Value* value) {
 
 // The weights of all the links must stay in the cache beside the bands.
 bool can_be_link(const Node& node) {
-  if (node.is_dynamic || !(node.is(FusedPool::kName) || node.is(FusedConv::kName))) return false;
-  return node.is(FusedPool::kName) ||
+  if (node.is_dynamic || !(node.is(FusedPool::kOp) || node.is(FusedConv::kOp))) return false;
+  return node.is(FusedPool::kOp) ||
          (winograd_tile(node) == 0 && node.input(kProductWeights)->constant()->count() <= cache_floats() / 4);
 }
 
@@ -41,7 +41,7 @@ Node* next_link(const std::vector<Node*>& links) {
   if (links.size() == kMaxLinks || last.input(kProductResidual) != nullptr || next == nullptr) return nullptr;
   if (next->input(kProductX) != last.output() || !can_be_link(*next) || !may_exceed_cache(last.output()))
     return nullptr;
-  if (next->is(FusedPool::kName) || is_depthwise(*next)) return links.size() == 1 ? next : nullptr;
+  if (next->is(FusedPool::kOp) || is_depthwise(*next)) return links.size() == 1 ? next : nullptr;
   return is_depthwise(last) && Filters(*next).taps == 1 ? next : nullptr;
 }
 

@@ -18,7 +18,7 @@ class ChainKernel final : public CpuKernel {
  public:
   ChainKernel(const Node& node, Resources& resources) : CpuKernel(resources) {
     for (const Node* link : node.region().nodes()) {
-      if (!link->is("Const")) links_.push_back(make_layer(*link, resources));
+      if (!link->is(op::Const)) links_.push_back(make_layer(*link, resources));
     }
     last_ = static_cast<int>(links_.size()) - 1;
   }

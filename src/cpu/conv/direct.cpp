@@ -122,12 +122,12 @@ class DirectConv final : public Layer {
     const bool is_pointwise = g.y.out == g.y.padded() && g.x.out == g.x.padded() && depth_ == channels_ &&
                               window_[0].stride == 1 && window_[1].stride == 1;
     std::array<int64_t, kMaxBlockRows> offsets;
-    Product product{.a = {nullptr, g.in_channels},
-                    .columns = columns,
-                    .epilogue = &epilogue_,
-                    .row_offsets = is_pointwise ? nullptr : offsets.data(),
-                    .run_offsets = runs,
-                    .runs = window_[0].size * runs_per_row_};
+    Gemm product{.a = {nullptr, g.in_channels},
+                 .columns = columns,
+                 .epilogue = &epilogue_,
+                 .row_offsets = is_pointwise ? nullptr : offsets.data(),
+                 .run_offsets = runs,
+                 .runs = window_[0].size * runs_per_row_};
     for_blocks(pixels, block_rows(g.in_channels), [&](Range block) {
       if (!is_pointwise) list_corners(g, first, block, offsets.data());
       product.rows = block.size();

@@ -46,8 +46,8 @@ std::unique_ptr<Kernel> make_conv(const Node& node, Resources& resources) {
 }
 
 const KernelRegistration kKernels{
-    {FusedConv::kName, make_conv},
-    {FusedPool::kName, make_kernel<LayerKernel>},
+    {FusedConv::kOp, make_conv},
+    {FusedPool::kOp, make_kernel<LayerKernel>},
 };
 
 }  // namespace
@@ -98,7 +98,7 @@ void Layer::run(ThreadPool& pool, const Geometry& geometry, const Partition& par
 }
 
 std::unique_ptr<Layer> make_layer(const Node& node, Resources& resources) {
-  if (node.is(FusedPool::kName)) return make_pool(node, resources);
+  if (node.is(FusedPool::kOp)) return make_pool(node, resources);
   return Filters(node).is_depthwise() ? make_depthwise_conv(node, resources) : make_direct_conv(node, resources);
 }
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "cpu/product.h"
+#include "cpu/gemm.h"
 #include "lower/ops.h"
 
 namespace treadle::core::cpu {

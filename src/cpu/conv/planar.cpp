@@ -1,7 +1,7 @@
 // Conv and ConvTranspose as lowering leaves them: channels first, with any number of spatial axes, and weights that
 // may arrive with the call. The weights are the rows of a product, and the windows of a few output positions at a
 // time are gathered into its panel.
-#include "cpu/product.h"
+#include "cpu/gemm.h"
 #include "ops/window.h"
 
 namespace treadle::core::cpu {
@@ -10,7 +10,7 @@ namespace {
 class PlanarConv final : public CpuKernel {
  public:
   PlanarConv(const Node& node, Resources& resources)
-      : CpuKernel(resources), groups_(node.attrs.integer("groups")), is_transposed_(node.is("ConvTranspose")) {}
+      : CpuKernel(resources), groups_(node.attrs.integer("groups")), is_transposed_(node.is(op::ConvTranspose)) {}
 
   size_t bind(Call& call) const override {
     State& state = call.state<State>();

@@ -112,7 +112,7 @@ class WinogradConv final : public PackedKernel {
     }
     for (int64_t column = columns.begin; column < columns.end; column += routines_.panel) {
       const int64_t width = panel_width(column);
-      Product product{
+      Gemm product{
           .rows = count, .b = {weights_ + column * positions_ * channels_, channels_, width}, .columns = {0, width}};
       for (int position = 0; position < positions_; ++position, product.b.data += channels_ * width) {
         product.a = {inputs[position], padded_channels};

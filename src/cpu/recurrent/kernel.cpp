@@ -2,8 +2,8 @@
 #include <optional>
 
 #include "cpu/recurrent/plan.h"
+#include "cpu/recurrent/recurrence.h"
 #include "cpu/recurrent/stack.h"
-#include "cpu/recurrent/walk.h"
 
 namespace treadle::core::cpu {
 namespace {
@@ -41,9 +41,9 @@ class RecurrentKernel final : public CpuKernel {
     for (int layer = 0; layer < layers_; ++layer) {
       const CellShape& shape = state.shapes[layer];
       state.plans[layer] = state.pipeline.stages > 1 ? CellPlan{.block = state.pipeline.block} : planner.plan(shape);
-      shared += directions_ * (Walk::state_floats(shape, state.rows, state.plans[layer].block) +
+      shared += directions_ * (Recurrence::state_floats(shape, state.rows, state.plans[layer].block) +
                                (packed_[layer] ? 0 : round_up(shape.packed_floats(), kLine)));
-      own = std::max(own, Walk::worker_floats(shape, state.rows));
+      own = std::max(own, Recurrence::worker_floats(shape, state.rows));
     }
     return state.scratch.plan(shared, own, pool_.threads());
   }
@@ -84,7 +84,7 @@ class RecurrentKernel final : public CpuKernel {
     Pipeline pipeline;
     Scratch scratch;
     // Those of a stack's layers, or of one layer's directions.
-    PerLayer<std::optional<Walk>> walks;
+    PerLayer<std::optional<Recurrence>> walks;
   };
 
   Weights pack(const CellShape& shape, const CellInputs& inputs, float* to) const {
@@ -121,7 +121,7 @@ class RecurrentKernel final : public CpuKernel {
     const Weights weights = packed_[layer] ? *packed_[layer] : pack(shape, ports.inputs, memory);
     if (!packed_[layer]) memory += directions_ * round_up(shape.packed_floats(), kLine);
     const int64_t block = state.plans[layer].block;
-    for (int d = 0; d < directions_; ++d, memory += Walk::state_floats(shape, state.rows, block)) {
+    for (int d = 0; d < directions_; ++d, memory += Recurrence::state_floats(shape, state.rows, block)) {
       state.walks[layer + d].emplace(routines_, rule_, shape, weights[d], ports, d, block, memory);
     }
     return memory;

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "cpu/product.h"
+#include "cpu/gemm.h"
 #include "ops/recurrent.h"
 
 namespace treadle::core::cpu {

@@ -39,7 +39,7 @@ HWY_INLINE void transpose_square(V (&square)[kCount]) {
   }
 }
 
-// A few planes to pixels, as of a picture's colours. Returns the columns done, which are the whole vectors.
+// A few planes to pixels, as of an image's colours. Returns the columns done, which are the whole vectors.
 int64_t interleave(In x, float* y, int64_t rows, int64_t columns) {
   int64_t i = 0;
   for (; i + kLanes <= columns; i += kLanes, y += rows * kLanes) {

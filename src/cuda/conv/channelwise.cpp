@@ -103,7 +103,7 @@ class Pool : public Kernel {
   Variant variant_;
 };
 
-const KernelRegistration kPool(FusedPool::kName, make_kernel<Pool>);
+const KernelRegistration kPool(FusedPool::kOp, make_kernel<Pool>);
 
 }  // namespace
 

@@ -19,7 +19,7 @@ std::optional<std::pair<double, double>> clamp_bounds(const Activation& activati
 int layers_before(const Node& node) {
   int count = 0;
   for (const Node* at = node.input(0)->producer(); at; at = at->input(0)->producer(), ++count) {
-    if (!at->is(lower::FusedConv::kName) && !at->is(lower::Dense::kName) && !at->is(lower::FusedPool::kName)) break;
+    if (!at->is(lower::FusedConv::kOp) && !at->is(lower::Dense::kOp) && !at->is(lower::FusedPool::kOp)) break;
   }
   return count;
 }
@@ -31,8 +31,8 @@ Numerics Numerics::of(const Node& node, const Target& target, int64_t channels) 
   const DType y = node.output()->dtype();
   Numerics numerics{target.precision(node), node.input(0)->dtype(), y, residual ? residual->dtype() : y,
                     residual != nullptr};
-  if (node.is(lower::Dense::kName)) numerics.activation = lower::Dense::of(node).activation;
-  if (node.is(lower::FusedConv::kName)) {
+  if (node.is(lower::Dense::kOp)) numerics.activation = lower::Dense::of(node).activation;
+  if (node.is(lower::FusedConv::kOp)) {
     const auto conv = lower::FusedConv::of(node);
     numerics.activation = conv.activation;
     numerics.pool = conv.pool;

@@ -7,7 +7,7 @@
 namespace treadle::core::cuda {
 namespace {
 
-bool is_convolution(const Node& node) { return node.is("Conv") || node.is("ConvTranspose"); }
+bool is_convolution(const Node& node) { return node.is(op::Conv) || node.is(op::ConvTranspose); }
 
 class PlainWindow : public Kernel {
  public:
@@ -28,7 +28,7 @@ class PlainWindow : public Kernel {
                    .x_channels = x.shape[1],
                    .y_channels = y.shape[1],
                    .groups = is_convolution(call.node()) ? call.attrs().integer("groups") : 1,
-                   .count_pads = call.node().is("AveragePool") && call.attrs().flag("count_pads")};
+                   .count_pads = call.node().is(op::AveragePool) && call.attrs().flag("count_pads")};
     for (int i = 0; i < std::ssize(window_); ++i) args.axis[i] = resolve(call, i);
     CudaStream::of(call).launch(function_, plain_launch(call), args);
   }
@@ -38,7 +38,7 @@ class PlainWindow : public Kernel {
     const int64_t input = call.in(0).shape[i + 2], output = call.out().shape[i + 2];
     WindowAxis axis = window_[i];
     if (call.has(1)) axis.size = call.in(1).shape[i + 2];
-    if (call.node().is("ConvTranspose")) {
+    if (call.node().is(op::ConvTranspose)) {
       const Ints& extra = call.attrs().ints("output_padding");
       axis = axis.resolved_transposed(input, output, extra.empty() ? 0 : extra[i]);
     } else {
@@ -52,7 +52,7 @@ class PlainWindow : public Kernel {
 };
 
 std::unique_ptr<Kernel> make_plain(const Node& node, Target& target) {
-  const bool only_compares = node.is("MaxPool") || node.is("MaxPoolIndices");
+  const bool only_compares = node.is(op::MaxPool) || node.is(op::MaxPoolIndices);
   if (!node.output()->type.has_rank() || !(only_compares || is_float(node.input(0)->dtype()))) return nullptr;
   return std::make_unique<PlainWindow>(
       node, target, is_convolution(node) ? Ints(node.output()->rank() - 2, 1) : node.attrs.ints("size"));

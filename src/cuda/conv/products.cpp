@@ -65,7 +65,7 @@ class PackedProduct : public LayerKernel {
                   .gather = planar || channels_ % chunk_depth(numerics_) != 0,
                   .timed = TrialCall::suits(node)},
                  target),
-        weights_(pack_weights(weights.values, groups_, node.is(Dense::kName), numerics_, product_.unit(), target)),
+        weights_(pack_weights(weights.values, groups_, node.is(Dense::kOp), numerics_, product_.unit(), target)),
         bias_(upload_bias(node, target, groups_, round_up(columns_, kUnitColumns), kWidestTile)) {
     if (!product_.needs_timing()) return;
     target.after_compile([this, &node, &target](CudaStream& stream) {
@@ -150,8 +150,8 @@ bool is_shallow(const Node& node, int input) {
   constexpr int64_t kDepth = 128;
   const Shape& weights = weights_of(node).shape;
   if (input == lower::kProductResidual) return true;
-  return node.is(Dense::kName) ? weights[0] <= kDepth
-                               : weights[3] <= kFirstLayerChannels || weights.count(1, 4) <= kDepth;
+  return node.is(Dense::kOp) ? weights[0] <= kDepth
+                             : weights[3] <= kFirstLayerChannels || weights.count(1, 4) <= kDepth;
 }
 
 void fuse_neighbours(Graph& graph, Target&) {
@@ -161,11 +161,11 @@ void fuse_neighbours(Graph& graph, Target&) {
 
 constexpr uint32_t kNarrowInputs = input_mask(lower::kProductX, lower::kProductResidual);
 
-const LoweringRegistration kLowering(Stage::fused, fuse_neighbours);
-const NarrowRegistration kNarrowConv({FusedConv::kName, kNarrowInputs, is_shallow});
-const NarrowRegistration kNarrowDense({Dense::kName, kNarrowInputs, is_shallow});
-const KernelRegistration kConv(FusedConv::kName, make_conv);
-const KernelRegistration kDense(Dense::kName, make_kernel<DenseKernel>);
+const LoweringRegistration kLowering(LoweringPhase::fused, fuse_neighbours);
+const NarrowRegistration kNarrowConv({FusedConv::kOp, kNarrowInputs, is_shallow});
+const NarrowRegistration kNarrowDense({Dense::kOp, kNarrowInputs, is_shallow});
+const KernelRegistration kConv(FusedConv::kOp, make_conv);
+const KernelRegistration kDense(Dense::kOp, make_kernel<DenseKernel>);
 
 }  // namespace
 }  // namespace treadle::core::cuda

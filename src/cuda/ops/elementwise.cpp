@@ -16,9 +16,9 @@ using Step = Elementwise::Step;
 constexpr uint32_t kFewestPacked = 1 << 14;
 
 Elementwise program_of(const Node& node) {
-  if (node.is(Elementwise::kName)) return Elementwise::of(node);
+  if (node.is(Elementwise::kOp)) return Elementwise::of(node);
   Elementwise program;
-  Step last{.kind = node.is("Where") ? Step::Kind::where : Step::Kind::cast, .dtype = node.output()->dtype()};
+  Step last{.kind = node.is(op::Where) ? Step::Kind::where : Step::Kind::cast, .dtype = node.output()->dtype()};
   if (const auto unary = as_unary(node)) {
     last.kind = Step::Kind::unary;
     last.unary = *unary;
@@ -123,7 +123,7 @@ class ElementwiseKernel : public Kernel {
 };
 
 std::vector<KernelRegistration> register_ops() {
-  std::vector<std::string_view> names{Elementwise::kName, "Where", "Cast"};
+  std::vector<std::string_view> names{Elementwise::kOp, "Where", "Cast"};
   for (int i = 0; i <= static_cast<int>(Unary::IsInf); ++i) names.push_back(op_name(static_cast<Unary>(i)));
   for (int i = 0; i <= static_cast<int>(Binary::LessOrEqual); ++i) names.push_back(op_name(static_cast<Binary>(i)));
   std::vector<KernelRegistration> registrations;

@@ -31,7 +31,7 @@ class SoftmaxKernel : public NormalizeKernel {
   void run(Call& call) const override {
     const Lanes lanes = lanes_along(call.in(0).shape, call.attrs().integer("axis"));
     const SoftmaxArgs args{lanes, choose_teams(gpu_, lanes, kHeld), call.in(0).data, call.out().data,
-                           call.node().is("LogSoftmax")};
+                           call.node().is(op::LogSoftmax)};
     CudaStream::of(call).launch(function_, team_each(args.teams, lanes.count), args);
   }
 };
@@ -103,16 +103,16 @@ void absorb_casts(Node& node) {
   const OpDef* op = std::ranges::find(kOps, node.op().name, &OpDef::name);
   if (op == std::end(kOps) || node.output()->dtype() != DType::f32) return;
   Values inputs = node.inputs();
-  const Node *before = inputs[0]->producer("Cast"), *after = node.output()->only_user();
+  const Node *before = inputs[0]->producer(op::Cast), *after = node.output()->only_user();
   // A scale or a bias would have to be narrow too.
   if (before && is_narrow(before->input(0)) && !node.input(1) && !node.input(2)) inputs[0] = before->input(0);
-  Value* result = after && after->is("Cast") && is_narrow(after->output()) ? after->output() : node.output();
+  Value* result = after && after->is(op::Cast) && is_narrow(after->output()) ? after->output() : node.output();
   if (inputs == node.inputs() && result == node.output()) return;
   node.graph().replace(result,
                        Builder(node).node(*op, inputs, Attrs(node.attrs).set({"to", result->dtype()})).output());
 }
 
-const LoweringRegistration kAbsorbCasts(Stage::narrowed,
+const LoweringRegistration kAbsorbCasts(LoweringPhase::narrowed,
                                         [](Graph& graph, Target&) { lower::rewrite_nodes(graph, absorb_casts); });
 
 const KernelRegistration kKernels[] = {

@@ -37,7 +37,7 @@ Source combining(const Node& node, Reduction reduction) {
 Source searching(const Node& node) {
   return Source{kFile}
       .define("T", node.input(0)->dtype())
-      .define("LARGEST", node.is("ArgMax"))
+      .define("LARGEST", node.is(op::ArgMax))
       .define("LAST", node.attrs.flag("last"));
 }
 
@@ -94,7 +94,7 @@ class ScanKernel : public Kernel {
  public:
   ScanKernel(const Node& node, Target& target)
       : gpu_(target.gpu()),
-        function_(target.function(combining(node, node.is("CumSum") ? Reduction::Sum : Reduction::Prod), "scan")) {}
+        function_(target.function(combining(node, node.is(op::CumSum) ? Reduction::Sum : Reduction::Prod), "scan")) {}
 
   void run(Call& call) const override {
     const Lanes lanes = lanes_along(call.in(0).shape, call.in(1).get_int(0));

@@ -27,10 +27,10 @@ struct Weights {
   static constexpr int kPackedPieces =
       Product<kRecurrent>::kPackedPieces + Product<kInner>::kPackedPieces + Product<kFeed>::kPackedPieces;
 
-  __forceinline__ Weights(Supply& supply, const Seat& seat, const UnitConstants* of_units)
-      : recurrent(supply), inner(supply), feed(supply) {
+  __forceinline__ Weights(WeightSource& weight_source, const ThreadPosition& position, const UnitConstants* of_units)
+      : recurrent(weight_source), inner(weight_source), feed(weight_source) {
 #pragma unroll
-    for (int group = 0; group < kGroups; ++group) constants[group] = of_units[seat.unit<kGroups>(group)];
+    for (int group = 0; group < kGroups; ++group) constants[group] = of_units[position.unit<kGroups>(group)];
   }
 };
 
@@ -51,16 +51,18 @@ __forceinline__ float lstm(const float* z, const UnitConstants& constants, float
 // One tile of rows on its way through the steps. Version v of its state is the one after v steps.
 class Tile {
  public:
-  __forceinline__ Tile(const CellArguments& arguments, const Role& role, const Seat& seat, Supply supply, int index)
+  __forceinline__ Tile(const CellArguments& arguments, const Role& role, const ThreadPosition& position,
+                       WeightSource weight_source, int index)
       : role_(role),
-        seat_(seat),
+        position_(position),
         index_(index),
-        row_(arguments, role, seat, index),
-        state_(supply, kTeam == Team::grid || !role.is_top() ? history(arguments, team_index(), index, 0) : nullptr),
-        inner_(kHasInner
-                   ? StateExchange(supply, kTeam == Team::grid ? history(arguments, team_index(), index, 1) : nullptr)
-                   : state_),
-        fed_(supply),
+        row_(arguments, role, position, index),
+        state_(weight_source,
+               kTeam == Team::grid || !role.is_top() ? history(arguments, team_index(), index, 0) : nullptr),
+        inner_(kHasInner ? StateExchange(weight_source,
+                                         kTeam == Team::grid ? history(arguments, team_index(), index, 1) : nullptr)
+                         : state_),
+        fed_(weight_source),
         below_(role.layer > 0 ? history(arguments, team_index() - 1, index, 0) : nullptr),
         next_(history(arguments, team_index(), (index + 1) % kTiles, 0) + (index + 1) / kTiles * kSentPieces) {
     if constexpr (kLayers > 1) fed_.initialize(kSentPieces);
@@ -71,7 +73,7 @@ class Tile {
 
   // Sends the initial state and starts to fetch for step `t`, the first.
   __forceinline__ void start(int t, Fetch<kSentPieces>& ahead) {
-    state_.send(seat_, 0, h_);
+    state_.send(position_, 0, h_);
     if (kFetchesAhead && index_ == kTiles - 1) ahead.start(next_ - kSentPieces);
     row_.start(t);
     if (role_.layer > 0) feed_.start(feed_record(0));
@@ -90,9 +92,9 @@ class Tile {
         kFetchesAhead ? state_.receive(version, turn(version), ahead) : state_.receive(version, turn(version));
     // Of two tiles, the other has only just sent its state.
     if (kFetchesAhead && kTiles > 2) ahead.start(next_ + uint64_t{version} * kSentPieces);
-    weights.recurrent.add_to(running, seat_, state);
+    weights.recurrent.add_to(running, position_, state);
     if (kFetchesAhead && kTiles == 2) ahead.start(next_ + uint64_t{version} * kSentPieces);
-    running.finish(seat_, sums);
+    running.finish(position_, sums);
     if constexpr (kKind == Kind::lstm) {
       step_lstm(weights, version, input, sums, taken, h);
     } else if constexpr (kKind == Kind::gru) {
@@ -104,7 +106,7 @@ class Tile {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group)
       h_[group] = taken && row_.is_unit(group, kState) ? h[group] : h_[group];
-    state_.send(seat_, version + 1, h_);
+    state_.send(position_, version + 1, h_);
     row_.write(taken, h_);
   }
 
@@ -138,9 +140,9 @@ class Tile {
       if (has_next) feed_.start(feed_record(version) + kSentPieces);
       float apart[kGroups * kGates];
       if constexpr (kKind == Kind::gru) {
-        weights.feed.apply(seat_, fed_.buffer(turn(version)), apart);
+        weights.feed.apply(position_, fed_.buffer(turn(version)), apart);
       } else {
-        weights.feed.add_to(running, seat_, fed_.buffer(turn(version)));
+        weights.feed.add_to(running, position_, fed_.buffer(turn(version)));
       }
 #pragma unroll
       for (int i = 0; i < kGroups * kGates; ++i) {
@@ -154,8 +156,8 @@ class Tile {
   __forceinline__ void multiply_inner(const Weights& weights, uint32_t version, float* values) const {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) values[group] = row_.is_unit(group, kHidden) ? values[group] : 0;
-    inner_.send(seat_, version, values);
-    weights.inner.apply(seat_, inner_.receive(version, turn(version)), values);
+    inner_.send(position_, version, values);
+    weights.inner.apply(position_, inner_.receive(version, turn(version)), values);
   }
 
   __forceinline__ void step_lstm(const Weights& weights, uint32_t version, const float* input, float* sums, bool taken,
@@ -193,7 +195,7 @@ class Tile {
   }
 
   const Role& role_;
-  const Seat& seat_;
+  const ThreadPosition& position_;
   const int index_;
   CellRow row_;
   const StateExchange state_, inner_;
@@ -214,9 +216,11 @@ template <int kCount>
 struct Tiles : Tiles<kCount - 1> {
   Tile last;
 
-  __forceinline__ Tiles(const CellArguments& arguments, const Role& role, const Seat& seat, const Supply& supply)
-      : Tiles<kCount - 1>(arguments, role, seat, supply),
-        last(arguments, role, seat, Supply{supply.weights, supply.shared + (kCount - 1) * kTilePieces}, kCount - 1) {}
+  __forceinline__ Tiles(const CellArguments& arguments, const Role& role, const ThreadPosition& position,
+                        const WeightSource& weight_source)
+      : Tiles<kCount - 1>(arguments, role, position, weight_source),
+        last(arguments, role, position,
+             WeightSource{weight_source.weights, weight_source.shared + (kCount - 1) * kTilePieces}, kCount - 1) {}
 
   template <class Action>
   __forceinline__ void each(Action action) {
@@ -227,18 +231,18 @@ struct Tiles : Tiles<kCount - 1> {
 
 template <>
 struct Tiles<0> {
-  __forceinline__ Tiles(const CellArguments&, const Role&, const Seat&, const Supply&) {}
+  __forceinline__ Tiles(const CellArguments&, const Role&, const ThreadPosition&, const WeightSource&) {}
   template <class Action>
   __forceinline__ void each(Action) {}
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1) cell(const __grid_constant__ CellArguments arguments) {
   const Role role(arguments);
-  const Seat seat;
-  Supply supply{static_cast<const uint4*>(arguments.weights) +
-                int64_t{role.weight_set() * kBlocks + block_index()} * Weights::kPackedPieces};
-  const Weights weights(supply, seat, arguments.constants + role.weight_set() * kUnits);
-  Tiles<kTiles> tiles(arguments, role, seat, supply);
+  const ThreadPosition position;
+  WeightSource weight_source{static_cast<const uint4*>(arguments.weights) +
+                             int64_t{role.weight_set() * kBlocks + block_index()} * Weights::kPackedPieces};
+  const Weights weights(weight_source, position, arguments.constants + role.weight_set() * kUnits);
+  Tiles<kTiles> tiles(arguments, role, position, weight_source);
   finish_setup();
   begin_kernel();
 

@@ -174,7 +174,7 @@ void lower_cells(Graph& graph, Target& target) {
   });
 }
 
-const LoweringRegistration kLowering(Stage::cells, lower_cells);
+const LoweringRegistration kLowering(LoweringPhase::cells, lower_cells);
 
 }  // namespace
 

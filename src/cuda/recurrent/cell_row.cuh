@@ -64,12 +64,12 @@ class Projected {
 // inputs and writes nothing.
 class CellRow {
  public:
-  __forceinline__ CellRow(const CellArguments& arguments, const Role& role, const Seat& seat, int tile)
+  __forceinline__ CellRow(const CellArguments& arguments, const Role& role, const ThreadPosition& position, int tile)
       : arguments_(arguments),
         role_(role),
-        seat_(seat),
-        row_(role.first_row + tile * kRows + seat.row),
-        writes_(pinned(role.is_top() && seat.copy == 0 && has_row())) {}
+        position_(position),
+        row_(role.first_row + tile * kRows + position.row),
+        writes_(pinned(role.is_top() && position.copy == 0 && has_row())) {}
 
   __forceinline__ bool is_unit(int group, int width) const { return width >= kUnits || unit(group) < width; }
 
@@ -118,7 +118,7 @@ class CellRow {
 
   __forceinline__ void end(const float* h, const float* c) const {
     const CellArguments::Layer& layer = arguments_.layers[role_.layer];
-    if (seat_.copy > 0) return;
+    if (position_.copy > 0) return;
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       if (owns(group, kState)) layer.h[state_offset(group, kState)] = h[group];
@@ -130,7 +130,7 @@ class CellRow {
   // Far enough ahead for device memory to answer.
   static constexpr int kPrefetchSteps = 4;
 
-  __forceinline__ int unit(int group) const { return seat_.unit<kGroups>(group); }
+  __forceinline__ int unit(int group) const { return position_.unit<kGroups>(group); }
   __forceinline__ bool has_row() const { return kTiles * kRows == 1 || row_ < arguments_.rows; }
   __forceinline__ bool owns(int group, int width) const { return has_row() && is_unit(group, width); }
   __forceinline__ int64_t state_offset(int group, int width) const {
@@ -163,7 +163,7 @@ class CellRow {
 
   const CellArguments& arguments_;
   const Role& role_;
-  const Seat& seat_;
+  const ThreadPosition& position_;
   const int64_t row_;
   const bool writes_;
   int length_;

@@ -7,7 +7,7 @@
 template <int kPieces>
 class Mailbox {
  public:
-  __forceinline__ explicit Mailbox(Supply& supply) : start_(supply.take_shared(1 + 2 * kPieces)) {}
+  __forceinline__ explicit Mailbox(WeightSource& weight_source) : start_(weight_source.take_shared(1 + 2 * kPieces)) {}
 
   // Zeroes the pieces from `first` on, which nobody will write. Comes before finish_setup().
   __forceinline__ void initialize(int first) const {
@@ -30,7 +30,7 @@ class Mailbox {
   }
 
   __forceinline__ void wait(uint32_t version) const {
-    for (Patience patience; !phase_ended(barrier(version), version / 2 % 2);) patience.spend();
+    for (SpinTimeout timeout; !phase_ended(barrier(version), version / 2 % 2);) timeout.count_attempt();
   }
 
  private:
@@ -62,7 +62,7 @@ class Fetch {
 #pragma unroll 1
     for (int first = 0; first < kPieces; first += kInFlight * kThreads) {
       if (first > 0) start(from, first);
-      for (Patience patience; !is_complete(); patience.spend()) start(from, first);
+      for (SpinTimeout timeout; !is_complete(); timeout.count_attempt()) start(from, first);
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         if (is_piece(first, i)) to[index(first, i)] = pieces_[i];
@@ -99,22 +99,23 @@ class Exchange {
   static constexpr int kSentPieces = kBlocks * kSlicePieces;
 
   // `history` has room for every version. A grid needs it; in other teams it may be null, and serves the layer above.
-  __forceinline__ Exchange(Supply& supply, uint4* history) : mailbox_(supply), history_(history) {
+  __forceinline__ Exchange(WeightSource& weight_source, uint4* history) : mailbox_(weight_source), history_(history) {
     mailbox_.initialize(kSentPieces);
   }
 
-  __forceinline__ void send(const Seat& seat, uint32_t version, const float* values) const {
+  __forceinline__ void send(const ThreadPosition& position, uint32_t version, const float* values) const {
     if constexpr (kTeam == Team::block || kStaged) {
       auto* elements = reinterpret_cast<Element*>(mailbox_.buffer(version));
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
-        if (seat.copy == 0) elements[element_offset(seat.unit<kGroups>(group), seat.row)] = to_element(values[group]);
+        if (position.copy == 0)
+          elements[element_offset(position.unit<kGroups>(group), position.row)] = to_element(values[group]);
       }
       if constexpr (kStaged) send_slice(version);
     } else if constexpr (kTeam == Team::cluster) {
-      send_words(seat, version, values);
+      send_words(position, version, values);
     }
-    if (kTeam == Team::grid || history_ != nullptr) publish_words(seat, version, values);
+    if (kTeam == Team::grid || history_ != nullptr) publish_words(position, version, values);
   }
 
   // The tiles of a grid take turns with one pair of buffers, so `turn` counts the receipts of them all.
@@ -124,7 +125,7 @@ class Exchange {
     } else if constexpr (kTeam == Team::cluster) {
       mailbox_.wait(version);
     } else {
-      // A load that comes too early costs a whole trip to the cache, and the stores are still on their way.
+      // A load that comes too early costs a whole iteration to the cache, and the stores are still on their way.
       for (const uint32_t start = cycles(); cycles() - start < kStoreCycles;) {
       }
       Fetch<kSentPieces> fetch;
@@ -147,13 +148,13 @@ class Exchange {
   __forceinline__ uint4* record(uint32_t version) const { return history_ + uint64_t{version} * kSentPieces; }
 
   // Of a single row of floats. The lanes that have an element share out the blocks.
-  __forceinline__ void send_words(const Seat& seat, uint32_t version, const float* values) const {
+  __forceinline__ void send_words(const ThreadPosition& position, uint32_t version, const float* values) const {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      const float* place = reinterpret_cast<float*>(mailbox_.buffer(version)) + seat.unit<kGroups>(group);
+      const float* place = reinterpret_cast<float*>(mailbox_.buffer(version)) + position.unit<kGroups>(group);
 #pragma unroll
       for (int first = 0; first < kBlocks; first += kCopies) {
-        const int block = first + seat.copy;
+        const int block = first + position.copy;
         if (kBlocks % kCopies == 0 || block < kBlocks)
           mailbox_.send(version, block, place, __float_as_uint(values[group]));
       }
@@ -161,7 +162,7 @@ class Exchange {
     mailbox_.expect(version, kSentPieces * kPieceBytes);
   }
 
-  __forceinline__ void publish_words(const Seat& seat, uint32_t version, const float* values) const {
+  __forceinline__ void publish_words(const ThreadPosition& position, uint32_t version, const float* values) const {
     constexpr int kWordElements = 4 / sizeof(Element);
     constexpr uint32_t kMinusZero = 1U << 31;
 #pragma unroll
@@ -172,9 +173,9 @@ class Exchange {
       } else {
         word = __float_as_uint(widen(to_element(values[group])));
       }
-      if (seat.copy > 0 || seat.lane_unit % kWordElements > 0) continue;
+      if (position.copy > 0 || position.lane_unit % kWordElements > 0) continue;
       uint32_t* place = reinterpret_cast<uint32_t*>(record(version)) +
-                        element_offset(seat.unit<kGroups>(group), seat.row) / kWordElements;
+                        element_offset(position.unit<kGroups>(group), position.row) / kWordElements;
       publish(place, word == 0 ? kMinusZero : word);
       // A long history has left the cache since it was zeroed.
       if constexpr (kRows > 1) prefetch(place + kHistorySlack * kSentPieces * 4);

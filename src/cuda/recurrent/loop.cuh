@@ -4,7 +4,7 @@
 
 #include "cuda/recurrent/row.cuh"
 
-// How many trips ahead sliced inputs are loaded. Without a product a trip is far shorter than a load.
+// How many iterations ahead sliced inputs are loaded. Without a product an iteration is far shorter than a load.
 constexpr int kAhead = PACKED_PIECES > 0 ? 1 : 8;
 
 // An input or output of the loop, as [steps, rows, kWidth]. If it is not batched, one row serves all.
@@ -32,18 +32,18 @@ class Port {
     step_ += stride_;
   }
 
-  // Loads the first trips' steps, for next().
-  __forceinline__ void start(int64_t trips) {
+  // Loads the first iterations' steps, for next().
+  __forceinline__ void start(int64_t iterations) {
 #pragma unroll
     for (int turn = 0; turn < kAhead; ++turn) {
-      if (turn < trips) ahead_[turn] = load();
+      if (turn < iterations) ahead_[turn] = load();
     }
   }
 
-  // `turn` is trip % kAhead.
-  __forceinline__ Row<T, kWidth> next(int64_t trip, int turn, int64_t trips) {
+  // `turn` is iteration % kAhead.
+  __forceinline__ Row<T, kWidth> next(int64_t iteration, int turn, int64_t iterations) {
     const Row<T, kWidth> value = ahead_[turn];
-    if (trip + kAhead < trips) ahead_[turn] = load();
+    if (iteration + kAhead < iterations) ahead_[turn] = load();
     return value;
   }
 
@@ -55,19 +55,19 @@ class Port {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1) loop(const __grid_constant__ LoopKernelArguments arguments) {
-  Supply supply{static_cast<const uint4*>(arguments.weights) + block_index() * int64_t{PACKED_PIECES}};
+  WeightSource weight_source{static_cast<const uint4*>(arguments.weights) + block_index() * int64_t{PACKED_PIECES}};
   LOOP_SETUP
   finish_setup();
   begin_kernel();
 
-  const int64_t trips = pinned_uniform(arguments.trips);
+  const int64_t iterations = pinned_uniform(arguments.iterations);
   LOOP_BEGIN
 #pragma unroll 1
-  for (int64_t first = 0; first < trips; first += kAhead) {
+  for (int64_t first = 0; first < iterations; first += kAhead) {
 #pragma unroll
     for (int turn = 0; turn < kAhead; ++turn) {
-      const int64_t trip = first + turn;
-      if (trip >= trips) break;
+      const int64_t iteration = first + turn;
+      if (iteration >= iterations) break;
       LOOP_STEP
     }
   }

@@ -62,7 +62,7 @@ class LoopCompiler {
     for (const Node* node : body_.nodes()) {
       // What only feeds the sizes of other nodes need not be understood, so a miss counts when its value is read.
       try {
-        if (!node->is("Const") && !rows_.contains(node->output())) translate(*node);
+        if (!node->is(op::Const) && !rows_.contains(node->output())) translate(*node);
       } catch (const Unsupported&) {
         rows_.erase(node->output());
       }
@@ -111,7 +111,7 @@ class LoopCompiler {
   std::vector<Row> read_ports() {
     result_.op.carried = std::ssize(ports_.carried);
     result_.op.sliced = std::ssize(ports_.sliced);
-    rows_[body_.param(0)] = writer_.define(kStep, {.dtype = DType::i64}, "{trip}");
+    rows_[body_.param(0)] = writer_.define(kStep, {.dtype = DType::i64}, "{iteration}");
     size_t index = loop_.output_count();
     std::vector<Row> carried;
     for (size_t i = 0; i < ports_.carried.size(); ++i) {
@@ -126,9 +126,9 @@ class LoopCompiler {
       const Value* param = body_.param(ports_.sliced_param(i));
       const Row form = form_of(param);
       const std::string port = writer_.port(index++, form, ports_.sliced[i].reversed);
-      writer_.line(kBegin, port + ".start(trips);");
+      writer_.line(kBegin, port + ".start(iterations);");
       result_.op.kept.push_back(form.width);
-      rows_[param] = writer_.define(kStep, form, port + ".next(trip, turn, trips)");
+      rows_[param] = writer_.define(kStep, form, port + ".next(iteration, turn, iterations)");
     }
     return carried;
   }
@@ -156,7 +156,7 @@ class LoopCompiler {
            (value->producer() == nullptr && value->index() >= static_cast<int>(ports_.invariant_param(0)));
   }
 
-  // The value in this form. One that is the same on every trip is loaded once, and can be read in any form.
+  // The value in this form. One that is the same on every iteration is loaded once, and can be read in any form.
   Row row_of(Value* value, const Row& form) {
     const auto found = rows_.find(value);
     if (found != rows_.end()) {
@@ -194,20 +194,20 @@ class LoopCompiler {
   void translate(const Node& node) {
     need(node.checks.empty() && !node.is_dynamic && node.output_count() == 1);
     if (node.op().has(kView)) return set(node.output(), row_of(node.input(0)));
-    if (node.is("MatMul")) return multiply(node);
-    if (node.is("Slice")) return slice(node);
-    if (node.is("Concat")) return concatenate(node);
-    if (node.is("LayerNorm")) return normalize(node);
-    if (node.is("Softmax")) return softmax(node);
+    if (node.is(op::MatMul)) return multiply(node);
+    if (node.is(op::Slice)) return slice(node);
+    if (node.is(op::Concat)) return concatenate(node);
+    if (node.is(op::LayerNorm)) return normalize(node);
+    if (node.is(op::Softmax)) return softmax(node);
     if (const auto reduction = as_reduction(node)) return reduce(node, *reduction);
     compute(node);
   }
 
   static std::string expression_of(const Node& node) {
     if (const auto binary = as_binary(node)) return fmt::format("math::{}(a, b)", op_name(*binary));
-    if (node.is("Where")) return "a ? b : c";
-    if (node.is("Cast")) return fmt::format("convert<{}>(a)", type_code(node.output()->dtype()));
-    if (node.is("Expand")) return "a";
+    if (node.is(op::Where)) return "a ? b : c";
+    if (node.is(op::Cast)) return fmt::format("convert<{}>(a)", type_code(node.output()->dtype()));
+    if (node.is(op::Expand)) return "a";
     const auto unary = as_unary(node);
     need(unary.has_value());
     if (unary->function == Unary::Not) return "math::Not(a, a, a)";
@@ -218,8 +218,8 @@ class LoopCompiler {
   void compute(const Node& node) {
     const std::string expression = expression_of(node);
     std::vector<Row> operands;
-    for (size_t i = 0; i < (node.is("Expand") ? 1 : node.inputs().size()); ++i) {
-      need(i == 0 || node.is("Where") || node.input(i)->dtype() == node.input(0)->dtype());
+    for (size_t i = 0; i < (node.is(op::Expand) ? 1 : node.inputs().size()); ++i) {
+      need(i == 0 || node.is(op::Where) || node.input(i)->dtype() == node.input(0)->dtype());
       operands.push_back(operand_of(node.input(i), node.output()));
     }
     const Row form = form_of(node.output());
@@ -236,7 +236,7 @@ class LoopCompiler {
     const Row row = floats_of(node.input(0));
     const auto matrix_of = [&](const Node* user) -> const Tensor* {
       const Tensor* matrix =
-          user->is("MatMul") && user->input(0) == node.input(0) ? user->input(1)->constant() : nullptr;
+          user->is(op::MatMul) && user->input(0) == node.input(0) ? user->input(1)->constant() : nullptr;
       return matrix != nullptr && matrix->rank() == 2 && matrix->shape[0] == row.width && matrix->count() > 0 ? matrix
                                                                                                               : nullptr;
     };
@@ -261,7 +261,7 @@ class LoopCompiler {
 
   // What a Slice takes of each row, if that is one run.
   std::optional<Run> run_of(const Node& node) const {
-    if (!node.is("Slice")) return std::nullopt;
+    if (!node.is(op::Slice)) return std::nullopt;
     const auto starts = lower::constant_ints(node.input(1));
     const auto axes = node.input(3) != nullptr ? lower::constant_ints(node.input(3)) : std::nullopt;
     const auto steps = node.input(4) != nullptr ? lower::constant_ints(node.input(4)) : std::nullopt;

@@ -10,8 +10,8 @@
 namespace treadle::core::cuda::recurrent {
 namespace {
 
-// In cycles: a trip of the same loop as ordinary kernels, which cost a launch each but have the whole GPU to read their
-// weights with.
+// In cycles: an iteration of the same loop as ordinary kernels, which cost a launch each but have the whole GPU to read
+// their weights with.
 double cost_of_launches(const CompiledLoop& loop, const Gpu& gpu) {
   double bytes = 0;
   for (const Tensor& matrix : loop.matrices) bytes += static_cast<double>(matrix.bytes());
@@ -20,7 +20,7 @@ double cost_of_launches(const CompiledLoop& loop, const Gpu& gpu) {
 }
 
 void lower_loop(Node& node, const Target& target) {
-  const std::optional<CompiledLoop> loop = node.is("Loop") ? compile_loop(node) : std::nullopt;
+  const std::optional<CompiledLoop> loop = node.is(op::Loop) ? compile_loop(node) : std::nullopt;
   if (!loop) return;
   // The widest weights that it may be given, since it is not yet known whether its results may be rounded.
   const auto candidates = loop_candidates(loop->op, loop->matrices, Precision::fp32, target.gpu());
@@ -63,7 +63,7 @@ class LoopKernel : public Kernel {
   Use use(int input) const override { return input >= first_matrix_ ? Use::shape : Use::data; }
 
   void run(Call& call) const override {
-    LoopKernelArguments arguments{.trips = call.in(0).get_int(0), .rows = rows_of(call)};
+    LoopKernelArguments arguments{.iterations = call.in(0).get_int(0), .rows = rows_of(call)};
     int port = 0;
     const auto pass = [&](const View& view) {
       arguments.ports[port++] = {view.data, view.rank() > 0 ? view.shape[0] : 1};
@@ -73,7 +73,7 @@ class LoopKernel : public Kernel {
 
     CudaStream& stream = CudaStream::of(call);
     for (auto i = static_cast<int>(op_.carried); i < call.output_count(); ++i) {
-      if (call.out(i).shape[0] > arguments.trips && call.out(i).bytes() > 0)
+      if (call.out(i).shape[0] > arguments.iterations && call.out(i).bytes() > 0)
         stream.zero(call.out(i).data, call.out(i).bytes());
     }
     programs_[choice(call)].launch(stream, arguments);
@@ -98,8 +98,8 @@ class LoopKernel : public Kernel {
   std::vector<LoopProgram> programs_;
 };
 
-const LoweringRegistration kLowering(Stage::loops, lower_loops);
-const KernelRegistration kKernel(PersistentLoop::kName, make_kernel<LoopKernel>);
+const LoweringRegistration kLowering(LoweringPhase::loops, lower_loops);
+const KernelRegistration kKernel(PersistentLoop::kOp, make_kernel<LoopKernel>);
 
 }  // namespace
 }  // namespace treadle::core::cuda::recurrent

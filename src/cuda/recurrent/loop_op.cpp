@@ -27,12 +27,13 @@ void infer_loop(Inference& inference) {
   const auto size = [&](int i) {
     return inference.contents(0) ? max((*inference.contents(0))[i], 0) : Inference::fresh();
   };
-  const Dim trips = size(0);
+  const Dim iterations = size(0);
   const int carried = static_cast<int>(attrs.integer("carried"));
   for (int i = 0; i < carried; ++i) inference.set(i, inference.in(1 + i).without_value());
   for (int i = 0; i < attrs.integer("sliced"); ++i) {
     const Dim& length = inference.in(1 + carried + i).dim(0);
-    inference.require_at_least(length, trips, "the loop takes {} steps through a sequence of {}", trips, length);
+    inference.require_at_least(length, iterations, "the loop takes {} steps through a sequence of {}", iterations,
+                               length);
   }
 
   const Ints& stacked = attrs.ints("stacked");
@@ -40,7 +41,8 @@ void infer_loop(Inference& inference) {
   for (auto next = stacked.begin(); next != stacked.end(); ++port) {
     const DType dtype = dtype_from_number(*next++);
     Dims dims{size(1 + port)};
-    inference.require_at_least(dims[0], trips, "the loop stacks {} steps into a length of {}", trips, dims[0]);
+    inference.require_at_least(dims[0], iterations, "the loop stacks {} steps into a length of {}", iterations,
+                               dims[0]);
     for (int64_t rank = *next++; rank > 0; --rank, ++next) {
       const Type& batched = inference.in(1 + static_cast<int>(attrs.integer("batch_carried")));
       dims.push_back(*next == PersistentLoop::kBatch ? batched.dim(attrs.integer("batch_axis")) : Dim(*next));
@@ -67,13 +69,13 @@ PersistentLoop PersistentLoop::of(const Node& node) {
 }
 
 Node& PersistentLoop::add(Builder& builder, const Values& inputs) const {
-  static const OpDef kOp{.name = kName,
-                         .min_inputs = 2,
-                         .max_inputs = kVariadic,
-                         .attrs = attrs_of({}),
-                         .size_inputs = input_mask(0),
-                         .infer = infer_loop};
-  return builder.node(kOp, inputs, attrs_of(*this));
+  static const OpDef kDefinition{.name = kOp,
+                                 .min_inputs = 2,
+                                 .max_inputs = kVariadic,
+                                 .attrs = attrs_of({}),
+                                 .size_inputs = input_mask(0),
+                                 .infer = infer_loop};
+  return builder.node(kDefinition, inputs, attrs_of(*this));
 }
 
 std::vector<Tensor> matrices_of(const Node& persistent_loop) {

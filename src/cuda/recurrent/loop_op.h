@@ -11,13 +11,13 @@ namespace treadle::core::cuda::recurrent {
 
 // The op PersistentLoop: a Loop whose body has become code for loop.cuh.
 //
-//   inputs   an int64 vector of the trip count and each stacked length; carried..., sliced..., fixed..., matrices...
-//   outputs  carried..., stacked...
+//   inputs   an int64 vector of the iteration count and each stacked length; carried..., sliced..., fixed...,
+//   matrices... outputs  carried..., stacked...
 //
 // The kernel's ports are the outputs, then the inputs from the first carried to the last fixed one. The matrices are
 // constants, each [columns, depth].
 struct PersistentLoop {
-  static constexpr std::string_view kName = "PersistentLoop";
+  static constexpr OpHandle kOp{"PersistentLoop"};
   static constexpr int64_t kBatch = -1;  // among a stacked port's sizes
 
   enum Part : uint8_t { kSetup, kBegin, kStep, kEnd };
@@ -29,8 +29,8 @@ struct PersistentLoop {
   // For each stacked port, its dtype, and the rank and the sizes of one step.
   Ints stacked;
 
-  // What the code asks of a block: the width of each row that outlives a trip, and of each that an op computes; a width
-  // and a period for each Shuffle; and the number of Reducers.
+  // What the code asks of a block: the width of each row that outlives an iteration, and of each that an op computes; a
+  // width and a period for each Shuffle; and the number of Reducers.
   Ints kept, computed, shuffles;
   int64_t reducers = 0;
 

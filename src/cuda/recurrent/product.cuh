@@ -2,7 +2,7 @@
 
 #include "cuda/recurrent/team.cuh"
 
-// The running sums of one or more products, which finish() brings together in the threads whose seat they are.
+// The running sums of one or more products, which finish() brings together in the threads whose position they are.
 template <int kSlots, bool kOnTensorCores = kTensor>
 class Sums;
 
@@ -10,11 +10,11 @@ class Sums;
 template <int kSlots>
 class Sums<kSlots, false> {
  public:
-  // Sum r is of row r ^ seat.row, which lets finish() trade rows between lanes without choosing among them.
-  __forceinline__ void add(const Seat& seat, const uint4* chunk, int, const uint4* weights) {
+  // Sum r is of row r ^ position.row, which lets finish() trade rows between lanes without choosing among them.
+  __forceinline__ void add(const ThreadPosition& position, const uint4* chunk, int, const uint4* weights) {
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      const float4 x = reinterpret_cast<const float4*>(chunk)[seat.piece ^ r];
+      const float4 x = reinterpret_cast<const float4*>(chunk)[position.piece ^ r];
 #pragma unroll
       for (int slot = 0; slot < kSlots; ++slot) {
         const uint4 w = weights[slot];
@@ -27,7 +27,7 @@ class Sums<kSlots, false> {
     }
   }
 
-  __forceinline__ void finish(const Seat&, float* results) {
+  __forceinline__ void finish(const ThreadPosition&, float* results) {
     constexpr int kRun = 8 / kRows;
     // Each stage halves the rows that a lane keeps: 7 to 4 go to 3 to 0, then 3 and 2 go to 1 and 0, then 1 to 0.
 #pragma unroll
@@ -57,13 +57,13 @@ class Sums<kSlots, false> {
 template <int kSlots>
 class Sums<kSlots, true> {
  public:
-  __forceinline__ void add(const Seat& seat, const uint4* chunk, int turn, const uint4* weights) {
+  __forceinline__ void add(const ThreadPosition& position, const uint4* chunk, int turn, const uint4* weights) {
     uint4 x = {};
     if constexpr (kRows == 1) {
       // Filling the first column alone takes a quarter of the bandwidth.
-      if (seat.lane < 4) x = chunk[seat.piece];
+      if (position.lane < 4) x = chunk[position.piece];
     } else {
-      x = load_fragments(chunk + seat.piece);
+      x = load_fragments(chunk + position.piece);
     }
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
@@ -72,16 +72,16 @@ class Sums<kSlots, true> {
     }
   }
 
-  __forceinline__ void finish(const Seat& seat, float* results) {
-    const bool upper = seat.lane >= 16;
+  __forceinline__ void finish(const ThreadPosition& position, float* results) {
+    const bool upper = position.lane >= 16;
 #pragma unroll
     for (int slot = 0; slot < kSlots; slot += 2) {
       // The lower half of the warp has this slot for two columns, and the upper half has the next.
       const float even = total(slot / 4, slot % 4), odd = total(slot / 4, slot % 4 + 1);
       float first, second;
       if constexpr (kRows == 1) {
-        first = __shfl_sync(~0U, even, 4 * seat.lane_unit);
-        second = __shfl_sync(~0U, even, 4 * seat.lane_unit + 16);
+        first = __shfl_sync(~0U, even, 4 * position.lane_unit);
+        second = __shfl_sync(~0U, even, 4 * position.lane_unit + 16);
       } else {
         const float traded = __shfl_xor_sync(~0U, upper ? even : odd, 16);
         first = upper ? traded : even;
@@ -114,9 +114,9 @@ class Product {
   static constexpr int kPieces = kMatrix.pieces(kTiling), kChunks = kMatrix.chunks, kSlots = kMatrix.slots();
   static constexpr int kPackedPieces = kChunks * kPieces * kThreads;
 
-  __forceinline__ explicit Product(Supply& supply)
-      : global_(supply.take_weights(kPackedPieces) + threadIdx.x),
-        shared_(supply.take_shared(kInShared * kPieces * kThreads) + threadIdx.x) {
+  __forceinline__ explicit Product(WeightSource& weight_source)
+      : global_(weight_source.take_weights(kPackedPieces) + threadIdx.x),
+        shared_(weight_source.take_shared(kInShared * kPieces * kThreads) + threadIdx.x) {
 #pragma unroll 16
     for (int i = 0; i < kInShared * kPieces; ++i) {
       shared_[i * kThreads] = __ldg(global_ + (kInRegisters * kPieces + i) * kThreads);
@@ -126,15 +126,15 @@ class Product {
   }
 
   // The operand is in shared memory, and finite up to the end of its last chunk.
-  __forceinline__ void apply(const Seat& seat, const uint4* operand, float* results) const {
+  __forceinline__ void apply(const ThreadPosition& position, const uint4* operand, float* results) const {
     Sums<kSlots> sums;
-    add_to(sums, seat, operand);
-    sums.finish(seat, results);
+    add_to(sums, position, operand);
+    sums.finish(position, results);
   }
 
-  __forceinline__ void add_to(Sums<kSlots>& sums, const Seat& seat, const uint4* operand) const {
+  __forceinline__ void add_to(Sums<kSlots>& sums, const ThreadPosition& position, const uint4* operand) const {
     const auto add = [&](int chunk, int turn, const uint4* weights) {
-      sums.add(seat, operand + chunk * kChunkPieces * kRows, turn, weights);
+      sums.add(position, operand + chunk * kChunkPieces * kRows, turn, weights);
     };
     uint4 weights[kPieces];
     // In turns, so that the loads of the one overlap the arithmetic of the other.

@@ -49,15 +49,15 @@ __forceinline__ Row<T, kWidth> map(Function function, const Operands&... operand
 template <int kWidth, int kPeriod>
 class Shuffle {
  public:
-  __forceinline__ explicit Shuffle(Supply& supply) : pieces_(supply.take_shared(2 * kPieces)) {}
+  __forceinline__ explicit Shuffle(WeightSource& weight_source) : pieces_(weight_source.take_shared(2 * kPieces)) {}
 
   template <int kOffset, int kLength>
-  __forceinline__ void put(uint32_t trip, const Row<float, kLength>& part) {
+  __forceinline__ void put(uint32_t iteration, const Row<float, kLength>& part) {
     if constexpr (kInPlace) {
 #pragma unroll
       for (int i = 0; i < part.kCount; ++i) whole_.at[kOffset / kThreads + i] = part.at[i];
     } else {
-      part.store(elements(trip) + kOffset);
+      part.store(elements(iteration) + kOffset);
     }
   }
 
@@ -67,13 +67,13 @@ class Shuffle {
   }
 
   template <int kOffset, int kLength>
-  __forceinline__ Row<float, kLength> get(uint32_t trip) const {
+  __forceinline__ Row<float, kLength> get(uint32_t iteration) const {
     Row<float, kLength> part;
     if constexpr (kInPlace) {
 #pragma unroll
       for (int i = 0; i < part.kCount; ++i) part.at[i] = whole_.at[kOffset / kThreads + i];
     } else {
-      part = part.load(elements(trip) + kOffset);
+      part = part.load(elements(iteration) + kOffset);
     }
     return part;
   }
@@ -82,9 +82,9 @@ class Shuffle {
   static constexpr bool kInPlace = kPeriod % kThreads == 0;
   static constexpr int kPieces = kInPlace ? 0 : divide_up(kWidth, 4);
 
-  // Trips take turns with two buffers, so that a fast warp cannot overwrite what a slow one has yet to read.
-  __forceinline__ float* elements(uint32_t trip) const {
-    return reinterpret_cast<float*>(pieces_ + trip % 2 * kPieces);
+  // Iterations take turns with two buffers, so that a fast warp cannot overwrite what a slow one has yet to read.
+  __forceinline__ float* elements(uint32_t iteration) const {
+    return reinterpret_cast<float*>(pieces_ + iteration % 2 * kPieces);
   }
 
   uint4* pieces_;
@@ -94,10 +94,10 @@ class Shuffle {
 // One reduction in the body. Every block adds in the same order, so blocks that hold the same row stay identical.
 class Reducer {
  public:
-  __forceinline__ explicit Reducer(Supply& supply) : pieces_(supply.take_shared(kReducerPieces)) {}
+  __forceinline__ explicit Reducer(WeightSource& weight_source) : pieces_(weight_source.take_shared(kReducerPieces)) {}
 
   template <int kWidth, class Combine>
-  __forceinline__ Row<float, 1> reduce(uint32_t trip, const Row<float, kWidth>& row, float identity,
+  __forceinline__ Row<float, 1> reduce(uint32_t iteration, const Row<float, kWidth>& row, float identity,
                                        Combine combine) const {
     if constexpr (kWidth == 1) return {row.at[0]};
     float value = identity;
@@ -106,7 +106,7 @@ class Reducer {
     if constexpr (kThreads == 32) return {value};
 
     constexpr int kWarps = warps_of(kWidth);
-    auto* of_warps = reinterpret_cast<float*>(buffer(trip));
+    auto* of_warps = reinterpret_cast<float*>(buffer(iteration));
     if (lane_index() == 0) of_warps[threadIdx.x / 32] = value;
     __syncthreads();
     float values[kWarps];
@@ -123,7 +123,7 @@ class Reducer {
   // The mean and the variance, with one barrier. Each warp sums distances from its own first element, which keeps the
   // squares from cancelling however far the mean is from zero.
   template <int kWidth>
-  __forceinline__ float2 moments(uint32_t trip, const Row<float, kWidth>& row) const {
+  __forceinline__ float2 moments(uint32_t iteration, const Row<float, kWidth>& row) const {
     const float origin = __shfl_sync(~0U, row.at[0], 0);
     float sum = 0, squares = 0;
     row.each([&](int i, int) {
@@ -131,7 +131,7 @@ class Reducer {
       squares += (row.at[i] - origin) * (row.at[i] - origin);
     });
     sum = warp_sum(sum), squares = warp_sum(squares);
-    auto* of_warps = reinterpret_cast<float4*>(buffer(trip));
+    auto* of_warps = reinterpret_cast<float4*>(buffer(iteration));
     if (lane_index() == 0) of_warps[threadIdx.x / 32] = {origin, sum, squares, 0};
     __syncthreads();
 
@@ -155,7 +155,7 @@ class Reducer {
 
  private:
   static constexpr int warps_of(int width) { return divide_up(width < kThreads ? width : kThreads, 32); }
-  __forceinline__ uint4* buffer(uint32_t trip) const { return pieces_ + trip % 2 * (kReducerPieces / 2); }
+  __forceinline__ uint4* buffer(uint32_t iteration) const { return pieces_ + iteration % 2 * (kReducerPieces / 2); }
 
   uint4* pieces_;
 };
@@ -165,42 +165,44 @@ class Reducer {
 template <Matrix kMatrix, int kDepth>
 class RowProduct {
  public:
-  __forceinline__ explicit RowProduct(Supply& supply) : product_(supply), operands_(supply), sums_(supply) {
+  __forceinline__ explicit RowProduct(WeightSource& weight_source)
+      : product_(weight_source), operands_(weight_source), sums_(weight_source) {
     operands_.initialize(0);
     sums_.initialize(kSumPieces);
   }
 
-  __forceinline__ void multiply(uint32_t trip, const Row<float, kDepth>& row) const {
+  __forceinline__ void multiply(uint32_t iteration, const Row<float, kDepth>& row) const {
     float sums[kSlots];
-    product_.apply(seat_, share(trip, row), sums);
+    product_.apply(position_, share(iteration, row), sums);
 
-    float* place = reinterpret_cast<float*>(sums_.buffer(trip)) + seat_.unit<1>(0) * kSlots;
+    float* place = reinterpret_cast<float*>(sums_.buffer(iteration)) + position_.unit<1>(0) * kSlots;
     if constexpr (kTeam == Team::block) {
-      if (seat_.copy == 0) store_run(place, sums);
+      if (position_.copy == 0) store_run(place, sums);
       __syncthreads();
     } else {
 #pragma unroll
       for (int first = 0; first < kBlocks / kRows; first += kCopies) {
-        if (first + seat_.copy < kBlocks / kRows) send_run(trip, (first + seat_.copy) * kRows + seat_.row, place, sums);
+        if (first + position_.copy < kBlocks / kRows)
+          send_run(iteration, (first + position_.copy) * kRows + position_.row, place, sums);
       }
-      sums_.expect(trip, kSumPieces * kPieceBytes);
-      sums_.wait(trip);
+      sums_.expect(iteration, kSumPieces * kPieceBytes);
+      sums_.wait(iteration);
     }
   }
 
   // Some columns of the product.
   template <int kOffset, int kLength>
-  __forceinline__ Row<float, kLength> get(uint32_t trip) const {
-    return Row<float, kLength>::load(reinterpret_cast<const float*>(sums_.buffer(trip)) + kOffset);
+  __forceinline__ Row<float, kLength> get(uint32_t iteration) const {
+    return Row<float, kLength>::load(reinterpret_cast<const float*>(sums_.buffer(iteration)) + kOffset);
   }
 
  private:
   static constexpr int kSlots = kMatrix.slots(), kSumPieces = kTiling.units(1) * kSlots / 4;
   static constexpr int kRowPieces = divide_up(kDepth, kPieceElements);
 
-  __forceinline__ const uint4* share(uint32_t trip, const Row<float, kDepth>& row) const {
+  __forceinline__ const uint4* share(uint32_t iteration, const Row<float, kDepth>& row) const {
     const int own = block_index() % kRows;
-    uint4* buffer = operands_.buffer(trip);
+    uint4* buffer = operands_.buffer(iteration);
     row.each([&](int i, int element) {
       reinterpret_cast<Element*>(buffer)[element_offset(element, own)] = to_element(row.at[i]);
     });
@@ -209,10 +211,10 @@ class RowProduct {
       constexpr int kMessages = (kRows - 1) * kRowPieces;
       for (int i = threadIdx.x; i < kMessages; i += kThreads) {
         const uint4* piece = buffer + i % kRowPieces * kRows + own;
-        operands_.send(trip, block_index() ^ (1 + i / kRowPieces), piece, *piece);
+        operands_.send(iteration, block_index() ^ (1 + i / kRowPieces), piece, *piece);
       }
-      operands_.expect(trip, kMessages * kPieceBytes);
-      operands_.wait(trip);
+      operands_.expect(iteration, kMessages * kPieceBytes);
+      operands_.wait(iteration);
     }
     return buffer;
   }
@@ -222,19 +224,19 @@ class RowProduct {
     for (int i = 0; i < kSlots; ++i) place[i] = sums[i];
   }
 
-  __forceinline__ void send_run(uint32_t trip, int block, const float* place, const float* sums) const {
+  __forceinline__ void send_run(uint32_t iteration, int block, const float* place, const float* sums) const {
     const auto word = [&](int i) { return __float_as_uint(sums[i]); };
 #pragma unroll
     for (int i = 0; i < kSlots; i += kSlots % 4 == 0 ? 4 : 1) {
       if constexpr (kSlots % 4 == 0) {
-        sums_.send(trip, block, place + i, uint4{word(i), word(i + 1), word(i + 2), word(i + 3)});
+        sums_.send(iteration, block, place + i, uint4{word(i), word(i + 1), word(i + 2), word(i + 3)});
       } else {
-        sums_.send(trip, block, place + i, word(i));
+        sums_.send(iteration, block, place + i, word(i));
       }
     }
   }
 
-  Seat seat_;
+  ThreadPosition position_;
   Product<kMatrix> product_;
   Mailbox<kMatrix.chunks * kChunkPieces * kRows> operands_;
   Mailbox<kSumPieces> sums_;

@@ -42,16 +42,17 @@ Row RowWriter::reduce(Reduction reduction, const Row& row) {
   constexpr std::pair<const char*, const char*> kForms[] = {
       {"0", "Add"}, {"0", "Add"}, {"-infinity()", "Max"}, {"infinity()", "Min"}, {"1", "Mul"}};
   const auto [identity, combine] = kForms[static_cast<int>(reduction)];
-  const Row result = define(kStep, {.batched = row.batched},
-                            fmt::format("{}.reduce(trip, {}, {}, [](float a, float b) {{ return math::{}(a, b); }})",
-                                        reducer(), row.name, identity, combine));
+  const Row result =
+      define(kStep, {.batched = row.batched},
+             fmt::format("{}.reduce(iteration, {}, {}, [](float a, float b) {{ return math::{}(a, b); }})", reducer(),
+                         row.name, identity, combine));
   if (reduction != Reduction::Mean) return result;
   return map(DType::f32, 1, "a * " + real_code(1 / static_cast<double>(row.width)), {result});
 }
 
 std::pair<Row, Row> RowWriter::moments(const Row& row) {
   const std::string both = name('v');
-  line(kStep, fmt::format("const float2 {} = {}.moments(trip, {});", both, reducer(), row.name));
+  line(kStep, fmt::format("const float2 {} = {}.moments(iteration, {});", both, reducer(), row.name));
   const Row scalar{.batched = row.batched};
   return {define(kStep, scalar, "{" + both + ".x}"), define(kStep, scalar, "{" + both + ".y}")};
 }
@@ -59,14 +60,14 @@ std::pair<Row, Row> RowWriter::moments(const Row& row) {
 std::string RowWriter::reducer() {
   std::string reducer = name('r');
   ++op_.reducers;
-  line(kSetup, fmt::format("const Reducer {}(supply);", reducer));
+  line(kSetup, fmt::format("const Reducer {}(weight_source);", reducer));
   return reducer;
 }
 
 std::string RowWriter::shuffle(int64_t width, int64_t period) {
   std::string shuffle = name('s');
   op_.shuffles.insert(op_.shuffles.end(), {width, period});
-  line(kSetup, fmt::format("Shuffle<{}, {}> {}(supply);", width, period, shuffle));
+  line(kSetup, fmt::format("Shuffle<{}, {}> {}(weight_source);", width, period, shuffle));
   return shuffle;
 }
 
@@ -74,7 +75,7 @@ std::vector<Row> RowWriter::read_runs(const std::string& holder, bool batched, s
   std::vector<Row> parts;
   for (const Run& run : runs) {
     parts.push_back(define(kStep, {.width = run.length, .batched = batched},
-                           fmt::format("{}.get<{}, {}>(trip)", holder, run.offset, run.length)));
+                           fmt::format("{}.get<{}, {}>(iteration)", holder, run.offset, run.length)));
   }
   return parts;
 }
@@ -84,7 +85,7 @@ std::vector<Row> RowWriter::slice(const Row& row, std::span<const Run> runs) {
   // A single element must reach every thread, so it never stays in place.
   for (const Run& run : runs) period = run.length == 1 ? 1 : std::gcd(period, run.offset);
   const std::string holder = shuffle(row.width, period);
-  line(kStep, fmt::format("{0}.put<0>(trip, {1}); {0}.share();", holder, row.name));
+  line(kStep, fmt::format("{0}.put<0>(iteration, {1}); {0}.share();", holder, row.name));
   return read_runs(holder, row.batched, runs);
 }
 
@@ -99,7 +100,7 @@ Row RowWriter::concatenate(std::span<const Row> parts) {
   const std::string holder = shuffle(width, period);
   int64_t offset = 0;
   for (const Row& part : parts) {
-    line(kStep, fmt::format("{}.put<{}>(trip, {});", holder, offset, part.name));
+    line(kStep, fmt::format("{}.put<{}>(iteration, {});", holder, offset, part.name));
     offset += part.width;
   }
   line(kStep, holder + ".share();");
@@ -109,8 +110,8 @@ Row RowWriter::concatenate(std::span<const Row> parts) {
 
 std::vector<Row> RowWriter::multiply(const Row& row, std::span<const Run> runs) {
   const std::string product = name('m');
-  line(kSetup, fmt::format("const RowProduct<MATRIX_{}, {}> {}(supply);", op_.matrices++, row.width, product));
-  line(kStep, fmt::format("{}.multiply(trip, {});", product, row.name));
+  line(kSetup, fmt::format("const RowProduct<MATRIX_{}, {}> {}(weight_source);", op_.matrices++, row.width, product));
+  line(kStep, fmt::format("{}.multiply(iteration, {});", product, row.name));
   return read_runs(product, row.batched, runs);
 }
 

@@ -31,13 +31,13 @@ __forceinline__ T pinned_uniform(T value) {
 }
 
 // Which sums a product leaves with this thread: those of one unit of each group, for one row of the tile.
-struct Seat {
+struct ThreadPosition {
   int lane_unit, row, copy;
   uint32_t lane = pinned(lane_index());
   int warp = pinned(block_index() * (kThreads / 32) + threadIdx.x / 32);  // in the team
   int piece;                                                              // that it reads of each chunk of an operand
 
-  __forceinline__ Seat() {
+  __forceinline__ ThreadPosition() {
     if constexpr (kTensor) {
       const int column = lane % 4 * 2 + lane / 16;
       lane_unit = lane / 4 % 4, row = column % kRows, copy = column / kRows;
@@ -59,7 +59,7 @@ struct Seat {
 };
 
 // Hands out the block's shared memory and its packed weights, in the order in which the host counted them.
-struct Supply {
+struct WeightSource {
   const uint4* weights;
   uint4* shared = static_cast<uint4*>(__cvta_shared_to_generic(pinned(shared_address(shared_pieces))));
 
@@ -74,9 +74,9 @@ __forceinline__ void finish_setup() {
 }
 
 // Fails the launch after some seconds of waiting, where the alternative is a GPU that never answers again.
-class Patience {
+class SpinTimeout {
  public:
-  __forceinline__ void spend() {
+  __forceinline__ void count_attempt() {
     if (++tries_ == 1 << 24) __trap();
   }
 

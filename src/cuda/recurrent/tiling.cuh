@@ -85,7 +85,7 @@ inline constexpr int kReducerPieces = 32;
 
 struct LoopKernelArguments {
   const void* weights;  // [blocks, ...]
-  int64_t trips, rows;
+  int64_t iterations, rows;
   struct Port {
     void* data;
     int64_t steps;  // of a sliced or stacked port

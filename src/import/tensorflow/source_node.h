@@ -84,7 +84,7 @@ struct SourceNode {
   Floats reals(std::string_view attr) const;
   DType dtype(std::string_view attr, DType fallback) const;
   DType dtype(std::string_view attr) const;
-  // With -1 for a free size; nothing if it is absent or has no rank.
+  // With -1 for a dynamic dimension; nothing if it is absent or has no rank.
   std::optional<Ints> sizes(std::string_view attr) const;
 };
 

@@ -14,7 +14,7 @@ class TensorShape;
 }  // namespace schema
 
 DType to_dtype(int number);  // throws on strings, complex numbers and the like
-// With -1 for a free size; nothing if the rank is unknown.
+// With -1 for a dynamic dimension; nothing if the rank is unknown.
 std::optional<Ints> to_sizes(const schema::TensorShape& shape);
 Tensor to_tensor(DType dtype, const schema::TensorShape& shape, std::string_view bytes);
 

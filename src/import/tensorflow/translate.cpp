@@ -208,10 +208,10 @@ class Translator {
     return values;
   }
 
-  // The edges' values in a trip of the loop whose variables have these values.
-  Values evaluate_trip(const SourceNodes& variables, Builder& builder, const Values& state, const Edges& edges) {
-    Scope trip(*this, variables[0]->context, builder);
-    for (size_t i = 0; i < variables.size(); ++i) trip.values[variables[i]] = {state[i]};
+  // The edges' values in an iteration of the loop whose variables have these values.
+  Values evaluate_iteration(const SourceNodes& variables, Builder& builder, const Values& state, const Edges& edges) {
+    Scope iteration(*this, variables[0]->context, builder);
+    for (size_t i = 0; i < variables.size(); ++i) iteration.values[variables[i]] = {state[i]};
     return evaluate(edges);
   }
 
@@ -219,7 +219,7 @@ class Translator {
   void build_exit(const SourceNode& exit, Scope& scope) {
     const SourceNodes& variables = groups_.variables(exit);
     const auto condition = [&](Builder& builder, const Values& state) {
-      return cast(builder, evaluate_trip(variables, builder, state, {exit.inputs[1]})[0], DType::boolean);
+      return cast(builder, evaluate_iteration(variables, builder, state, {exit.inputs[1]})[0], DType::boolean);
     };
     LoopPorts ports;
     Edges next;
@@ -231,7 +231,7 @@ class Translator {
     scope.builder.sources = {exit.name};
     const Node& loop = build_loop(scope.builder, ports, [&](Builder& body, const LoopArguments& arguments) {
       LoopResults results;
-      results.carried = evaluate_trip(variables, body, arguments.carried, next);
+      results.carried = evaluate_iteration(variables, body, arguments.carried, next);
       results.condition = condition(body, results.carried);
       return results;
     });

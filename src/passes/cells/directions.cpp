@@ -21,14 +21,14 @@ struct Reversal {
 // Past the conversions to what a recurrence takes, which change no length that ReverseSequence accepts.
 Value* source_of_lengths(Value* lengths) {
   lengths = skip_views_and_casts(lengths);
-  const Node* clip = lengths->producer("Clip");
+  const Node* clip = lengths->producer(op::Clip);
   const bool is_wide = clip && as_unary(*clip)->alpha <= 0 && as_unary(*clip)->beta >= kMaxDimension;
   return is_wide ? skip_views_and_casts(clip->input(0)) : lengths;
 }
 
 std::optional<Reversal> reversal_of(const Node& node) {
   if (const auto axis = reversed_axis_of(node)) return Reversal{*axis};
-  if (!node.is("ReverseSequence") || !node.output()->type.has_rank()) return std::nullopt;
+  if (!node.is(op::ReverseSequence) || !node.output()->type.has_rank()) return std::nullopt;
   const int rank = node.output()->rank();
   return Reversal{normalize_axis(node.attrs.integer("time_axis"), rank),
                   normalize_axis(node.attrs.integer("batch_axis"), rank), source_of_lengths(node.input(1))};

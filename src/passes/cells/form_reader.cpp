@@ -35,7 +35,7 @@ Form multiply(const Form& a, const Form& b) {
 
 // The parts of a Concat of columns; none for any other value.
 Values column_parts(const Value* value) {
-  const Node* node = value->producer("Concat");
+  const Node* node = value->producer(op::Concat);
   const bool joins_columns = node && std::ranges::all_of(node->inputs(), is_rows) &&
                              normalize_axis(node->attrs.integer("axis"), value->rank()) == value->rank() - 1;
   return joins_columns ? node->inputs() : Values();
@@ -117,7 +117,8 @@ Form FormReader::read(Span span, int& budget) const {
 
 std::optional<Form> FormReader::read_arithmetic(const Span& span, int& budget) const {
   const Node& node = *span.value->producer();
-  if (!node.is("Add") && !node.is("Sub") && !node.is("Mul") && !node.is("Div") && !node.is("Neg") && !node.is("Linear"))
+  if (!node.is(op::Add) && !node.is(op::Sub) && !node.is(op::Mul) && !node.is(op::Div) && !node.is(op::Neg) &&
+      !node.is(op::Linear))
     return std::nullopt;
   std::vector<Form> operands;
   for (Value* input : node.inputs()) {
@@ -128,11 +129,11 @@ std::optional<Form> FormReader::read_arithmetic(const Span& span, int& budget) c
     else
       return std::nullopt;
   }
-  if (node.is("Neg")) return operands[0] * -1;
-  if (node.is("Linear")) return operands[0] * as_unary(node)->alpha + constant_form({as_unary(node)->beta}, span);
-  if (node.is("Add")) return operands[0] + operands[1];
-  if (node.is("Sub")) return operands[0] + operands[1] * -1;
-  if (node.is("Div")) {
+  if (node.is(op::Neg)) return operands[0] * -1;
+  if (node.is(op::Linear)) return operands[0] * as_unary(node)->alpha + constant_form({as_unary(node)->beta}, span);
+  if (node.is(op::Add)) return operands[0] + operands[1];
+  if (node.is(op::Sub)) return operands[0] + operands[1] * -1;
+  if (node.is(op::Div)) {
     Form& divisor = operands[1];
     if (divisor.size() != 1 || !divisor[0].factors.empty() || std::ranges::count(divisor[0].scale, 0) > 0)
       return std::nullopt;
@@ -154,7 +155,7 @@ void FormReader::add_product(const Span& operand, const Block& block, int depth,
     }
     return;
   }
-  const Node* scaling = may_open ? span.value->producer("Mul") : nullptr;
+  const Node* scaling = may_open ? span.value->producer(op::Mul) : nullptr;
   for (int i = 0; scaling && i < 2; ++i) {
     Value* scaled = scaling->input(1 - i);
     const auto row = is_state({skip_row_views(scaling->input(i)), span.offset, span.width})

@@ -103,7 +103,7 @@ std::optional<Floats> constant_row(const Value* value, const OuterValue& outer) 
 }
 
 std::optional<WeightProduct> weight_product_of(const Span& span) {
-  const Node* node = span.value->producer("MatMul");
+  const Node* node = span.value->producer(op::MatMul);
   const auto weights = node ? constant_operand(*node) : std::nullopt;
   if (!weights || weights->value->rank() != 2 || !is_rows(weights->other)) return std::nullopt;
   const bool is_transposed = weights->index == 0;  // W . vector

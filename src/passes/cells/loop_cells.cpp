@@ -195,9 +195,9 @@ bool recognise_cell(LoopEdit& loop) {
 }  // namespace
 
 void explain_loops(Graph& graph, Remarks& remarks) {
-  Walk walk(graph, remarks);
+  Traversal walk(graph, remarks);
   for (Node* node : graph.nodes()) {
-    if (node->is("Loop")) {
+    if (node->is(op::Loop)) {
       Site site(*node, walk);
       LoopEdit loop(site);
       if (CellFinder finder(loop); !finder.find())

@@ -17,7 +17,7 @@ bool is_binary(const LoopEdit& loop, const Value* value) {
   if (const LoopEdit::Sliced* port = loop.sliced_port(value)) value = port->sequence;
   while (value->dtype() != DType::boolean) {
     const Node* node = value->producer();
-    if (!node || !(only_rearranges(*node) || node->is("Cast") || node->is("Slice") || before_broadcast(value)))
+    if (!node || !(only_rearranges(*node) || node->is(op::Cast) || node->is(op::Slice) || before_broadcast(value)))
       return false;
     value = node->input(0);
   }
@@ -35,8 +35,8 @@ std::optional<Mask> mask_of(LoopEdit& loop, Value* value) {
   bool is_by_row = is_column(value);
   for (const Node* node; (node = value->producer()) != nullptr && node->input(0) && !node->is_dynamic;) {
     Scaled step = is_float(value->dtype()) ? scaling_by(*node).value_or(Scaled{}) : Scaled{};
-    if (node->is("Not") && value->dtype() == DType::boolean) step = {node->input(0), -1, 1};
-    if (node->is("Cast") && is_binary(loop, node->input(0))) step = {node->input(0)};
+    if (node->is(op::Not) && value->dtype() == DType::boolean) step = {node->input(0), -1, 1};
+    if (node->is(op::Cast) && is_binary(loop, node->input(0))) step = {node->input(0)};
     if (node->op().has(kView) && is_by_row) step = {node->input(0)};
     if (Value* repeated = before_broadcast(value)) step = {repeated};
     if (!step.x) break;
@@ -56,7 +56,7 @@ Value* operand(const LoopEdit& loop, Value* value) {
 
 // mask * taken
 std::optional<Select> masking_of(LoopEdit& loop, const Value* value) {
-  const Node* product = value->producer("Mul");
+  const Node* product = value->producer(op::Mul);
   for (int i = 0; product && i < 2; ++i)
     if (const auto mask = mask_of(loop, product->input(i))) return Select{*mask, operand(loop, product->input(1 - i))};
   return std::nullopt;
@@ -69,7 +69,7 @@ std::optional<Select> blending_of(LoopEdit& loop, const Node& sum) {
     if (!masked || !masked->taken) continue;
     if (other && other->mask == Mask{masked->mask.flags, !masked->mask.is_negated})
       return Select{masked->mask, masked->taken, other->taken};
-    const Node* difference = masked->taken->producer("Sub");
+    const Node* difference = masked->taken->producer(op::Sub);
     if (difference && difference->input(1) == sum.input(1 - i))
       return Select{masked->mask, operand(loop, difference->input(0)), operand(loop, difference->input(1))};
   }
@@ -79,8 +79,8 @@ std::optional<Select> blending_of(LoopEdit& loop, const Node& sum) {
 std::optional<Select> select_of(LoopEdit& loop, const Value* value) {
   const Node* node = value->producer();
   if (!node || !is_rows(value)) return std::nullopt;
-  if (node->is("Add")) return blending_of(loop, *node);
-  const auto mask = node->is("Where") ? mask_of(loop, node->input(0)) : std::nullopt;
+  if (node->is(op::Add)) return blending_of(loop, *node);
+  const auto mask = node->is(op::Where) ? mask_of(loop, node->input(0)) : std::nullopt;
   return mask ? Select{*mask, operand(loop, node->input(1)), operand(loop, node->input(2))} : masking_of(loop, value);
 }
 
@@ -92,9 +92,9 @@ bool reaches_longest(Value* count, const Dim& steps, Value* lengths, int depth =
   const Node* node = count->producer();
   if (!node || depth == kMaxDepth) return false;
   const auto reaches = [&](Value* input) { return reaches_longest(input, steps, lengths, depth + 1); };
-  if (node->is("Min")) return std::ranges::all_of(node->inputs(), reaches);
-  if (node->is("Max")) return std::ranges::any_of(node->inputs(), reaches);
-  return node->is("ReduceMax") && skip_views_and_casts(node->input(0)) == skip_views_and_casts(lengths);
+  if (node->is(op::Min)) return std::ranges::all_of(node->inputs(), reaches);
+  if (node->is(op::Max)) return std::ranges::any_of(node->inputs(), reaches);
+  return node->is(op::ReduceMax) && skip_views_and_casts(node->input(0)) == skip_views_and_casts(lengths);
 }
 
 // Whether each row of the output depends on the same row of the inputs alone.
@@ -105,14 +105,14 @@ bool works_by_row(const Node& node) {
   if (node.op().has(kView) && is_rows(x) && node.output()->rank() == 3 && node.output()->dims()[0] == row_count(x))
     return true;
   if (!is_rows(node.output())) return false;
-  if (node.is("Gather"))
+  if (node.is(op::Gather))
     return scalar_of(node.input(1)) && x->rank() == 3 && node.attrs.integer("axis") == 1 && x->dims()[0] != 1;
   const int last = node.output()->rank() - 1;
   if (node.op().has(kElementwise)) return true;
   if (node.op().has(kView)) return skip_row_views(node.output()) != node.output();
-  if (node.is("MatMul")) return node.input(1)->constant() && node.input(1)->rank() == 2;
+  if (node.is(op::MatMul)) return node.input(1)->constant() && node.input(1)->rank() == 2;
   if (const auto taken = single_slice_of(node)) return taken->axis == last;
-  return (node.is("Concat") || node.is("LayerNorm") || node.is("Softmax") || node.is("LogSoftmax")) &&
+  return (node.is(op::Concat) || node.is(op::LayerNorm) || node.is(op::Softmax) || node.is(op::LogSoftmax)) &&
          normalize_axis(node.attrs.integer("axis"), last + 1) == last;
 }
 
@@ -131,7 +131,7 @@ std::optional<Select> select_by(LoopEdit& loop, Value* value, const Mask& mask) 
 }
 
 Value* lengths_of(LoopEdit& loop, const Mask& mask) {
-  const Node* test = mask.flags->producer(mask.is_negated ? "LessOrEqual" : "Less");
+  const Node* test = mask.flags->producer(mask.is_negated ? op::LessOrEqual : op::Less);
   if (!test || Counters(loop).of(test->input(mask.is_negated ? 1 : 0)) != Counter{0, 1}) return nullptr;
   Value* lengths = Sequences(loop, nullptr).invariant(test->input(mask.is_negated ? 0 : 1));
   return lengths ? reshape(loop.at.b, lengths, Ints{-1}) : nullptr;

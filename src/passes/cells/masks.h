@@ -30,7 +30,7 @@ Value* lengths_of(LoopEdit& loop, const Mask& mask);
 Value* mask_sequence(LoopEdit& loop, Sequences& sequences, const Mask& mask);
 
 // The length of the loop's sequences, if it stops short of that only once every row has reached its own length, so
-// that the other trips would change nothing. TensorFlow's dynamic_rnn does so.
+// that the other iterations would change nothing. TensorFlow's dynamic_rnn does so.
 Value* steps_without_early_stop(LoopEdit& loop, const Mask& mask, Value* lengths);
 
 // Whether the `needed` values are the same whatever `value` holds in the rows that the mask leaves out.

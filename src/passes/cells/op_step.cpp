@@ -34,11 +34,11 @@ std::optional<Step> read_op_step(const Span& h, const States& before) {
   const Node* node = h.value->producer();
   if (!node || h.value->index() != 1 || !h.is_whole() || !takes_one_plain_step(*node) ||
       span_of(node->input(kRecurrentH0)) != before.h || span_of(node->input(kRecurrentC0)) != before.c ||
-      node->is("LSTM") != (before.c.value != nullptr))
+      node->is(op::LSTM) != (before.c.value != nullptr))
     return std::nullopt;
   Step step{Cell::of(*node),
             before,
-            {h, span_of(node->is("LSTM") ? node->output(2) : nullptr)},
+            {h, span_of(node->is(op::LSTM) ? node->output(2) : nullptr)},
             {span_of(node->input(kRecurrentX))}};
   step.cell.direction = Cell::Direction::forward;
   const int64_t units = node->input(kRecurrentR)->dims()[1].value() / step.cell.gates();

@@ -45,7 +45,7 @@ std::optional<Ints> selected_columns(const Tensor& weights) {
 // The constant that is added to each row, if there is one, and what it is added to.
 Operand bias_of(Value* x) {
   const Operand none{nullptr, x};
-  const Operand bias = x->producer("Add") ? constant_operand(*x->producer()).value_or(none) : none;
+  const Operand bias = x->producer(op::Add) ? constant_operand(*x->producer()).value_or(none) : none;
   const bool is_row = bias.value && bias.value->rank() > 0 && bias.value->dims().back() == x->dims().back() &&
                       product(bias.value->dims()) == x->dims().back();
   return is_row ? bias : none;
@@ -56,10 +56,10 @@ bool absorb_input_projection(Site& at) {
   const Node& node = at.node;
   if (!is_recurrent(node) || node.is_dynamic || !node.input(kRecurrentW)->constant()) return false;
   Value *x = node.input(kRecurrentX), *w = node.input(kRecurrentW);
-  const Node* transposed = x->producer("Transpose");
+  const Node* transposed = x->producer(op::Transpose);
   if (transposed && axis_before(*transposed, 2) == 2) x = transposed->input(0);
   const Operand bias = bias_of(x);
-  const Node* product = bias.other->producer("MatMul");
+  const Node* product = bias.other->producer(op::MatMul);
   if (!product || !product->input(1)->constant() || product->input(1)->rank() != 2 || !same_shape(product->output(), x))
     return false;
   const auto columns = selected_columns(*w->constant());
@@ -99,7 +99,7 @@ std::optional<Output> output_behind(const Value* value, int time_axis) {
       const bool is_y = value->index() == 0 && time_axis == 0 && unit_axis == 3;
       return is_y && is_one_direction ? std::optional(output) : std::nullopt;
     }
-    const bool may_pick = output.node->is("Slice") || output.node->is("Gather");
+    const bool may_pick = output.node->is(op::Slice) || output.node->is(op::Gather);
     const Pick pick = may_pick ? pick_of(output.node->output()).value_or(Pick{}) : Pick{};
     if (reversed_axis_of(*output.node) == time_axis) {
       output.is_reversed = !output.is_reversed;
@@ -119,7 +119,7 @@ std::optional<Output> output_behind(const Value* value, int time_axis) {
 
 // Reading the final state in place of the last step's output often leaves y unread, and so unwritten.
 bool last_step_by_state(Site& at) {
-  if ((!at.node.is("Gather") && !at.node.is("Slice")) || at.node.is_dynamic) return false;
+  if ((!at.node.is(op::Gather) && !at.node.is(op::Slice)) || at.node.is_dynamic) return false;
   Value* padded = sequence_of_last_step(at.node);
   const auto pick = padded ? Pick{padded, 0, -1} : pick_of(at.node.output());
   const auto output = pick ? output_behind(pick->source, pick->axis) : std::nullopt;

@@ -85,7 +85,7 @@ struct Emission {
 };
 
 std::vector<Emission> emissions_of(const Span& hidden) {
-  const Node* product = hidden.value->producer("Mul");
+  const Node* product = hidden.value->producer(op::Mul);
   const auto is_aligned = [&](const Value* v) { return is_rows(v) && v->dims().back() == hidden.value->dims().back(); };
   if (!product || !std::ranges::all_of(product->inputs(), is_aligned)) return {};
   std::vector<Emission> emissions;

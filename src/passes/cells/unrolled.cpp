@@ -28,7 +28,7 @@ void add_once(std::vector<Span>& spans, Value* value) {
 void add_multiplied(std::vector<Span>& spans, Value* operand, int depth) {
   add_once(spans, operand);
   const Node* node = skip_row_views(operand)->producer();
-  if (depth > 0 && node && (node->is("Concat") || node->is("Mul")))
+  if (depth > 0 && node && (node->is(op::Concat) || node->is(op::Mul)))
     for (Value* input : node->inputs()) add_multiplied(spans, input, depth - 1);
 }
 
@@ -38,7 +38,7 @@ Neighbourhood neighbourhood_of(Value* root) {
   for (size_t i = 0; i < near.values.size() && i < kStepNodes; ++i) {
     const Span span = near.values[i];
     const Node* node = span.value->producer();
-    const auto weights = node && node->is("MatMul") ? constant_operand(*node) : std::nullopt;
+    const auto weights = node && node->is(op::MatMul) ? constant_operand(*node) : std::nullopt;
     if (weights) {
       if (weights->value->users().size() > 1) near.shared_weights.push_back(weights->value);
       add_multiplied(near.multiplied, weights->other, 2);
@@ -60,7 +60,7 @@ std::vector<Span> earlier_cell_states(Value* h) {
   for (size_t depth = 0, first = 0; depth < kDepth; ++depth) {
     for (const size_t last = found.size(); first < last; ++first) {
       const Node* node = found[first].value->producer();
-      if (node && (node->is("Add") || node->is("Sub") || node->is("Mul") || node->is("Clip")))
+      if (node && (node->is(op::Add) || node->is(op::Sub) || node->is(op::Mul) || node->is(op::Clip)))
         for (Value* input : node->inputs()) add_once(found, input);
     }
   }
@@ -148,7 +148,7 @@ std::optional<RecurrenceInputs> inputs_of(Builder& b, const std::vector<Step>& s
 
 bool roll_up_steps(Site& at) {
   Value* h = at.node.output();
-  if ((!at.node.op().has(kElementwise) && !at.node.is("MatMul")) || !is_rows(h) || !may_be_last_step(at, h))
+  if ((!at.node.op().has(kElementwise) && !at.node.is(op::MatMul)) || !is_rows(h) || !may_be_last_step(at, h))
     return false;
   std::optional<Step> previous;
   const auto last = find_step(h, nullptr, [&](const Step& step) {
@@ -192,7 +192,7 @@ bool continues(const Node& later, const Node& earlier) {
     return false;
   for (int input = kRecurrentW; input < kRecurrentInputCount; ++input) {
     Value* value = later.input(input);
-    const int output = input == kRecurrentH0 ? 1 : input == kRecurrentC0 && later.is("LSTM") ? 2 : 0;
+    const int output = input == kRecurrentH0 ? 1 : input == kRecurrentC0 && later.is(op::LSTM) ? 2 : 0;
     if (output > 0 ? !value || skip_views(value) != earlier.output(output) : value != earlier.input(input))
       return false;
   }
@@ -236,7 +236,7 @@ bool join_recurrences(Site& at) {
                       ? joined.output(1)
                       : unsqueeze(at.b, squeeze(at.b, element(at.b, joined.output(), 0, end - 1), {1}), {0}));
   }
-  if (at.node.is("LSTM")) graph.replace(at.node.output(2), joined.output(2));
+  if (at.node.is(op::LSTM)) graph.replace(at.node.output(2), joined.output(2));
   at.walk.remarks.push_back(fmt::format("{}: {} chained ops joined into one", joined.label(), chain.size()));
   graph.sort();
   return true;

@@ -52,7 +52,7 @@ class Trial {
     if (!input) return nullptr;
     if (const auto known = values_.find(input); known != values_.end()) return known->second;
     const auto row =
-        node.is("MatMul") || is_recurrent(node) || !is_rows(input) ? std::nullopt : constant_row(input, outer_);
+        node.is(op::MatMul) || is_recurrent(node) || !is_rows(input) ? std::nullopt : constant_row(input, outer_);
     if (row) return filled(input, [&](int64_t i) { return (*row)[i % row->size()]; });
     if (input->constant()) return b_.constant(*input->constant());
     const auto number = constant_row(input, outer_);

@@ -16,7 +16,7 @@ void collect_factors(Value* value, int depth, Product& product) {
   if (const auto step = node ? scaling_by(*node) : std::nullopt; step && step->shift == 0) {
     product.scale *= step->scale;
     collect_factors(step->x, depth + 1, product);
-  } else if (node && node->is("Mul")) {
+  } else if (node && node->is(op::Mul)) {
     for (Value* input : node->inputs()) collect_factors(input, depth + 1, product);
   } else {
     product.factors.push_back(value);
@@ -39,7 +39,7 @@ std::optional<Cubic> read_cubic(const Value* value, const Value* x, int depth) {
   if (value == x) return Cubic{0, 1};
   const Node* node = value->producer();
   if (!node || depth == kMaxDepth) return std::nullopt;
-  if (node->is("Pow") && node->input(0) == x && scalar_of(node->input(1)) == 3.0) return Cubic{0, 0, 0, 1};
+  if (node->is(op::Pow) && node->input(0) == x && scalar_of(node->input(1)) == 3.0) return Cubic{0, 0, 0, 1};
   if (const auto step = scaling_by(*node)) {
     auto result = read_cubic(step->x, x, depth + 1);
     if (!result) return std::nullopt;
@@ -47,11 +47,11 @@ std::optional<Cubic> read_cubic(const Value* value, const Value* x, int depth) {
     (*result)[0] += step->shift;
     return result;
   }
-  if (!node->is("Add") && !node->is("Mul")) return std::nullopt;
+  if (!node->is(op::Add) && !node->is(op::Mul)) return std::nullopt;
   auto a = read_cubic(node->input(0), x, depth + 1);
   const auto b = a ? read_cubic(node->input(1), x, depth + 1) : std::nullopt;
   if (!b) return std::nullopt;
-  if (node->is("Mul")) return multiply(*a, *b);
+  if (node->is(op::Mul)) return multiply(*a, *b);
   for (size_t i = 0; i < a->size(); ++i) (*a)[i] += (*b)[i];
   return a;
 }
@@ -64,17 +64,17 @@ bool is_about(double a, double b, DType dtype) {
 }
 
 std::optional<Scaled> scaling_by(const Node& node) {
-  if (node.is("Neg")) return Scaled{node.input(0), -1};
-  if (node.is("Linear")) return Scaled{node.input(0), as_unary(node)->alpha, as_unary(node)->beta};
+  if (node.is(op::Neg)) return Scaled{node.input(0), -1};
+  if (node.is(op::Linear)) return Scaled{node.input(0), as_unary(node)->alpha, as_unary(node)->beta};
   const auto operand = as_binary(node) ? constant_operand(node) : std::nullopt;
   const auto number = operand ? scalar_of(operand->value) : std::nullopt;
   if (!number || !std::isfinite(*number)) return std::nullopt;
   Value* x = operand->other;
-  if (node.is("Add")) return Scaled{x, 1, *number};
-  if (node.is("Sub")) return operand->index == 1 ? Scaled{x, 1, -*number} : Scaled{x, -1, *number};
+  if (node.is(op::Add)) return Scaled{x, 1, *number};
+  if (node.is(op::Sub)) return operand->index == 1 ? Scaled{x, 1, -*number} : Scaled{x, -1, *number};
   if (*number == 0) return std::nullopt;
-  if (node.is("Mul")) return Scaled{x, *number};
-  if (node.is("Div") && operand->index == 1) return Scaled{x, 1 / *number};
+  if (node.is(op::Mul)) return Scaled{x, *number};
+  if (node.is(op::Div) && operand->index == 1) return Scaled{x, 1 / *number};
   return std::nullopt;
 }
 

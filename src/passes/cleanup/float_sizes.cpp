@@ -31,11 +31,11 @@ std::optional<Fraction> fraction_of(double number) {
 std::optional<Fraction> combine(const Node& node, const Fraction& a, const Fraction& b) {
   const int64_t denominator = a.denominator * b.denominator;
   if (!a.is_exact() || !b.is_exact() || denominator > kMaxNumerator) return std::nullopt;
-  if (node.is("Add")) return Fraction{a.numerator * b.denominator + b.numerator * a.denominator, denominator};
-  if (node.is("Sub")) return Fraction{a.numerator * b.denominator - b.numerator * a.denominator, denominator};
+  if (node.is(op::Add)) return Fraction{a.numerator * b.denominator + b.numerator * a.denominator, denominator};
+  if (node.is(op::Sub)) return Fraction{a.numerator * b.denominator - b.numerator * a.denominator, denominator};
   const bool scales = b.numerator.is_constant() && b.numerator != 0 && std::abs(b.numerator.value()) <= kMaxNumerator;
   if (!scales) return std::nullopt;
-  if (node.is("Mul")) return Fraction{a.numerator * b.numerator, denominator};
+  if (node.is(op::Mul)) return Fraction{a.numerator * b.numerator, denominator};
   const int64_t divisor = b.numerator.value();
   return Fraction{a.numerator * (divisor < 0 ? -b.denominator : b.denominator), a.denominator * std::abs(divisor)};
 }
@@ -52,20 +52,20 @@ std::optional<Fraction> read(Value* value, int64_t index, int depth) {
   const Node* node = value->producer();
   if (!node || depth == kMaxDepth || (value->dtype() != DType::f32 && value->dtype() != DType::f64))
     return std::nullopt;
-  const bool is_binary = node->is("Add") || node->is("Sub") || node->is("Mul") || node->is("Div");
-  if (!is_binary && !node->is("Floor") && !node->is("Ceil") && !node->is("Cast") && !node->op().has(kView))
+  const bool is_binary = node->is(op::Add) || node->is(op::Sub) || node->is(op::Mul) || node->is(op::Div);
+  if (!is_binary && !node->is(op::Floor) && !node->is(op::Ceil) && !node->is(op::Cast) && !node->op().has(kView))
     return std::nullopt;
   const auto a = read(node->input(0), index, depth + 1);
   if (!a) return std::nullopt;
-  if (node->is("Floor")) return Fraction{floor_div(a->numerator, a->denominator)};
-  if (node->is("Ceil")) return Fraction{ceil_div(a->numerator, a->denominator)};
+  if (node->is(op::Floor)) return Fraction{floor_div(a->numerator, a->denominator)};
+  if (node->is(op::Ceil)) return Fraction{ceil_div(a->numerator, a->denominator)};
   if (!is_binary) return a;
   const auto b = read(node->input(1), index, depth + 1);
   return b ? combine(*node, *a, *b) : std::nullopt;
 }
 
 bool fold_float_sizes(Site& at) {
-  if (!at.node.is("Cast") || !is_index_type(at.node.output()->dtype()) || !is_float(at.node.input(0)->dtype()))
+  if (!at.node.is(op::Cast) || !is_index_type(at.node.output()->dtype()) || !is_float(at.node.input(0)->dtype()))
     return false;
   Type type = at.node.output()->type;
   const auto shape = type.fixed_shape();

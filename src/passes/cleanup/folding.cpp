@@ -11,7 +11,7 @@ namespace {
 
 bool fold_constants(Site& at) {
   const Node& node = at.node;
-  if (node.is("Const")) return false;
+  if (node.is(op::Const)) return false;
   Values constants;
   for (const Value* output : node.outputs())
     constants.push_back(output->constant() && output->is_used() ? at.b.constant(*output->constant()) : nullptr);
@@ -38,7 +38,7 @@ bool reads_origins(const Site& at) {
 
 // Arithmetic on shapes becomes one node, which no longer waits for the tensors that were measured.
 bool fold_sizes(Site& at) {
-  if (at.node.is("Const") || (at.node.is("Sizes") && reads_origins(at))) return false;
+  if (at.node.is(op::Const) || (at.node.is(op::Sizes) && reads_origins(at))) return false;
   Values sizes;
   for (const Value* output : at.node.outputs())
     sizes.push_back(output->type.contents && output->is_used() ? at.sizes_like(output->type) : nullptr);
@@ -46,7 +46,7 @@ bool fold_sizes(Site& at) {
 }
 
 bool inline_known_branch(Site& at) {
-  if (!at.node.is("If")) return false;
+  if (!at.node.is(op::If)) return false;
   const auto condition = scalar_of(at.node.input(0));
   if (!condition) return false;
   const int branch = *condition != 0 ? 0 : 1;
@@ -65,7 +65,7 @@ bool has_idle_argument(const Node& node, int branch) {
 // Drops the outputs and arguments that nothing reads, and moves constant arguments inside.
 bool prune_branches(Site& at) {
   const Node& node = at.node;
-  if (!node.is("If") || node.input(0)->constant()) return false;
+  if (!node.is(op::If) || node.input(0)->constant()) return false;
   Values used = node.outputs();
   std::erase_if(used, [](const Value* output) { return !output->is_used(); });
   if (std::ssize(used) == node.output_count() && !has_idle_argument(node, 0) && !has_idle_argument(node, 1))

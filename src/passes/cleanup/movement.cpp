@@ -14,7 +14,7 @@ bool replace_by_view(Site& at, Value* x) {
 }
 
 bool merge_transposes(Site& at) {
-  const Node* inner = at.node.is("Transpose") ? at.node.input(0)->producer("Transpose") : nullptr;
+  const Node* inner = at.node.is(op::Transpose) ? at.node.input(0)->producer(op::Transpose) : nullptr;
   if (!inner || !only_rearranges(*inner)) return false;
   const Ints first = *permutation_of(*inner);
   Ints perm = *permutation_of(at.node);
@@ -25,7 +25,7 @@ bool merge_transposes(Site& at) {
 // A Transpose that moves only axes of size 1 moves no data. One of rank 3 or more stays all the same unless it moves
 // nothing at all: it may wrap a convolution, and lowering cancels those in pairs.
 bool transpose_by_view(Site& at) {
-  if (!at.node.is("Transpose") || !only_rearranges(at.node)) return false;
+  if (!at.node.is(op::Transpose) || !only_rearranges(at.node)) return false;
   Value* x = at.node.input(0);
   Ints perm = *permutation_of(at.node);
   if (x->rank() < 3) std::erase_if(perm, [&](int64_t axis) { return x->dims()[axis] == 1; });
@@ -41,11 +41,11 @@ bool merge_views(Site& at) {
 
 // Spares the run a size computation, and a loop's body a port.
 bool constant_reshape_target(Site& at) {
-  if (!at.node.is("Reshape") || at.node.input(1)->constant() || at.node.is_dynamic || !at.node.checks.empty() ||
+  if (!at.node.is(op::Reshape) || at.node.input(1)->constant() || at.node.is_dynamic || !at.node.checks.empty() ||
       !only_rearranges(at.node))
     return false;
   Value* view = at.view_as(at.node.input(0), at.node.output()->dims());
-  Node* reshaped = view && view != at.node.input(0) ? view->producer("Reshape") : nullptr;
+  Node* reshaped = view && view != at.node.input(0) ? view->producer(op::Reshape) : nullptr;
   if (!reshaped || reshaped->input(1)->constant()) return view && at.replace(view);
   at.node.graph().erase(*reshaped);  // as a second reader it would hide patterns
   return false;
@@ -53,7 +53,7 @@ bool constant_reshape_target(Site& at) {
 
 // Unit axes that come before a Transpose and go after it, as hoisting leaves them.
 bool transpose_between_views(Site& at) {
-  const Node* middle = at.node.op().has(kView) ? private_producer(at.node.input(0), "Transpose") : nullptr;
+  const Node* middle = at.node.op().has(kView) ? private_producer(at.node.input(0), op::Transpose) : nullptr;
   const Node* first = middle ? middle->input(0)->producer() : nullptr;
   if (!first || !first->op().has(kView) || first->is_dynamic || at.node.is_dynamic) return false;
   Value* x = first->input(0);
@@ -77,11 +77,11 @@ bool transpose_between_views(Site& at) {
 }
 
 bool concat_before_transpose(Site& at) {
-  if (!at.node.is("Concat")) return false;
+  if (!at.node.is(op::Concat)) return false;
   std::optional<Ints> perm;
   Values parts;
   for (const Value* part : at.node.inputs()) {
-    const Node* transposed = private_producer(part, "Transpose");
+    const Node* transposed = private_producer(part, op::Transpose);
     if (!transposed || !only_rearranges(*transposed) || (perm && perm != permutation_of(*transposed))) return false;
     perm = permutation_of(*transposed);
     parts.push_back(transposed->input(0));
@@ -93,7 +93,7 @@ bool concat_before_transpose(Site& at) {
 // Frameworks flatten a tensor to a matrix to multiply it, and unflatten the product. MatMul needs neither.
 bool unflatten_product(Site& at) {
   if (!at.node.op().has(kView) || !only_rearranges(at.node)) return false;
-  const Node* product = private_producer(at.node.input(0), "MatMul");
+  const Node* product = private_producer(at.node.input(0), op::MatMul);
   if (!product) return false;
   Value *flat = product->input(0), *weights = product->input(1), *x = skip_views(flat);
   if (x == flat || !is_tensor_with_rank(x) || x->rank() == 0 || !weights->constant() || weights->rank() != 2)

@@ -16,7 +16,7 @@ bool is_all_zero(const std::optional<Ints>& numbers) {
 // Whether the indices are 0, 1, ..., size - 1.
 bool counts_up_to(Value* indices, const Dim& size) {
   if (!is_tensor_with_rank(indices) || indices->dims() != Dims{size}) return false;
-  if (const Node* range = skip_views_and_casts(indices)->producer("Range"))
+  if (const Node* range = skip_views_and_casts(indices)->producer(op::Range))
     return scalar_of(range->input(0)) == 0.0 && scalar_of(range->input(2)) == 1.0;
   const auto numbers = constant_ints(indices);
   int64_t expected = 0;
@@ -25,20 +25,20 @@ bool counts_up_to(Value* indices, const Dim& size) {
 
 bool passes_input_on(const Node& node) {
   const Value* x = node.input(0);
-  if (node.is("Identity")) return true;
-  if (node.is("Cast")) return x->dtype() == node.output()->dtype();
-  if (node.is("Concat")) return node.inputs().size() == 1;
-  if (node.is("Pad")) return is_all_zero(constant_ints(node.input(1)));
-  if (node.is("Linear")) return as_unary(node)->is_identity();
+  if (node.is(op::Identity)) return true;
+  if (node.is(op::Cast)) return x->dtype() == node.output()->dtype();
+  if (node.is(op::Concat)) return node.inputs().size() == 1;
+  if (node.is(op::Pad)) return is_all_zero(constant_ints(node.input(1)));
+  if (node.is(op::Linear)) return as_unary(node)->is_identity();
   if (!same_shape(x, node.output())) return false;
-  if (node.is("Gather"))
+  if (node.is(op::Gather))
     return node.attrs.integer("batch_dims") == 0 &&
            counts_up_to(node.input(1), x->type.dim(node.attrs.integer("axis")));
-  if (node.is("Slice")) {
+  if (node.is(op::Slice)) {
     const auto steps = node.input(4) ? constant_ints(node.input(4)) : Ints{};
     return steps && std::ranges::all_of(*steps, [](int64_t step) { return step > 0; });
   }
-  return node.op().has(kView) || node.is("Expand") || node.is("Tile");
+  return node.op().has(kView) || node.is(op::Expand) || node.is(op::Tile);
 }
 
 bool remove_no_op(Site& at) { return at.node.input(0) && passes_input_on(at.node) && at.replace(at.node.input(0)); }
@@ -70,15 +70,15 @@ bool remove_neutral_operand(Site& at) {
 }
 
 bool remove_known_select(Site& at) {
-  const auto condition = at.node.is("Where") ? splat_of(at.node.input(0)) : std::nullopt;
+  const auto condition = at.node.is(op::Where) ? splat_of(at.node.input(0)) : std::nullopt;
   if (!condition) return false;
   Value* chosen = at.node.input(*condition != 0 ? 1 : 2);
   return same_shape(chosen, at.node.output()) && at.replace(chosen);
 }
 
 bool remove_double_negation(Site& at) {
-  if (!at.node.is("Not") && !at.node.is("Neg")) return false;
-  const Node* inner = at.node.input(0)->producer(at.node.op().name);
+  if (!at.node.is(op::Not) && !at.node.is(op::Neg)) return false;
+  const Node* inner = at.node.input(0)->producer(at.node.op().handle());
   return inner && at.replace(inner->input(0));
 }
 
@@ -97,7 +97,7 @@ bool remove_broadcast(Site& at) {
 }
 
 bool remove_empty_parts(Site& at) {
-  if (!at.node.is("Concat")) return false;
+  if (!at.node.is(op::Concat)) return false;
   Values parts = at.node.inputs();
   const int64_t axis = at.node.attrs.integer("axis");
   const size_t erased =
@@ -113,13 +113,13 @@ bool is_lossless(DType from, DType to) {
 }
 
 bool merge_casts(Site& at) {
-  const Node* inner = at.node.is("Cast") ? at.node.input(0)->producer("Cast") : nullptr;
+  const Node* inner = at.node.is(op::Cast) ? at.node.input(0)->producer(op::Cast) : nullptr;
   if (!inner || !is_lossless(inner->input(0)->dtype(), inner->output()->dtype())) return false;
   return at.replace(cast(at.b, inner->input(0), at.node.output()->dtype()));
 }
 
 bool square_by_product(Site& at) {
-  if (!at.node.is("Pow") || scalar_of(at.node.input(1)) != 2.0) return false;
+  if (!at.node.is(op::Pow) || scalar_of(at.node.input(1)) != 2.0) return false;
   Value* x = at.node.input(0);
   return is_float(x->dtype()) && same_shape(x, at.node.output()) && at.replace(mul(at.b, x, x));
 }

@@ -18,7 +18,7 @@ struct Reduction {
   bool operator==(const Reduction&) const = default;
 };
 
-std::optional<Reduction> reduction_of(const Value* value, std::string_view op) {
+std::optional<Reduction> reduction_of(const Value* value, OpHandle op) {
   const Node* node = value->producer(op);
   auto axes = node ? constant_ints(node->input(1)) : std::nullopt;
   if (!axes || axes->empty() || !node->attrs.flag("keep_dims") || !value->type.has_rank()) return std::nullopt;
@@ -30,15 +30,15 @@ std::optional<Reduction> reduction_of(const Value* value, std::string_view op) {
 }
 
 // x, if the value is x less its own reduction over the same axes.
-Value* before_subtracting(const Reduction& over, std::string_view op) {
-  const Node* difference = over.x->producer("Sub");
+Value* before_subtracting(const Reduction& over, OpHandle op) {
+  const Node* difference = over.x->producer(op::Sub);
   if (!difference || reduction_of(difference->input(1), op) != Reduction{difference->input(0), over.first, over.last})
     return nullptr;
   return difference->input(0);
 }
 
 Value* root_of_square(const Value* value) {
-  const Node* square = value->producer("Mul");
+  const Node* square = value->producer(op::Mul);
   return square && square->input(0) == square->input(1) ? square->input(0) : nullptr;
 }
 
@@ -50,7 +50,7 @@ struct Spread {
 
   // Whether the value is x, less its mean if this is a variance.
   bool is_spread_of(Value* value) const {
-    return (is_centred ? before_subtracting({value, over.first, over.last}, "ReduceMean") : value) == over.x;
+    return (is_centred ? before_subtracting({value, over.first, over.last}, op::ReduceMean) : value) == over.x;
   }
 };
 
@@ -58,14 +58,14 @@ std::optional<Spread> spread_under_root(const Node* root) {
   const Scaled sum = root ? scaled_of(root->input(0)) : Scaled{};
   if (!root || sum.scale != 1 || sum.shift < 0) return std::nullopt;
   // Keras writes max(mean(y * y) - mean(y) * mean(y), 0).
-  const Value* variance = sum.x->producer("Relu") ? sum.x->producer()->input(0) : sum.x;
-  const Node* correction = variance->producer("Sub");
-  auto mean = reduction_of(correction ? correction->input(0) : variance, "ReduceMean");
+  const Value* variance = sum.x->producer(op::Relu) ? sum.x->producer()->input(0) : sum.x;
+  const Node* correction = variance->producer(op::Sub);
+  auto mean = reduction_of(correction ? correction->input(0) : variance, op::ReduceMean);
   if (!mean || mean->last != mean->x->rank() - 1 || !(mean->x = root_of_square(mean->x))) return std::nullopt;
   if (const Value* plain_mean = correction ? root_of_square(correction->input(1)) : nullptr;
-      correction && (!plain_mean || reduction_of(plain_mean, "ReduceMean") != mean))
+      correction && (!plain_mean || reduction_of(plain_mean, op::ReduceMean) != mean))
     return std::nullopt;
-  Value* uncentred = before_subtracting(*mean, "ReduceMean");
+  Value* uncentred = before_subtracting(*mean, op::ReduceMean);
   if (uncentred) mean->x = uncentred;
   return Spread{*mean, uncentred || correction, sum.shift};
 }
@@ -73,9 +73,9 @@ std::optional<Spread> spread_under_root(const Node* root) {
 std::optional<Spread> inverse_spread_of(const Value* value) {
   const Node* node = value->producer();
   if (!node) return std::nullopt;
-  if (node->is("Rsqrt") || (node->is("Pow") && scalar_of(node->input(1)) == -0.5)) return spread_under_root(node);
-  const bool inverts = node->is("Reciprocal") || (node->is("Div") && scalar_of(node->input(0)) == 1.0);
-  return inverts ? spread_under_root(node->inputs().back()->producer("Sqrt")) : std::nullopt;
+  if (node->is(op::Rsqrt) || (node->is(op::Pow) && scalar_of(node->input(1)) == -0.5)) return spread_under_root(node);
+  const bool inverts = node->is(op::Reciprocal) || (node->is(op::Div) && scalar_of(node->input(0)) == 1.0);
+  return inverts ? spread_under_root(node->inputs().back()->producer(op::Sqrt)) : std::nullopt;
 }
 
 // A factor that normalises: an inverse spread, perhaps times a constant scale.
@@ -92,51 +92,52 @@ struct Normaliser {
 
 std::optional<Normaliser> normaliser_of(Value* factor) {
   const Operand unscaled{nullptr, factor};
-  const Operand scale = factor->producer("Mul") ? constant_operand(*factor->producer()).value_or(unscaled) : unscaled;
+  const Operand scale = factor->producer(op::Mul) ? constant_operand(*factor->producer()).value_or(unscaled) : unscaled;
   const auto spread = inverse_spread_of(scale.other);
   return spread ? std::optional(Normaliser{*spread, scale.value}) : std::nullopt;
 }
 
 bool recognise_layer_norm(Site& at) {
   const Node& node = at.node;
-  if (node.is("Div")) {
-    const auto spread = spread_under_root(node.input(1)->producer("Sqrt"));
+  if (node.is(op::Div)) {
+    const auto spread = spread_under_root(node.input(1)->producer(op::Sqrt));
     return spread && spread->is_spread_of(node.input(0)) && at.replace(Normaliser{*spread}.build(at.b));
   }
-  for (int i = 0; i < 2 && node.is("Mul"); ++i)
+  for (int i = 0; i < 2 && node.is(op::Mul); ++i)
     if (const auto factor = normaliser_of(node.input(1 - i)); factor && factor->spread.is_spread_of(node.input(i)))
       return at.replace(factor->build(at.b));
   return false;
 }
 
 Value* other_factor(const Value* value, const Value* factor) {
-  const Node* product = value->producer("Mul");
+  const Node* product = value->producer(op::Mul);
   if (!product) return nullptr;
   return product->input(0) == factor ? product->input(1) : product->input(1) == factor ? product->input(0) : nullptr;
 }
 
 // TensorFlow's x * k + (bias - mean * k), and Keras's x * k + (-mean * k + bias).
 bool recognise_expanded_layer_norm(Site& at) {
-  const Node* scaled = at.node.is("Add") ? at.node.input(0)->producer("Mul") : nullptr;
+  const Node* scaled = at.node.is(op::Add) ? at.node.input(0)->producer(op::Mul) : nullptr;
   const auto factor = scaled ? normaliser_of(scaled->input(1)) : std::nullopt;
   if (!factor || !factor->spread.is_centred || factor->spread.over.x != scaled->input(0)) return false;
   Value *shift = at.node.input(1), *bias = nullptr;
-  const Node *difference = shift->producer("Sub"), *sum = shift->producer("Add");
+  const Node *difference = shift->producer(op::Sub), *sum = shift->producer(op::Add);
   if (const Node* offset = difference ? difference : sum) {
     bias = offset->input(difference ? 0 : 1);
     shift = offset->input(difference ? 1 : 0);
   }
   const Value* mean = other_factor(shift, scaled->input(1));
-  if (mean && !difference) mean = mean->producer("Neg") ? mean->producer()->input(0) : nullptr;
-  if (!mean || reduction_of(mean, "ReduceMean") != factor->spread.over) return false;
+  if (mean && !difference) mean = mean->producer(op::Neg) ? mean->producer()->input(0) : nullptr;
+  if (!mean || reduction_of(mean, op::ReduceMean) != factor->spread.over) return false;
   Value* normal = factor->build(at.b);
   return at.replace(bias ? add(at.b, normal, bias) : normal);
 }
 
 bool fold_into_layer_norm(Site& at) {
-  const auto operand = at.node.is("Mul") || at.node.is("Add") ? constant_operand(at.node) : std::nullopt;
-  const Node* norm = operand ? private_producer(operand->other, "LayerNorm") : nullptr;
-  if (!norm || norm->input(2) || (at.node.is("Mul") && norm->input(1)) || !same_shape(norm->output(), at.node.output()))
+  const auto operand = at.node.is(op::Mul) || at.node.is(op::Add) ? constant_operand(at.node) : std::nullopt;
+  const Node* norm = operand ? private_producer(operand->other, op::LayerNorm) : nullptr;
+  if (!norm || norm->input(2) || (at.node.is(op::Mul) && norm->input(1)) ||
+      !same_shape(norm->output(), at.node.output()))
     return false;
   // One number for each normalised element is what the fast kernels take.
   const Dims& dims = norm->output()->dims();
@@ -146,16 +147,16 @@ bool fold_into_layer_norm(Site& at) {
       product(given) != product(normalised))
     return false;
   Values inputs{norm->input(0), norm->input(1), nullptr};
-  inputs[at.node.is("Mul") ? 1 : 2] = at.view_as(operand->value, normalised);
+  inputs[at.node.is(op::Mul) ? 1 : 2] = at.view_as(operand->value, normalised);
   return at.replace(at.b.copy(*norm, inputs).outputs());
 }
 
 // exp(x - max(x)) / sum(exp(x - max(x)))
 bool recognise_softmax(Site& at) {
-  const Node* exponential = at.node.is("Div") ? at.node.input(0)->producer("Exp") : nullptr;
-  const auto sum = exponential ? reduction_of(at.node.input(1), "ReduceSum") : std::nullopt;
+  const Node* exponential = at.node.is(op::Div) ? at.node.input(0)->producer(op::Exp) : nullptr;
+  const auto sum = exponential ? reduction_of(at.node.input(1), op::ReduceSum) : std::nullopt;
   if (!sum || sum->x != exponential->output() || sum->first != sum->last) return false;
-  Value* x = before_subtracting({exponential->input(0), sum->first, sum->last}, "ReduceMax");
+  Value* x = before_subtracting({exponential->input(0), sum->first, sum->last}, op::ReduceMax);
   return x && at.replace(at.b.op("Softmax", {x}, {{"axis", sum->first}}));
 }
 

@@ -28,7 +28,7 @@ std::optional<std::vector<AxisSlice>> forward_slices_of(const Node& node) {
 }
 
 bool merge_slices(Site& at) {
-  const Node* inner = at.node.is("Slice") ? at.node.input(0)->producer("Slice") : nullptr;
+  const Node* inner = at.node.is(op::Slice) ? at.node.input(0)->producer(op::Slice) : nullptr;
   if (!inner) return false;
   auto merged = forward_slices_of(*inner);
   const auto outer = forward_slices_of(at.node);
@@ -49,7 +49,7 @@ bool merge_slices(Site& at) {
 }
 
 bool slice_of_concat(Site& at) {
-  const Node* joined = at.node.is("Slice") ? at.node.input(0)->producer("Concat") : nullptr;
+  const Node* joined = at.node.is(op::Slice) ? at.node.input(0)->producer(op::Concat) : nullptr;
   const auto taken = joined ? single_slice_of(at.node) : std::nullopt;
   if (!taken || taken->step != 1) return false;
   const Dims& dims = joined->output()->dims();
@@ -69,7 +69,7 @@ bool slice_of_concat(Site& at) {
 
 // x[-1:] has no fixed size, but once it is squeezed it is x[-1].
 bool pick_last_by_gather(Site& at) {
-  const Node* inner = at.node.is("Squeeze") ? at.node.input(0)->producer("Slice") : nullptr;
+  const Node* inner = at.node.is(op::Squeeze) ? at.node.input(0)->producer(op::Slice) : nullptr;
   const auto taken = inner ? single_slice_of(*inner) : std::nullopt;
   const auto axes = taken ? constant_ints(at.node.input(1)) : std::nullopt;
   if (!axes || taken->start != -1 || taken->end < kMaxDimension || taken->step != 1 || axes->size() != 1 ||
@@ -79,7 +79,7 @@ bool pick_last_by_gather(Site& at) {
 }
 
 bool pick_only_position(Site& at) {
-  const auto pick = at.node.is("Gather") ? pick_of(at.node.output()) : std::nullopt;
+  const auto pick = at.node.is(op::Gather) ? pick_of(at.node.output()) : std::nullopt;
   if (!pick || pick->source->dims()[pick->axis] != 1) return false;
   Value* view = at.view_as(pick->source, at.node.output()->dims());
   return view && at.replace(view);
@@ -87,7 +87,7 @@ bool pick_only_position(Site& at) {
 
 // Adjacent slices of one tensor, joined along the axis that they were cut on.
 bool rejoin_slices(Site& at) {
-  if (!at.node.is("Concat") || !at.node.output()->type.has_rank()) return false;
+  if (!at.node.is(op::Concat) || !at.node.output()->type.has_rank()) return false;
   const int axis = normalize_axis(at.node.attrs.integer("axis"), at.node.output()->rank());
   Value* source = nullptr;
   int64_t start = 0, end = 0;

@@ -31,20 +31,20 @@ std::optional<int> varying_axis(const Tensor& constant, const Value* shaped) {
 }
 
 bool is_product_by_weights(const Node* node) {
-  return node && node->is("MatMul") && node->input(1)->constant() && node->input(1)->rank() == 2;
+  return node && node->is(op::MatMul) && node->input(1)->constant() && node->input(1)->rank() == 2;
 }
 
 std::optional<Layer> layer_of(Value* value) {
   Node* node = value->producer();
   const int last = value->rank() - 1;
-  if (node->is("Conv") || node->is("ConvTranspose")) {
+  if (node->is(op::Conv) || node->is(op::ConvTranspose)) {
     const Value* bias = node->input(2);
     if (!node->input(1)->constant() || (bias && !bias->constant())) return std::nullopt;
     return Layer{node, bias ? bias->constant() : nullptr, value, 1};
   }
   if (is_product_by_weights(node)) return Layer{node, nullptr, value, last};
-  const auto bias = node->is("Add") ? constant_operand(*node) : std::nullopt;
-  if (!bias || !is_product_by_weights(private_producer(bias->other, "MatMul")) || !same_shape(bias->other, value))
+  const auto bias = node->is(op::Add) ? constant_operand(*node) : std::nullopt;
+  if (!bias || !is_product_by_weights(private_producer(bias->other, op::MatMul)) || !same_shape(bias->other, value))
     return std::nullopt;
   const auto axis = varying_axis(*bias->value->constant(), value);
   if (axis != last && axis != -1) return std::nullopt;
@@ -81,8 +81,8 @@ Tensor scaled_weights(const Node& layer, const Floats& scales) {
   const Tensor& weights = *layer.input(1)->constant();
   Floats numbers = weights.doubles();
   const int64_t rows = weights.shape[0], columns = weights.shape[1], taps = weights.shape.count(2, weights.rank());
-  const int64_t rows_per_group = layer.is("ConvTranspose") ? rows / layer.attrs.integer("groups") : rows;
-  const bool row_is_channel = layer.is("Conv");
+  const int64_t rows_per_group = layer.is(op::ConvTranspose) ? rows / layer.attrs.integer("groups") : rows;
+  const bool row_is_channel = layer.is(op::Conv);
   double* next = numbers.data();
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
@@ -99,31 +99,31 @@ Value* rebuild(const Layer& layer, const Tensor& weights, const Tensor& bias) {
   Builder b(old);
   Values inputs = old.inputs();
   if (weights) inputs[1] = b.constant(weights);
-  if (bias && !old.is("MatMul")) {
+  if (bias && !old.is(op::MatMul)) {
     inputs.resize(std::max<size_t>(inputs.size(), 3));
     inputs[2] = b.constant(bias);
   }
   Value* output = b.copy(old, inputs).output();
-  return bias && old.is("MatMul") ? add(b, output, b.constant(bias)) : output;
+  return bias && old.is(op::MatMul) ? add(b, output, b.constant(bias)) : output;
 }
 
 bool fold_into_weights(Site& at) {
   const Node& node = at.node;
-  const bool scales = node.is("Mul") || node.is("Div");
-  const auto operand = scales || node.is("Add") || node.is("Sub") ? constant_operand(node) : std::nullopt;
+  const bool scales = node.is(op::Mul) || node.is(op::Div);
+  const auto operand = scales || node.is(op::Add) || node.is(op::Sub) ? constant_operand(node) : std::nullopt;
   if (!operand || (operand->index == 0 && !node.op().has(kCommutative)) || !is_float(node.output()->dtype()) ||
       !same_shape(operand->other, node.output()))
     return false;
   const auto axis = varying_axis(*operand->value->constant(), node.output());
   const auto layer = axis ? layer_behind(operand->other, *axis) : std::nullopt;
   // An Add that follows a MatMul directly is its bias already.
-  if (!layer || layer->node->is_dynamic || (node.is("Add") && operand->other->producer("MatMul"))) return false;
+  if (!layer || layer->node->is_dynamic || (node.is(op::Add) && operand->other->producer(op::MatMul))) return false;
 
   Floats numbers = per_channel(operand->value->constant(), layer->channels());
   Floats biases = per_channel(layer->bias, layer->channels());
   for (size_t i = 0; i < numbers.size(); ++i) {
-    if (node.is("Div")) numbers[i] = 1 / numbers[i];
-    if (node.is("Sub")) numbers[i] = -numbers[i];
+    if (node.is(op::Div)) numbers[i] = 1 / numbers[i];
+    if (node.is(op::Sub)) numbers[i] = -numbers[i];
     biases[i] = scales ? biases[i] * numbers[i] : biases[i] + numbers[i];
   }
   const Tensor bias = finite_tensor(node.output()->dtype(), {layer->channels()}, biases);
@@ -138,9 +138,9 @@ bool fold_into_weights(Site& at) {
 
 bool fold_pad_into_conv(Site& at) {
   Node& conv = at.node;
-  if (!conv.is("Conv") || conv.attrs.text("padding") != "given" || !conv.input(0)->type.has_rank()) return false;
-  const Node* transposed = conv.input(0)->producer("Transpose");
-  const Node* pad = (transposed ? transposed->input(0) : conv.input(0))->producer("Pad");
+  if (!conv.is(op::Conv) || conv.attrs.text("padding") != "given" || !conv.input(0)->type.has_rank()) return false;
+  const Node* transposed = conv.input(0)->producer(op::Transpose);
+  const Node* pad = (transposed ? transposed->input(0) : conv.input(0))->producer(op::Pad);
   const auto amounts = pad ? constant_ints(pad->input(1)) : std::nullopt;
   if (!amounts || pad->attrs.text("mode") != "constant" || (pad->input(2) && scalar_of(pad->input(2)) != 0.0))
     return false;

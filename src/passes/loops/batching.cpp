@@ -81,7 +81,7 @@ Value* batch_images(Builder& b, const Node& node, const Inputs& inputs) {
   Values values = values_of(inputs);
   Value* leading = axis_sizes(b, values[0], 0, 2);
   values[0] = merge_axes(b, values[0], 0);
-  if (node.is("Resize") && node.input(2))
+  if (node.is(op::Resize) && node.input(2))
     values[2] = int_vector(b, {axis_size(b, values[0], 0), slice(b, values[2], 0, 1, kOpenEnd)});
   return split_axis(b, rebuild(b, node, values, node.attrs), 0, {leading});
 }
@@ -95,29 +95,31 @@ Value* batch_first_input(Site& at, const Node& node, const Inputs& inputs) {
     dims.insert(dims.begin(), x->dims()[0]);
     return at.knows(node.output()->dims()) ? at.view_as(x, dims) : nullptr;
   }
-  if (node.is("Transpose")) {
+  if (node.is(op::Transpose)) {
     Ints perm = past_steps(*permutation_of(node));
     perm.insert(perm.begin(), 0);
     return rebuild(b, node, {x}, {{"perm", perm}});
   }
-  if (node.is("MatMul")) return node.input(1)->rank() <= 2 ? rebuild(b, node, values_of(inputs), node.attrs) : nullptr;
-  if (node.is("Slice")) return with_shifted_axes(b, node, inputs, 3, run_of(0, product(node.input(1)->dims()).value()));
+  if (node.is(op::MatMul))
+    return node.input(1)->rank() <= 2 ? rebuild(b, node, values_of(inputs), node.attrs) : nullptr;
+  if (node.is(op::Slice))
+    return with_shifted_axes(b, node, inputs, 3, run_of(0, product(node.input(1)->dims()).value()));
   if (as_reduction(node)) return with_shifted_axes(b, node, inputs, 1, run_of(0, node.input(0)->rank()));
-  if (node.is("Softmax") || node.is("LogSoftmax") || node.is("LayerNorm") ||
-      (node.is("Gather") && node.attrs.integer("batch_dims") == 0))
+  if (node.is(op::Softmax) || node.is(op::LogSoftmax) || node.is(op::LayerNorm) ||
+      (node.is(op::Gather) && node.attrs.integer("batch_dims") == 0))
     return with_shifted_axis(b, node, inputs);
-  if (node.is("Conv") || node.is("MaxPool") || node.is("AveragePool") ||
-      (node.is("Resize") && resizes_each_image(node)))
+  if (node.is(op::Conv) || node.is(op::MaxPool) || node.is(op::AveragePool) ||
+      (node.is(op::Resize) && resizes_each_image(node)))
     return batch_images(b, node, inputs);
   return nullptr;
 }
 
 Value* batch_by_op(Site& at, const Node& node, const Inputs& inputs) {
   if (node.op().has(kElementwise)) return batch_elementwise(at.b, node, inputs);
-  if (node.is("Concat")) return batch_concat(at.b, node, inputs);
+  if (node.is(op::Concat)) return batch_concat(at.b, node, inputs);
   if (std::ranges::count(inputs, true, &BatchedInput::has_steps) != 1) return nullptr;
   if (inputs[0].has_steps) return batch_first_input(at, node, inputs);
-  const bool looks_up = node.is("Gather") && node.attrs.integer("axis") == 0 && node.attrs.integer("batch_dims") == 0;
+  const bool looks_up = node.is(op::Gather) && node.attrs.integer("axis") == 0 && node.attrs.integer("batch_dims") == 0;
   return looks_up ? rebuild(at.b, node, values_of(inputs), node.attrs) : nullptr;
 }
 

@@ -20,9 +20,9 @@ bool is_at_most(Value* value, const Dim& bound, int depth) {
   const Node* node = value->producer();
   if (!node || depth == kMaxDepth) return false;
   const auto holds = [&](int input) { return is_at_most(node->input(input), bound, depth + 1); };
-  if (node->is("Min")) return holds(0) || holds(1);
-  if (node->is("Where")) return holds(1) && holds(2);
-  return node->is("Max") && holds(0) && holds(1);
+  if (node->is(op::Min)) return holds(0) || holds(1);
+  if (node->is(op::Where)) return holds(1) && holds(2);
+  return node->is(op::Max) && holds(0) && holds(1);
 }
 
 }  // namespace
@@ -45,13 +45,13 @@ std::optional<Counter> Counters::read(Value* value, int depth) {
 }
 
 std::optional<Counter> Counters::read_arithmetic(const Node& node, int depth) {
-  if (!node.is("Add") && !node.is("Sub") && !node.is("Mul") && !node.is("Neg")) return std::nullopt;
+  if (!node.is(op::Add) && !node.is(op::Sub) && !node.is(op::Mul) && !node.is(op::Neg)) return std::nullopt;
   auto a = read(node.input(0), depth);
-  if (a && node.is("Neg")) return Counter{-a->start, -a->step};
+  if (a && node.is(op::Neg)) return Counter{-a->start, -a->step};
   auto b = a ? read(node.input(1), depth) : std::nullopt;
   if (!b) return std::nullopt;
-  if (node.is("Add")) return Counter{a->start + b->start, a->step + b->step};
-  if (node.is("Sub")) return Counter{a->start - b->start, a->step - b->step};
+  if (node.is(op::Add)) return Counter{a->start + b->start, a->step + b->step};
+  if (node.is(op::Sub)) return Counter{a->start - b->start, a->step - b->step};
   if (b->step != 0 || !b->start.is_constant()) std::swap(a, b);
   if (b->step != 0 || !b->start.is_constant() || b->start.value() > kMaxStep || b->start.value() < -kMaxStep)
     return std::nullopt;

@@ -6,7 +6,7 @@
 
 namespace treadle::core::passes {
 
-// An integer that is start + step * trip. Outer values of unknown contents appear in `start` as symbols of either
+// An integer that is start + step * iteration. Outer values of unknown contents appear in `start` as symbols of either
 // sign, so starts may only be compared as written.
 struct Counter {
   Dim start;

@@ -9,21 +9,21 @@
 namespace treadle::core::passes {
 namespace {
 
-// What each trip adds to a carried integer.
+// What each iteration adds to a carried integer.
 std::optional<int64_t> increment_of(const LoopEdit::Carried& port) {
   const Node* sum = port.next->producer();
   if (!sum || !is_index_type(port.param->dtype()) || !has_one_element(port.param) ||
-      (!sum->is("Add") && !sum->is("Sub")))
+      (!sum->is(op::Add) && !sum->is(op::Sub)))
     return std::nullopt;
   const auto step = constant_operand(*sum);
-  if (!step || step->other != port.param || (sum->is("Sub") && step->index == 0)) return std::nullopt;
+  if (!step || step->other != port.param || (sum->is(op::Sub) && step->index == 0)) return std::nullopt;
   const auto amount = scalar_of(step->value);
   if (!amount || std::abs(*amount) > kMaxDimension) return std::nullopt;
-  return static_cast<int64_t>(sum->is("Add") ? *amount : -*amount);
+  return static_cast<int64_t>(sum->is(op::Add) ? *amount : -*amount);
 }
 
-Value* advanced(Builder& b, Value* initial, Value* trips, int64_t step) {
-  return add(b, initial, mul(b, cast(b, trips, initial->dtype()), static_cast<double>(step)));
+Value* advanced(Builder& b, Value* initial, Value* iterations, int64_t step) {
+  return add(b, initial, mul(b, cast(b, iterations, initial->dtype()), static_cast<double>(step)));
 }
 
 bool replace_induction_variables(LoopEdit& loop) {
@@ -48,8 +48,8 @@ bool compute_last_counts(LoopEdit& loop) {
   for (LoopEdit::Carried& port : loop.carried) {
     const auto next = port.output && same_shape(port.initial, port.next) ? counters.of(port.next) : std::nullopt;
     if (!next || counters.of(port.initial) != Counter{next->start - next->step}) continue;
-    Value* trips = reshape(b, b.op("Max", {loop.count, scalar_like(b, loop.count, 0)}), Ints{});
-    loop.resolve(port.output, advanced(b, port.initial, trips, next->step));
+    Value* iterations = reshape(b, b.op("Max", {loop.count, scalar_like(b, loop.count, 0)}), Ints{});
+    loop.resolve(port.output, advanced(b, port.initial, iterations, next->step));
     changed = true;
   }
   return changed && loop.commit();
@@ -62,7 +62,7 @@ Values conjuncts_of(Value* condition) {
   while (!pending.empty()) {
     Value* term = skip_views(pending.back());
     pending.pop_back();
-    if (const Node* both = term->producer("And"); both && found.size() + pending.size() < kMaxConjuncts)
+    if (const Node* both = term->producer(op::And); both && found.size() + pending.size() < kMaxConjuncts)
       pending.insert(pending.end(), both->inputs().begin(), both->inputs().end());
     else
       found.push_back(term);
@@ -76,7 +76,7 @@ Value* conjunction(Builder& b, const Values& terms) {
   return all;
 }
 
-// low < high + slack. Their difference is `gap` on the first trip, and shrinks by `rate` on each.
+// low < high + slack. Their difference is `gap` on the first iteration, and shrinks by `rate` on each.
 struct Bound {
   Value *low, *high;
   int64_t slack;
@@ -89,13 +89,13 @@ class BoundReader {
   explicit BoundReader(LoopEdit& loop) : loop_(loop), counters_(loop) {}
 
   std::optional<Bound> read(const Value* term) {
-    const Node* negation = term->producer("Not");
+    const Node* negation = term->producer(op::Not);
     const Node* test = negation ? negation->input(0)->producer() : term->producer();
-    if (!test || (!test->is("Less") && !test->is("LessOrEqual"))) return std::nullopt;
+    if (!test || (!test->is(op::Less) && !test->is(op::LessOrEqual))) return std::nullopt;
     Value *low = as_integer(test->input(negation ? 1 : 0)), *high = as_integer(test->input(negation ? 0 : 1));
     const auto a = counters_.of(low), b = counters_.of(high);
     if (!a || !b) return std::nullopt;
-    const int64_t slack = test->is("LessOrEqual") != (negation != nullptr) ? 1 : 0;
+    const int64_t slack = test->is(op::LessOrEqual) != (negation != nullptr) ? 1 : 0;
     return Bound{low, high, slack, b->start + slack - a->start, a->step - b->step};
   }
 
@@ -107,7 +107,7 @@ class BoundReader {
     if (Value* outer = loop_.outer(value)) value = skip_views(outer);
     if (const auto number = scalar_of(value); number && *number == std::floor(*number) && std::abs(*number) <= 0x1p32)
       return loop_.at.b.integer(static_cast<int64_t>(*number));
-    const Node* conversion = value->producer("Cast");
+    const Node* conversion = value->producer(op::Cast);
     return conversion ? conversion->input(0) : value;
   }
 
@@ -116,12 +116,12 @@ class BoundReader {
 };
 
 Value* first_value(LoopEdit& loop, Value* counter) {
-  Value* outer = &counter->graph() == &loop.body ? loop.on_first_trip(counter) : counter;
+  Value* outer = &counter->graph() == &loop.body ? loop.on_first_iteration(counter) : counter;
   return cast(loop.at.b, reshape(loop.at.b, outer, Ints{}), DType::i64);
 }
 
-// How many trips pass the test, were it made before the first one too.
-Value* trips_within(LoopEdit& loop, const Bound& bound) {
+// How many iterations pass the test, were it made before the first one too.
+Value* iterations_within(LoopEdit& loop, const Bound& bound) {
   Builder& b = loop.at.b;
   Value* high = first_value(loop, bound.high);
   // The largest int64 is a common way to say "no limit", and must not overflow.
@@ -137,7 +137,7 @@ bool count_by_condition(LoopEdit& loop) {
   const Values all_first = conjuncts_of(loop.condition), later = conjuncts_of(loop.next_condition);
   Values first = all_first, kept;
   for (Value* term : later) {
-    // What held before the first trip and never changes holds on every trip.
+    // What held before the first iteration and never changes holds on every iteration.
     if (loop.outer(term) && std::ranges::count(first, skip_views(loop.outer(term))) > 0) continue;
     const auto bound = reader.read(term);
     if (!bound || bound->rate <= 0) {
@@ -148,10 +148,10 @@ bool count_by_condition(LoopEdit& loop) {
       const auto before = reader.read(other);
       return before && before->gap == bound->gap + bound->rate;
     };
-    Value* trips = trips_within(loop, *bound);
-    if (std::ranges::none_of(all_first, is_same_test)) trips = b.op("Max", {trips, b.integer(1)});
+    Value* iterations = iterations_within(loop, *bound);
+    if (std::ranges::none_of(all_first, is_same_test)) iterations = b.op("Max", {iterations, b.integer(1)});
     std::erase_if(first, is_same_test);
-    loop.count = loop.count ? b.op("Min", {cast(b, loop.count, DType::i64), trips}) : trips;
+    loop.count = loop.count ? b.op("Min", {cast(b, loop.count, DType::i64), iterations}) : iterations;
   }
   const bool guards_count = kept.empty() && !first.empty() && loop.count;
   if (kept.size() == later.size() && !guards_count) return false;

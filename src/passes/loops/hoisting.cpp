@@ -20,7 +20,7 @@ bool hoist_invariants(LoopEdit& loop) {
   Sequences sequences(loop, nullptr);
   bool changed = false;
   for (const Node* node : loop.body.nodes()) {
-    Value* outer = node->is("Const") || node->output_count() != 1 ? nullptr : sequences.invariant(node->output());
+    Value* outer = node->is(op::Const) || node->output_count() != 1 ? nullptr : sequences.invariant(node->output());
     // A constant would only be copied back in.
     if (!outer || outer->constant()) continue;
     loop.replace(node->output(), loop.add_invariant(outer));
@@ -33,7 +33,7 @@ bool hoist_invariants(LoopEdit& loop) {
 bool split_joint_products(LoopEdit& loop) {
   bool changed = false;
   for (Node* node : loop.body.nodes()) {
-    const Node* joined = node->is("MatMul") ? node->input(0)->producer("Concat") : nullptr;
+    const Node* joined = node->is(op::MatMul) ? node->input(0)->producer(op::Concat) : nullptr;
     Value* weights = node->input(1);
     if (!joined || !weights->constant() || weights->rank() != 2 || !is_float(weights->dtype()) || joined->is_dynamic ||
         is_stateless(loop, joined->output()))
@@ -83,7 +83,8 @@ int64_t free_sizes(const Value* value) {
 bool is_worth_hoisting(LoopEdit& loop, const Node& node, const std::unordered_set<const Value*>& hoisted) {
   if (node.output_count() != 1 || node.is_dynamic || node.region_count() > 0) return false;
   const Value* output = node.output();
-  // Counters are cheap where they are, but a mask that compares them with lengths would reach the device each trip.
+  // Counters are cheap where they are, but a mask that compares them with lengths would reach the device each
+  // iteration.
   if (loop.dependence(output) == LoopEdit::kIndex)
     return output->dtype() == DType::boolean && !has_one_element(output) && free_sizes(output) <= 1 &&
            !loop.sliced.empty();
@@ -94,7 +95,7 @@ bool is_worth_hoisting(LoopEdit& loop, const Node& node, const std::unordered_se
     if (input->producer() && !hoisted.contains(input)) return false;
     most = std::max(most, free_sizes(input));
   }
-  // A step that spans a free size which its slices lack, as attention's scores do, would take quadratic memory.
+  // A step that spans a dynamic dimension which its slices lack, as attention's scores do, would take quadratic memory.
   return free_sizes(output) <= most;
 }
 

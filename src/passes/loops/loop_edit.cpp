@@ -71,19 +71,20 @@ int LoopEdit::dependence(const Value* inner) {
   return dependence_[inner];
 }
 
-Value* LoopEdit::on_first_trip(Value* inner) {
+Value* LoopEdit::on_first_iteration(Value* inner) {
   const auto is_size = [&](const Value* value) { return value->type.contents && at.knows(*value->type.contents); };
   const auto copy_of = [&](Value* value) -> Value* {
     if (!value) return nullptr;
-    Value*& copy = first_trip_[value];
+    Value*& copy = first_iteration_[value];
     if (!copy) copy = value == index ? at.b.integer(0) : outer(value) ? outer(value) : at.sizes_like(value->type);
     return copy;
   };
-  for (const Node* node : cone_of({inner}, [&](const Value* v) { return first_trip_.contains(v) || is_size(v); })) {
+  for (const Node* node :
+       cone_of({inner}, [&](const Value* v) { return first_iteration_.contains(v) || is_size(v); })) {
     Values inputs = node->inputs();
     for (Value*& input : inputs) input = copy_of(input);
     const Node& copy = at.b.copy(*node, inputs);
-    for (const Value* output : node->outputs()) first_trip_[output] = copy.output(output->index());
+    for (const Value* output : node->outputs()) first_iteration_[output] = copy.output(output->index());
   }
   return copy_of(inner);
 }

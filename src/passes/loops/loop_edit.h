@@ -29,7 +29,7 @@ class LoopEdit {
     // Makes the replacement of `output` from the stacked tensor, if that is not the tensor itself.
     std::function<Value*(Builder&, Value*)> finish;
   };
-  // What an inner value changes with from trip to trip.
+  // What an inner value changes with from iteration to iteration.
   enum Dependence : uint8_t { kNothing = 0, kIndex = 1, kSlices = 2, kState = 4 };
 
   explicit LoopEdit(Site& site);
@@ -44,7 +44,7 @@ class LoopEdit {
   std::vector<Sliced> sliced;
   std::vector<Stacked> stacked;
 
-  // Whether it takes exactly `count` trips.
+  // Whether it takes exactly `count` iterations.
   bool is_counted() const { return count && !condition && !next_condition; }
   // The outer value behind an invariant parameter; null for any other value.
   Value* outer(const Value* inner) const;
@@ -52,8 +52,8 @@ class LoopEdit {
   const Carried* carried_port(const Value* param) const;
   // A mask of Dependence. It describes the body as it was when first asked.
   int dependence(const Value* inner);
-  // An outer copy of a value that depends on the index at most, as it is on trip 0.
-  Value* on_first_trip(Value* inner);
+  // An outer copy of a value that depends on the index at most, as it is on iteration 0.
+  Value* on_first_iteration(Value* inner);
   // The inner values that the outputs need, but for the `spared` outputs, where `given` values need nothing.
   std::unordered_set<const Value*> needed(const std::unordered_set<const Value*>& given = {},
                                           const Values& spared = {}) const;
@@ -72,7 +72,7 @@ class LoopEdit {
   void drop_idle_ports();
   void build();
 
-  std::unordered_map<const Value*, Value*> invariants_, first_trip_;
+  std::unordered_map<const Value*, Value*> invariants_, first_iteration_;
   std::unordered_map<const Value*, int> dependence_;
   Values replacements_;
 };
@@ -80,7 +80,7 @@ class LoopEdit {
 // A rewrite of loops alone.
 template <bool (*kRewrite)(LoopEdit&)>
 bool on_loop(Site& at) {
-  if (!at.node.is("Loop")) return false;
+  if (!at.node.is(op::Loop)) return false;
   LoopEdit loop(at);
   return kRewrite(loop);
 }

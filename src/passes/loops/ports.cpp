@@ -70,8 +70,8 @@ bool merge_repeated_ports(LoopEdit& loop) {
 bool unwrap_lists(LoopEdit& loop) {
   bool changed = false;
   for (Value* param : loop.body.params()) {
-    const Node* maker = loop.outer(param) ? loop.outer(param)->producer("ListFromTensor") : nullptr;
-    const auto reads = [](const Node* user) { return user->is("ListGet") || user->is("ListLength"); };
+    const Node* maker = loop.outer(param) ? loop.outer(param)->producer(op::ListFromTensor) : nullptr;
+    const auto reads = [](const Node* user) { return user->is(op::ListGet) || user->is(op::ListLength); };
     if (!maker || param->users().empty() || param->is_result() || !std::ranges::all_of(param->users(), reads)) continue;
     Builder inner(*loop.body.nodes().front());
     loop.replace(param, inner.copy(*maker, {loop.add_invariant(maker->input(0))}).output());
@@ -83,22 +83,23 @@ bool unwrap_lists(LoopEdit& loop) {
 // The Concat along the last axis that gives a carried value's next one, perhaps only in the rows that a mask selects.
 const Node* packing_of(const LoopEdit::Carried& port) {
   const Value* packed = port.next;
-  if (const Node* select = packed->producer("Where")) {
+  if (const Node* select = packed->producer(op::Where)) {
     const Value* mask = select->input(0);
     if (!mask->type.has_rank() || (mask->rank() > 0 && mask->dims().back() != 1)) return nullptr;
     packed = select->input(select->input(1) == port.param ? 2 : 1);
     if (std::ranges::count(select->inputs(), port.param) != 1) return nullptr;
   }
-  const Node* joined = packed->producer("Concat");
+  const Node* joined = packed->producer(op::Concat);
   if (!joined || joined->is_dynamic || !is_tensor_with_rank(port.param) || port.param->rank() != packed->rank() ||
       normalize_axis(joined->attrs.integer("axis"), packed->rank()) != packed->rank() - 1 ||
       port.param->dims().back() != packed->dims().back())
     return nullptr;
   // A part that is cut from the old value belongs to a sliding window, which is better left whole.
   const auto is_own_state = [&](const Value* part) {
-    return part->dims().back().is_constant() && !(part->producer("Slice") && part->producer()->input(0) == port.param);
+    return part->dims().back().is_constant() &&
+           !(part->producer(op::Slice) && part->producer()->input(0) == port.param);
   };
-  const auto unpacks = [&](const Node* user) { return user->is("Slice") || user == port.next->producer(); };
+  const auto unpacks = [&](const Node* user) { return user->is(op::Slice) || user == port.next->producer(); };
   return std::ranges::all_of(joined->inputs(), is_own_state) && std::ranges::all_of(port.param->users(), unpacks)
              ? joined
              : nullptr;
@@ -109,7 +110,7 @@ bool unpack_state(LoopEdit& loop) {
   const auto found = std::ranges::find_if(loop.carried, packing_of);
   if (found == loop.carried.end() || found->param->users().empty()) return false;
   const LoopEdit::Carried packed = *found;
-  const Node* select = packed.next->producer("Where");
+  const Node* select = packed.next->producer(op::Where);
   const Values parts = packing_of(packed)->inputs();
   loop.carried.erase(found);
 

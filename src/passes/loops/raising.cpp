@@ -34,7 +34,7 @@ std::optional<Read> read_by_slice(const LoopEdit& loop, Counters& counters, cons
   const bool stays_inside =
       loop.count && is_at_most(loop.count, size) && (*start == Counter{0, 1} || *start == Counter{size - 1, -1});
   const bool is_squeezed = start->step > 0 && std::ranges::any_of(node.output()->users(), [&](const Node* user) {
-                             const auto axes = user->is("Squeeze") ? constant_ints(user->input(1)) : std::nullopt;
+                             const auto axes = user->is(op::Squeeze) ? constant_ints(user->input(1)) : std::nullopt;
                              return axes && (std::ranges::count(*axes, axis) > 0 ||
                                              std::ranges::count(*axes, axis - node.input(0)->rank()) > 0);
                            });
@@ -55,14 +55,14 @@ bool raise_reads(LoopEdit& loop) {
   Counters counters(loop);
   bool changed = false;
   for (Node* node : loop.body.nodes()) {
-    if (!node->is("Gather") && !node->is("Slice")) continue;
+    if (!node->is(op::Gather) && !node->is(op::Slice)) continue;
     Value* source = node->input(0);
     if (!source->type.has_rank() || (!loop.outer(source) && !source->constant())) continue;
-    const auto read = node->is("Gather") ? read_by_gather(counters, *node) : read_by_slice(loop, counters, *node);
-    Value* step = read ? add_port_for(loop, loop.on_first_trip(source), *read) : nullptr;
+    const auto read = node->is(op::Gather) ? read_by_gather(counters, *node) : read_by_slice(loop, counters, *node);
+    Value* step = read ? add_port_for(loop, loop.on_first_iteration(source), *read) : nullptr;
     if (!step) continue;
     Builder inner(*node);
-    for (int kept = node->is("Slice") ? 1 : node->input(1)->rank(); kept > 0; --kept)
+    for (int kept = node->is(op::Slice) ? 1 : node->input(1)->rank(); kept > 0; --kept)
       step = unsqueeze(inner, step, {read->axis});
     loop.replace(node->output(), step);
     changed = true;
@@ -70,7 +70,7 @@ bool raise_reads(LoopEdit& loop) {
   return changed && loop.commit();
 }
 
-// The node that adds to a carried value on each trip, if nothing else in the body sees that value.
+// The node that adds to a carried value on each iteration, if nothing else in the body sees that value.
 Node* accumulation_of(const LoopEdit::Carried& port) {
   Node* write = port.param->only_user();
   const bool is_private = write && write == port.next->producer() && port.next->users().empty() &&
@@ -82,14 +82,14 @@ Node* accumulation_of(const LoopEdit::Carried& port) {
 bool may_stack(const LoopEdit& loop, const Value* element, const Value* output) {
   if (element->type.has_rank() && element->rank() == kMaxRank) return false;
   if (element->type.has_rank() && loop.at.knows(element->dims())) return true;
-  const auto stacks = [](const Node* user) { return user->is("ListStack"); };
+  const auto stacks = [](const Node* user) { return user->is(op::ListStack); };
   return std::ranges::any_of(output->users(), stacks);
 }
 
 Value* as_list(Builder& b, Value* stacked) { return b.op("ListFromTensor", {stacked}); }
 
 std::optional<LoopEdit::Stacked> port_for_list_set(LoopEdit& loop, const LoopEdit::Carried& port, const Node& write) {
-  const Node* maker = port.initial->producer("ListNew");
+  const Node* maker = port.initial->producer(op::ListNew);
   if (!maker || !may_stack(loop, write.input(2), port.output)) return std::nullopt;
   Counters counters(loop);
   Value* length = maker->input(0);
@@ -120,7 +120,7 @@ std::optional<LoopEdit::Stacked> port_for_list_insert(const LoopEdit& loop, cons
                                                       const Node& write) {
   const auto before = write.input(2) ? std::nullopt : elements_of(port.initial);
   if (!before || !may_stack(loop, write.input(1), port.output)) return std::nullopt;
-  // The steps' sizes must be known, for them to fit the earlier elements even when there are no trips.
+  // The steps' sizes must be known, for them to fit the earlier elements even when there are no iterations.
   if (!std::ranges::all_of(*before, [&](const Value* first) { return first && same_shape(first, write.input(1)); }))
     return std::nullopt;
   const auto finish = [before](Builder& b, Value* steps) {
@@ -129,7 +129,7 @@ std::optional<LoopEdit::Stacked> port_for_list_insert(const LoopEdit& loop, cons
   return LoopEdit::Stacked{write.input(1), nullptr, false, port.output, finish};
 }
 
-// so_far = Concat(so_far, step), which copies everything on each trip.
+// so_far = Concat(so_far, step), which copies everything on each iteration.
 std::optional<LoopEdit::Stacked> port_for_concat(const LoopEdit& loop, const LoopEdit::Carried& port,
                                                  const Node& write) {
   Value* step = write.input(1);
@@ -163,11 +163,11 @@ bool raise_writes(LoopEdit& loop) {
   for (LoopEdit::Carried& port : loop.carried) {
     Node* write = accumulation_of(port);
     if (!write) continue;
-    const auto stacked = write->is("ListSet")      ? port_for_list_set(loop, port, *write)
-                         : write->is("ListInsert") ? port_for_list_insert(loop, port, *write)
-                         : write->is("Concat")     ? port_for_concat(loop, port, *write)
-                         : write->is("ScatterND")  ? port_for_scatter(loop, port, *write)
-                                                   : std::nullopt;
+    const auto stacked = write->is(op::ListSet)      ? port_for_list_set(loop, port, *write)
+                         : write->is(op::ListInsert) ? port_for_list_insert(loop, port, *write)
+                         : write->is(op::Concat)     ? port_for_concat(loop, port, *write)
+                         : write->is(op::ScatterND)  ? port_for_scatter(loop, port, *write)
+                                                     : std::nullopt;
     if (!stacked) continue;
     loop.stacked.push_back(*stacked);
     port.output = nullptr;

@@ -57,7 +57,7 @@ std::optional<size_t> varying_input(const Values& parts) {
   if (!first || !second || first->output_count() != 1) return std::nullopt;
   const size_t varying = std::ranges::mismatch(first->inputs(), second->inputs()).in1 - first->inputs().begin();
   for (const Value* part : parts) {
-    const Node* node = private_producer(part, first->op().name);
+    const Node* node = private_producer(part, first->op().handle());
     if (!node || node->is_dynamic || node->attrs != first->attrs || !node->input(varying) || !first->input(varying) ||
         !same_shape(node->input(varying), first->input(varying)))
       return std::nullopt;
@@ -87,7 +87,7 @@ Value* stacked(Site& at, const Values& parts, int depth) {
 
 bool restack(Site& at) {
   const Values& parts = at.node.inputs();
-  if (!at.node.is("Concat") || parts.size() < 2 || at.node.is_dynamic) return false;
+  if (!at.node.is(op::Concat) || parts.size() < 2 || at.node.is_dynamic) return false;
   Value* all = stacked(at, parts, 0);
   if (!all) return false;
   const int axis = normalize_axis(at.node.attrs.integer("axis"), parts[0]->rank());

@@ -15,7 +15,7 @@ namespace {
 bool is_total(const Node& node) {
   if (node.is_dynamic || !node.checks.empty() || node.region_count() > 0) return false;
   const std::string_view name = node.op().name;
-  if (node.is("Gather") && scalar_of(node.input(1))) {
+  if (node.is(op::Gather) && scalar_of(node.input(1))) {
     const auto pick = pick_of(node.output());
     return pick && pick->index >= 0 && at_least(pick->source->dims()[pick->axis], pick->index + 1) == Truth::yes;
   }
@@ -30,10 +30,11 @@ Sequences::Sequences(LoopEdit& loop, Value* steps) : loop_(loop), steps_(steps) 
 // A node that may fail moves only if the loop would have run it on the same data.
 bool Sequences::may_move(const Node& node, bool is_invariant) const {
   if (is_total(node)) return true;
-  const auto trips = loop_.count ? contents_of(loop_.count) : std::nullopt;
-  if (is_invariant) return !loop_.condition && trips && trips->lower_bound() > 0 && !node.output()->type.is_list;
+  const auto iterations = loop_.count ? contents_of(loop_.count) : std::nullopt;
+  if (is_invariant)
+    return !loop_.condition && iterations && iterations->lower_bound() > 0 && !node.output()->type.is_list;
   const auto steps = contents_of(steps_);
-  return loop_.is_counted() && !node.is_dynamic && (steps_ == loop_.count || (trips && trips == steps));
+  return loop_.is_counted() && !node.is_dynamic && (steps_ == loop_.count || (iterations && iterations == steps));
 }
 
 Value* Sequences::lifted(Value* inner) {
@@ -41,7 +42,7 @@ Value* Sequences::lifted(Value* inner) {
   Builder& b = loop_.at.b;
   Value* result = nullptr;
   if (loop_.dependence(inner) == LoopEdit::kNothing) {
-    result = loop_.on_first_trip(inner);
+    result = loop_.on_first_iteration(inner);
   } else if (steps_ && inner == loop_.index) {
     result = iota(b, cast(b, reshape(b, steps_, Ints{}), DType::i64));
   } else if (const LoopEdit::Sliced* port = steps_ ? loop_.sliced_port(inner) : nullptr) {
@@ -58,7 +59,7 @@ Value* Sequences::lift(const Node& node) {
   }
   const bool is_invariant = loop_.dependence(node.output()) == LoopEdit::kNothing;
   if (node.output_count() != 1 || !may_move(node, is_invariant)) return nullptr;
-  return is_invariant ? loop_.on_first_trip(node.output()) : batch(loop_.at, node, inputs);
+  return is_invariant ? loop_.on_first_iteration(node.output()) : batch(loop_.at, node, inputs);
 }
 
 void Sequences::lift_cone(Value* inner) {
@@ -105,9 +106,9 @@ Value* last_step_or_zeros(Builder& b, Value* sequence) {
 }
 
 Value* sequence_of_last_step(const Node& node) {
-  const Node* pad = node.is("Gather") ? node.input(0)->producer("Pad") : nullptr;
+  const Node* pad = node.is(op::Gather) ? node.input(0)->producer(op::Pad) : nullptr;
   if (!pad || scalar_of(node.input(1)) != -1.0 || node.attrs.integer("axis") != 0 || pad->input(2) ||
-      pad->attrs.text("mode") != "constant" || !pad->input(0)->producer("Slice"))
+      pad->attrs.text("mode") != "constant" || !pad->input(0)->producer(op::Slice))
     return nullptr;
   const auto amounts = constant_ints(pad->input(1));
   const auto last = single_slice_of(*pad->input(0)->producer());

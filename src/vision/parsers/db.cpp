@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "vision/image.h"
 #include "vision/parser.h"
-#include "vision/picture.h"
 
 namespace treadle::core::vision {
 namespace {

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "vision/image.h"
 #include "vision/labels.h"
 #include "vision/parser.h"
-#include "vision/picture.h"
 
 namespace treadle::core::vision {
 namespace {

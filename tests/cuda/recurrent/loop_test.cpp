@@ -60,7 +60,7 @@ Values highway(Step& s) {
   return {h, s.c};
 }
 
-// Attention over a fixed memory, a norm written out, a choice by the trip index, and a gate of one element.
+// Attention over a fixed memory, a norm written out, a choice by the iteration index, and a gate of one element.
 Values odds_and_ends(Step& s) {
   Value* read = s.times(s.b.op("Softmax", {s.times(s.h, 19)}, {{"axis", 1}}), s.hidden);
   Value* v = add(s.b, read, s.part(s.x, 1));
@@ -75,7 +75,7 @@ constexpr Body kBodies[] = {norm_lstm, sru, minimal_gru, highway, odds_and_ends}
 struct Options {
   Dim rows = Dim::symbol();
   bool reversed = false;
-  bool counted = false;  // a last input gives the trips, and the stacked port has every step of x
+  bool counted = false;  // a last input gives the iterations, and the stacked port has every step of x
 };
 
 Model loop_model(Body body, int64_t hidden, const Options& options = {}) {
@@ -104,7 +104,7 @@ std::vector<Tensor> loop_inputs(int64_t steps, int64_t rows, int64_t hidden) {
 
 bool is_compiled(const Model& model) {
   for (const Node* node : model.graph->nodes()) {
-    if (node->is("Loop")) return cuda::recurrent::compile_loop(*node).has_value();
+    if (node->is(op::Loop)) return cuda::recurrent::compile_loop(*node).has_value();
   }
   return false;
 }
@@ -126,9 +126,9 @@ INSTANTIATE_TEST_SUITE_P(Bodies, Loops, testing::Combine(testing::Range(0, 5), t
 using CountedLoop = GpuTest;
 
 TEST_F(CountedLoop, LeavesZerosForStepsNeverRunAndRefusesToReadPastTheEnd) {
-  const auto inputs = [](int64_t trips) {
+  const auto inputs = [](int64_t iterations) {
     std::vector<Tensor> tensors = loop_inputs(6, 3, 16);
-    tensors.push_back(integers({}, {trips}));
+    tensors.push_back(integers({}, {iterations}));
     return tensors;
   };
   for (const bool reversed : {false, true}) {

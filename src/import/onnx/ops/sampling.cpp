@@ -1,4 +1,4 @@
-// Ops that read a picture between its pixels, or rearrange its patches.
+// Ops that read an image between its pixels, or rearrange its patches.
 
 #include "import/onnx/ops/shared.h"
 
@@ -121,7 +121,7 @@ struct Patches {
     pads = split_evenly(b, vector("pads", 0, 2 * rank), 0, 2);
   }
 
-  // int64 [taps, places, rank]: where in the padded picture each tap of the window lies, at each of its places.
+  // int64 [taps, places, rank]: where in the padded image each tap of the window lies, at each of its places.
   Value* coordinates(Builder& b, Value* places) const {
     return add(b, unsqueeze(b, mul(b, lattice(b, size), dilations), {1}), mul(b, lattice(b, places), strides));
   }

@@ -102,8 +102,8 @@ Values block_lstm(Call& c) {
                         .sliced = {{lstm.x}},
                         .stacked = std::vector<LoopPorts::Stacked>(kBlockOutputs + 1, {length})};
   const Values outputs =
-      build_loop(b, ports, [&](Builder& body, const LoopArguments& trip) {
-        const Values step = lstm.step(body, trip.sliced[0], trip.carried[0], trip.carried[1]);
+      build_loop(b, ports, [&](Builder& body, const LoopArguments& iteration) {
+        const Values step = lstm.step(body, iteration.sliced[0], iteration.carried[0], iteration.carried[1]);
         return LoopResults{.carried = {step[kBlockCellStates], step[kBlockOutputs]}, .stacked = step};
       }).outputs();
   return {outputs.begin() + 2, outputs.end()};

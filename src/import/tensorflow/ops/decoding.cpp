@@ -63,7 +63,7 @@ Value* surviving_scores(Call& c, Value* boxes) {
   return merge_axes(b, reshape(b, dense, shape_of(b, scores)), 1);
 }
 
-// Suppresses within each class, then keeps each picture's best of all classes, padded with zeros.
+// Suppresses within each class, then keeps each image's best of all classes, padded with zeros.
 Values suppress_combined(Call& c) {
   Builder& b = c.b;
   Value *boxes = transpose(b, c.in(0), {0, 2, 1, 3}), *scores = surviving_scores(c, boxes);

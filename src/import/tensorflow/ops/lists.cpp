@@ -16,16 +16,17 @@ Value* set_element(Builder& b, Value* list, Value* index, Value* x, bool grow) {
 }
 
 Value* scatter_elements(Builder& b, Value* list, Value* indices, Value* x, bool grow) {
-  const auto step = [&](Builder& body, const LoopArguments& trip) {
-    return LoopResults{.carried = {set_element(body, trip.carried[0], trip.sliced[0], trip.sliced[1], grow)}};
+  const auto step = [&](Builder& body, const LoopArguments& iteration) {
+    return LoopResults{
+        .carried = {set_element(body, iteration.carried[0], iteration.sliced[0], iteration.sliced[1], grow)}};
   };
   return build_loop(b, {.carried = {list}, .sliced = {{indices}, {x}}}, step).output();
 }
 
 // Only the chosen elements need have one shape.
 Value* gather_elements(Builder& b, Value* list, Value* indices, Value* element_shape) {
-  const auto step = [&](Builder& body, const LoopArguments& trip) {
-    return LoopResults{.stacked = {body.op("ListGet", {list, trip.sliced[0], element_shape})}};
+  const auto step = [&](Builder& body, const LoopArguments& iteration) {
+    return LoopResults{.stacked = {body.op("ListGet", {list, iteration.sliced[0], element_shape})}};
   };
   return build_loop(b, {.sliced = {{indices}}}, step).output();
 }
@@ -71,7 +72,7 @@ Value* scatter_into_array(Call& c) {
     return use.user == &c.node || (use.user && use.user->op == "TensorArrayReadV3");
   };
   const bool is_unstack = is_iota(c.node.input(1)) && c.node.input(3).node == &array;
-  const Node* made = c.in(3)->producer("ListNew");
+  const Node* made = c.in(3)->producer(op::ListNew);
   const Dims length = made ? made->input(0)->type.contents.value_or(Dims()) : Dims();
   const Type& rows = c.in(2)->type;
   const bool fills_it = length.size() == 1 && rows.has_rank() && at_least(rows.dim(0), length[0]) == Truth::yes;

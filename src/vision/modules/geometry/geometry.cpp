@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <opencv2/imgproc.hpp>
 
-#include "vision/picture.h"
+#include "vision/image.h"
 
 namespace treadle::core::vision {
 namespace {
@@ -12,18 +12,18 @@ cv::Mat matrix_of(const View& view) {
   return {static_cast<int>(view.shape[0]), static_cast<int>(view.shape[1]), type, view.data};
 }
 
-Tensor crop(const View& picture, const Corners& region, int width, int height) {
-  Tensor upright(DType::u8, {height, width, picture.shape[2]});
+Tensor crop(const View& image, const Corners& region, int width, int height) {
+  Tensor upright(DType::u8, {height, width, image.shape[2]});
   const cv::Point2f origin(region[0].x, region[0].y);
   const cv::Point2f along = (cv::Point2f(region[1].x, region[1].y) - origin) / width;
   const cv::Point2f down = (cv::Point2f(region[3].x, region[3].y) - origin) / height;
   // The warp takes at most 32,767 pixels a side, so it is shown only the part that it needs.
   std::vector<cv::Point2f> points;
   for (const Point& corner : region) {
-    points.emplace_back(std::clamp<float>(corner.x, 0, static_cast<float>(picture.shape[1] - 1)),
-                        std::clamp<float>(corner.y, 0, static_cast<float>(picture.shape[0] - 1)));
+    points.emplace_back(std::clamp<float>(corner.x, 0, static_cast<float>(image.shape[1] - 1)),
+                        std::clamp<float>(corner.y, 0, static_cast<float>(image.shape[0] - 1)));
   }
-  const cv::Mat whole = matrix_of(picture);
+  const cv::Mat whole = matrix_of(image);
   const cv::Rect part = (cv::boundingRect(points) + cv::Size(4, 4) - cv::Point(2, 2)) & cv::Rect({}, whole.size());
   require(std::max({part.width, part.height, width, height}) < SHRT_MAX,
           "a region is {} by {} pixels; the limit is {} a side", width, height, SHRT_MAX - 1);
@@ -96,7 +96,7 @@ void draw_on(const cv::Mat& canvas, const Findings& findings) {
   }
 }
 
-void draw(const View& picture, const Findings& findings) { draw_on(matrix_of(picture), findings); }
+void draw(const View& image, const Findings& findings) { draw_on(matrix_of(image), findings); }
 
 }  // namespace
 

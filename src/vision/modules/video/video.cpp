@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "base/file.h"
-#include "vision/picture.h"
+#include "vision/image.h"
 
 namespace treadle::core::vision {
 namespace {
@@ -43,7 +43,7 @@ class Video {
   Tensor next() {
     while (true) {
       g_autoptr(GstSample) sample = gst_app_sink_try_pull_sample(sink_, 50 * GST_MSECOND);
-      if (sample) return picture_of(sample);
+      if (sample) return image_of(sample);
       // Frames decoded before an error have been given by now.
       g_autoptr(GstBus) bus = gst_element_get_bus(pipeline_);
       g_autoptr(GstMessage) message =
@@ -73,7 +73,7 @@ class Video {
     return {};
   }
 
-  Tensor picture_of(GstSample* sample) {
+  Tensor image_of(GstSample* sample) {
     GstBuffer* buffer = gst_sample_get_buffer(sample);
     if (gint64 duration = 0; frames_++ == 0 && gst_element_query_duration(pipeline_, GST_FORMAT_TIME, &duration))
       duration_ = duration;
@@ -81,16 +81,16 @@ class Video {
       reached_ = GST_BUFFER_PTS(buffer) + GST_BUFFER_DURATION(buffer);
     GstVideoInfo info;
     require(gst_video_info_from_caps(&info, gst_sample_get_caps(sample)) &&
-                int64_t{info.width} * info.height <= kMaxPicturePixels,
-            "expected frames of at most {} pixels", kMaxPicturePixels);
-    Tensor picture(DType::u8, {info.height, info.width, 3});
+                int64_t{info.width} * info.height <= kMaxImagePixels,
+            "expected frames of at most {} pixels", kMaxImagePixels);
+    Tensor image(DType::u8, {info.height, info.width, 3});
     GstVideoFrame frame;
     require(gst_video_frame_map(&frame, &info, buffer, GST_MAP_READ), "cannot read frame {}", frames_);
     const size_t bytes = 3 * static_cast<size_t>(info.width);
     for (int64_t y = 0; y < info.height; ++y)
-      std::memcpy(picture.as<char>() + y * bytes, static_cast<char*>(frame.data[0]) + y * frame.info.stride[0], bytes);
+      std::memcpy(image.as<char>() + y * bytes, static_cast<char*>(frame.data[0]) + y * frame.info.stride[0], bytes);
     gst_video_frame_unmap(&frame);
-    return picture;
+    return image;
   }
 
   bool is_short_;

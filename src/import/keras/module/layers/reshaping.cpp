@@ -54,7 +54,7 @@ Flows center_crop(const Call& call) {
   for (const int64_t size : {call["height"].integer(), call["width"].integer()}) {
     const Dim whole = x->type.dim(axis);
     require(whole.is_constant() && whole.value() >= size,
-            "it needs pictures of a fixed size no smaller than the crop, not {}; --shape can fix one", x->type);
+            "it needs images of a fixed size no smaller than the crop, not {}; --shape can fix one", x->type);
     const int64_t start = (whole.value() - size) / 2;
     x = slice(call.b, x, axis++, start, start + size);
   }

@@ -8,7 +8,8 @@
 namespace treadle::core::keras {
 namespace {
 
-// A list whose elements are numbers or, in tf.keras, tensors; or one tensor. Keras 3 writes a free size as null.
+// A list whose elements are numbers or, in tf.keras, tensors; or one tensor. Keras 3 writes a dynamic dimension as
+// null.
 Value* sizes_of(const Call& call, const Config& sizes, int64_t for_null) {
   const Flows whole = sizes.at(0).is_text() ? call.tensors(sizes) : Flows();
   if (!whole.empty()) return whole[0].value;

@@ -104,7 +104,7 @@ FusedConv FusedConv::of(const Node& node) {
 
 Node& FusedConv::add(Builder& builder, const Values& inputs) const {
   static const OpDef op{
-      .name = kName, .min_inputs = 2, .max_inputs = 4, .attrs = attrs_of(FusedConv{}), .infer = infer_conv};
+      .name = kOp, .min_inputs = 2, .max_inputs = 4, .attrs = attrs_of(FusedConv{}), .infer = infer_conv};
   return builder.node(op, inputs, attrs_of(*this));
 }
 
@@ -112,7 +112,7 @@ Dense Dense::of(const Node& node) { return {decode_activation(node.attrs), node.
 
 Node& Dense::add(Builder& builder, const Values& inputs) const {
   static const OpDef op{
-      .name = kName, .min_inputs = 2, .max_inputs = 4, .attrs = attrs_of(Dense{}), .infer = infer_dense};
+      .name = kOp, .min_inputs = 2, .max_inputs = 4, .attrs = attrs_of(Dense{}), .infer = infer_dense};
   return builder.node(op, inputs, attrs_of(*this));
 }
 
@@ -121,7 +121,7 @@ FusedPool FusedPool::of(const Node& node) {
 }
 
 Node& FusedPool::add(Builder& builder, Value* x) const {
-  static const OpDef op{.name = kName, .attrs = attrs_of(FusedPool{}), .infer = infer_pool};
+  static const OpDef op{.name = kOp, .attrs = attrs_of(FusedPool{}), .infer = infer_pool};
   return builder.node(op, {x}, attrs_of(*this));
 }
 

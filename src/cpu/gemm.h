@@ -71,7 +71,7 @@ void for_blocks(Range rows, int64_t most, const Body& body) {
 }
 
 // Runs some rows and columns of a product whose operands are described whole, a block of rows at a time.
-void multiply_part(const Routines& routines, const Product& whole, Range rows, Range columns);
+void multiply_part(const Routines& routines, const Gemm& whole, Range rows, Range columns);
 
 // A product's output, cut into tasks.
 class Partition {

@@ -1,4 +1,4 @@
-// Resizing and cutting up pictures, which are [N, H, W, C].
+// Resizing and cutting up images, which are [N, H, W, C].
 
 #include <cmath>
 #include <numbers>

@@ -14,10 +14,10 @@ SEEN = []
 library.register_parser("keep", lambda outputs, *_: SEEN.append(outputs["y"]) or [])
 
 
-def fed(picture, shape, dtype="float32", **settings):
+def fed(image, shape, dtype="float32", **settings):
     network = library.Network()
     network.output("y", network.input("x", shape, dtype))
-    library.Pipeline(library.build(network, device="cpu").with_settings(parser="keep", **settings)).run(picture)
+    library.Pipeline(library.build(network, device="cpu").with_settings(parser="keep", **settings)).run(image)
     return SEEN.pop()
 
 
@@ -36,10 +36,10 @@ def boxes(engine, **settings):
 
 
 def test_colour_order_statistics_and_layouts():
-    picture = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
-    got = fed(picture, [1, 3, 4, 6], color="bgr", mean=[1, 2, 3], deviation=[2, 4, 8], scale=0.5)
-    np.testing.assert_allclose(got[0].transpose(1, 2, 0), (picture[..., ::-1] - [1, 2, 3]) * 0.5 / [2, 4, 8], atol=1e-4)
-    np.testing.assert_array_equal(fed(picture, ["N", "H", "W", 3], "uint8")[0], picture)
+    image = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
+    got = fed(image, [1, 3, 4, 6], color="bgr", mean=[1, 2, 3], deviation=[2, 4, 8], scale=0.5)
+    np.testing.assert_allclose(got[0].transpose(1, 2, 0), (image[..., ::-1] - [1, 2, 3]) * 0.5 / [2, 4, 8], atol=1e-4)
+    np.testing.assert_array_equal(fed(image, ["N", "H", "W", 3], "uint8")[0], image)
 
 
 @pytest.mark.parametrize(("fit", "rows"), [("stretch", [9] * 4), ("letterbox", [5, 9, 9, 5]), ("corner", [9, 9, 5, 5])])
@@ -48,7 +48,7 @@ def test_fits_into_a_fixed_size(fit, rows):
     np.testing.assert_allclose(got[0, 0].T, [rows] * 4, atol=1e-4)
 
 
-def test_every_detection_layout_gives_boxes_in_the_pictures_pixels():
+def test_every_detection_layout_gives_boxes_in_the_images_pixels():
     found = [("1", 0.9, 40, 40, 120, 120)]
     api = giving(
         detection_boxes=[[[0.2, 0.1, 0.6, 0.3], [0, 0, 1, 1]]],
@@ -61,7 +61,7 @@ def test_every_detection_layout_gives_boxes_in_the_pictures_pixels():
     plain = giving(scores=[[[0.1, 0.9], [0.2, 0.8], [0.9, 0.1]]], boxes=near)
     assert boxes(plain) == found
     assert len(boxes(plain, overlap=1)) == 2 and boxes(plain, **{"threshold.1": 0.95}) == []
-    # A letterbox puts the picture's 400 by 200 pixels at rows 25 to 75.
+    # A letterbox puts the image's 400 by 200 pixels at rows 25 to 75.
     places = np.zeros((1, 9, 6))
     places[0, 3] = [20, 45, 20, 20, 0.1, 0.9]
     assert boxes(giving(y=places.transpose(0, 2, 1))) == found

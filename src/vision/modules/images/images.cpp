@@ -1,38 +1,38 @@
-// The picture module: Leptonica decodes and encodes, and libexif says which way is up.
+// The image module: Leptonica decodes and encodes, and libexif says which way is up.
 #include <allheaders.h>
 #include <libexif/exif-data.h>
 
-#include "vision/picture.h"
+#include "vision/image.h"
 #include "vision/preprocess.h"
 
 namespace treadle::core::vision {
 namespace {
 
-constexpr const char* kExpected = "expected a PNG, JPEG, TIFF, BMP or WebP picture";
+constexpr const char* kExpected = "expected a PNG, JPEG, TIFF, BMP or WebP image";
 
 struct PixDeleter {
   void operator()(PIX* pix) const { pixDestroy(&pix); }
 };
-using Picture = std::unique_ptr<PIX, PixDeleter>;
+using Image = std::unique_ptr<PIX, PixDeleter>;
 
-Picture checked(PIX* pix) {
+Image checked(PIX* pix) {
   require(pix != nullptr, "{}, found one that is damaged, cut off or of a kind that cannot be decoded", kExpected);
-  return Picture(pix);
+  return Image(pix);
 }
 
-Picture decode(const uint8_t* data, size_t size) {
+Image decode(const uint8_t* data, size_t size) {
   constexpr size_t kMagicBytes = 12;
   int format = IFF_UNKNOWN, width = 0, height = 0;
   if (size >= kMagicBytes) findFileFormatBuffer(data, &format);
   require(format != IFF_UNKNOWN, "{}, found {}", kExpected, size == 0 ? "an empty file" : "a file of another kind");
   pixReadHeaderMem(data, size, &format, &width, &height, nullptr, nullptr, nullptr);
-  require(int64_t{width} * height <= kMaxPicturePixels, "expected at most {} pixels, found {} by {}", kMaxPicturePixels,
+  require(int64_t{width} * height <= kMaxImagePixels, "expected at most {} pixels, found {} by {}", kMaxImagePixels,
           width, height);
   return checked(pixReadMem(data, size));
 }
 
 // Transparency is drawn on white, unless it surrounds light ink, which would vanish.
-Picture flatten(Picture rgba) {
+Image flatten(Image rgba) {
   if (pixGetSpp(rgba.get()) != 4) return rgba;
   const uint32_t* pixels = pixGetData(rgba.get());
   const int64_t count = int64_t{pixGetWidth(rgba.get())} * pixGetHeight(rgba.get());
@@ -48,7 +48,7 @@ Picture flatten(Picture rgba) {
   return checked(pixAlphaBlendUniform(rgba.get(), has_light_ink ? 0 : 0xffffff00));
 }
 
-Picture to_rgb(Picture pix) {
+Image to_rgb(Image pix) {
   if (pixGetColormap(pix.get())) pix = checked(pixRemoveColormap(pix.get(), REMOVE_CMAP_BASED_ON_SRC));
   if (pixGetDepth(pix.get()) == 16) pix = checked(pixConvert16To8(pix.get(), L_MS_BYTE));
   return pixGetDepth(pix.get()) == 32 ? flatten(std::move(pix)) : checked(pixConvertTo32(pix.get()));
@@ -64,14 +64,14 @@ int exif_orientation(const uint8_t* data, size_t size) {
   return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
-Picture turn_upright(Picture pix, int orientation) {
+Image turn_upright(Image pix, int orientation) {
   constexpr int kQuarterTurns[] = {0, 0, 2, 2, 1, 1, 3, 3};
   constexpr bool kThenMirrored[] = {false, true, false, true, true, false, true, false};
   if (kQuarterTurns[orientation - 1] != 0) pix = checked(pixRotateOrth(pix.get(), kQuarterTurns[orientation - 1]));
   return kThenMirrored[orientation - 1] ? checked(pixFlipLR(nullptr, pix.get())) : std::move(pix);
 }
 
-// Calls visit(word, byte in the word, index in the tensor) for each channel of each pixel of a 32-bit picture.
+// Calls visit(word, byte in the word, index in the tensor) for each channel of each pixel of a 32-bit image.
 template <class Visit>
 void for_each_sample(PIX* pix, const Visit& visit) {
   const std::span words(pixGetData(pix), int64_t{pixGetWidth(pix)} * pixGetHeight(pix));
@@ -79,34 +79,34 @@ void for_each_sample(PIX* pix, const Visit& visit) {
     for (int channel = 0; channel < 3; ++channel) visit(&words[i], channel, 3 * i + channel);
 }
 
-Tensor decode_picture(std::string_view bytes) {
+Tensor decode_image(std::string_view bytes) {
   leptSetStderrHandler([](const char*) {});  // failures are reported once, by the error that is thrown
   const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
-  Picture pix = decode(data, bytes.size());
+  Image pix = decode(data, bytes.size());
   const int orientation = pixGetInputFormat(pix.get()) == IFF_JFIF_JPEG ? exif_orientation(data, bytes.size()) : 1;
   pix = turn_upright(to_rgb(std::move(pix)), orientation);
-  Tensor picture(DType::u8, {pixGetHeight(pix.get()), pixGetWidth(pix.get()), 3});
-  for_each_sample(pix.get(), [to = picture.as<uint8_t>()](uint32_t* word, int byte, int64_t i) {
+  Tensor image(DType::u8, {pixGetHeight(pix.get()), pixGetWidth(pix.get()), 3});
+  for_each_sample(pix.get(), [to = image.as<uint8_t>()](uint32_t* word, int byte, int64_t i) {
     to[i] = GET_DATA_BYTE(word, byte);
   });
-  return picture;
+  return image;
 }
 
-std::string encode_png(const View& picture) {
-  const Tensor rgb = with_channels(picture, 3);
-  const Picture pix = checked(pixCreate(static_cast<int>(rgb.shape[1]), static_cast<int>(rgb.shape[0]), 32));
+std::string encode_png(const View& image) {
+  const Tensor rgb = with_channels(image, 3);
+  const Image pix = checked(pixCreate(static_cast<int>(rgb.shape[1]), static_cast<int>(rgb.shape[0]), 32));
   for_each_sample(pix.get(), [from = rgb.as<uint8_t>()](uint32_t* word, int byte, int64_t i) {
     SET_DATA_BYTE(word, byte, from[i]);
   });
   uint8_t* data = nullptr;
   size_t size = 0;
-  require(pixWriteMemPng(&data, &size, pix.get(), 0) == 0, "cannot encode the picture");
+  require(pixWriteMemPng(&data, &size, pix.get(), 0) == 0, "cannot encode the image");
   const std::unique_ptr<void, decltype(&lept_free)> owner(data, lept_free);
   return {reinterpret_cast<const char*>(data), size};
 }
 
 }  // namespace
 
-extern "C" const PictureCodec treadle_picture_codec{decode_picture, encode_png};
+extern "C" const ImageCodec treadle_image_codec{decode_image, encode_png};
 
 }  // namespace treadle::core::vision

@@ -22,7 +22,7 @@ struct CellPorts {
 
 // One direction's way through the steps of one call. Threads may work at once on different rows, or on different
 // slices of the same phase of a step.
-class Walk {
+class Recurrence {
  public:
   // The most rows that go through a slice together.
   static constexpr int64_t kChunkRows = 8 * kTileRows;
@@ -32,8 +32,8 @@ class Walk {
 
   // The inputs of `block` steps, a power of two, are multiplied at once. If that is more than one, the rows must fit
   // one chunk and stay together.
-  Walk(const Routines& routines, const CellRule& rule, const CellShape& shape, const CellWeights& weights,
-       const CellPorts& ports, int direction, int64_t block, float* state);
+  Recurrence(const Routines& routines, const CellRule& rule, const CellShape& shape, const CellWeights& weights,
+             const CellPorts& ports, int direction, int64_t block, float* state);
 
   // The share `part` of `parts` of one phase of a step. Steps are counted in the order of the walk.
   void advance(int64_t step, int phase, Range rows, int part, int parts, float* scratch) const;

@@ -10,7 +10,7 @@ constexpr int64_t kNoOffset = 0;
 
 // One visit of every row to part of a panel.
 struct Pass {
-  const Product* product;
+  const Gemm* product;
   const float* a;
   const int64_t* run_offsets;
   int64_t runs, run_length;
@@ -103,7 +103,7 @@ HWY_INLINE void write_tile(const Pass& pass, int64_t row, Sums<kRows, kVectors>&
 
 template <int kRows, int kVectors>
 void multiply_tiles(Pass& pass, Range rows) {
-  const Product& product = *pass.product;
+  const Gemm& product = *pass.product;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     const float* a[kRows];
     TREADLE_UNROLL
@@ -129,10 +129,10 @@ constexpr const Tiles* kTiles[] = {kTilesOfWidth<1>, kTilesOfWidth<2>, kTilesOfW
                                    kTilesOfWidth<kTileVectors>};
 
 // Rows cut into tiles whose heights differ by at most one, which beats full tiles and a thin remainder.
-struct Tiling {
+struct GemmTiles {
   int64_t rows, height, tall_rows = 0, ahead_step = kLine * sizeof(float);
 
-  explicit Tiling(int64_t count) : rows(count), height(count) {
+  explicit GemmTiles(int64_t count) : rows(count), height(count) {
     if (rows <= kTileRows) return;
     const int64_t tiles = divide_up(rows, kTileRows);
     height = rows / tiles;
@@ -148,7 +148,7 @@ struct Tiling {
 };
 
 // A deep panel goes in several passes, each adding to the one before.
-void multiply_deep_panel(Pass pass, const Tiling& tiling) {
+void multiply_deep_panel(Pass pass, const GemmTiles& tiling) {
   const Pass whole = pass;
   const int64_t width = round_up(whole.columns, kLanes);
   const int64_t pieces = divide_up(whole.run_length, kPassDepth);
@@ -171,9 +171,9 @@ void multiply_deep_panel(Pass pass, const Tiling& tiling) {
   }
 }
 
-void multiply(const Product& product) {
+void multiply(const Gemm& product) {
   const int64_t depth = product.b.depth, panels = divide_up(product.columns.size(), kPanel);
-  const Tiling tiling(product.rows);
+  const GemmTiles tiling(product.rows);
   Pass pass;
   pass.product = &product;
   pass.a = product.a.data;

@@ -1,4 +1,4 @@
-// The commands that take pictures: ocr, detect and classify.
+// The commands that take images: ocr, detect and classify.
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
@@ -8,13 +8,13 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/terminal.h"
+#include "vision/image.h"
 #include "vision/parser.h"
-#include "vision/picture.h"
 
 namespace treadle::core::cli {
 namespace {
 
-using Task = PictureArguments::Task;
+using Task = ImageArguments::Task;
 
 // The command decides the parser, unless the user or the engine has.
 treadle::Engine with_parser(const treadle::Engine& engine, Task task, const std::string& path) {
@@ -27,12 +27,12 @@ treadle::Engine with_parser(const treadle::Engine& engine, Task task, const std:
   return engine;
 }
 
-Pipeline make_pipeline(Task task, const ModelArguments& arguments, const PictureArguments& pictures) {
+Pipeline make_pipeline(Task task, const ModelArguments& arguments, const ImageArguments& images) {
   const treadle::Engine engine = with_parser(arguments.build(), task, arguments.path);
-  if (pictures.other_model.empty()) return Pipeline(engine);
-  ModelArguments other{.path = pictures.other_model, .options = arguments.options};
+  if (images.other_model.empty()) return Pipeline(engine);
+  ModelArguments other{.path = images.other_model, .options = arguments.options};
   other.options.keep_fp32.clear();
-  add_settings(other.settings, pictures.other_settings);
+  add_settings(other.settings, images.other_settings);
   return task == Task::ocr ? Pipeline(with_parser(other.build(), Task::detect, other.path), engine)
                            : Pipeline(engine, other.build());
 }
@@ -83,7 +83,7 @@ std::string as_text(Task task, const Frame& frame, const Findings& findings) {
   return text;
 }
 
-// Names annotated pictures after their sources, and never writes over one of those or over an earlier result.
+// Names annotated images after their sources, and never writes over one of those or over an earlier result.
 class Gallery {
  public:
   explicit Gallery(std::string folder) : folder_(std::move(folder)) {
@@ -106,24 +106,24 @@ class Gallery {
 
 }  // namespace
 
-int read_pictures(Task task, const ModelArguments& arguments, const PictureArguments& pictures) {
+int read_images(Task task, const ModelArguments& arguments, const ImageArguments& images) {
   const Progress shown;
-  Pipeline pipeline = make_pipeline(task, arguments, pictures);
-  Gallery gallery(pictures.draw_folder);
+  Pipeline pipeline = make_pipeline(task, arguments, images);
+  Gallery gallery(images.draw_folder);
   int status = 0;
   int64_t count = 0;
-  pipeline.run_files(pictures.paths, [&](const Frame& frame) {
-    progress(fmt::format("{} pictures", ++count));
+  pipeline.run_files(images.paths, [&](const Frame& frame) {
+    progress(fmt::format("{} images", ++count));
     if (!frame.error.empty()) {
       status = 1;
       return print_error(frame.error);
     }
     const Findings findings =
-        task == Task::ocr && !pictures.other_model.empty() ? lines_of(frame.findings) : frame.findings;
+        task == Task::ocr && !images.other_model.empty() ? lines_of(frame.findings) : frame.findings;
     Json report = {{"path", frame.path}};
     if (frame.index) report["frame"] = *frame.index;
-    if (pictures.json) report["findings"] = as_json(findings);
-    print(stdout, pictures.json ? json_text(report) + "\n" : as_text(task, frame, findings));
+    if (images.json) report["findings"] = as_json(findings);
+    print(stdout, images.json ? json_text(report) + "\n" : as_text(task, frame, findings));
     gallery.add(frame, findings);
   });
   return status;

@@ -1,4 +1,4 @@
-#include "cpu/recurrent/walk.h"
+#include "cpu/recurrent/recurrence.h"
 
 namespace treadle::core::cpu {
 namespace {
@@ -23,7 +23,7 @@ CellRule::CellRule(const Cell& cell)
 }
 
 // Some rows in one phase of one step.
-struct Walk::Place {
+struct Recurrence::Place {
   int64_t step, time;
   int phase;
   Range rows;
@@ -31,17 +31,17 @@ struct Walk::Place {
   bool backwards;  // the order of slices and panels
 };
 
-int64_t Walk::state_floats(const CellShape& shape, int64_t rows, int64_t block) {
+int64_t Recurrence::state_floats(const CellShape& shape, int64_t rows, int64_t block) {
   const int64_t inputs = block > 1 ? shape.slices() * block * slice_columns(shape) : 0;
   return rows * (2 * row_floats(shape.state) + 2 * row_floats(shape.units) + inputs);
 }
 
-int64_t Walk::worker_floats(const CellShape& shape, int64_t rows) {
+int64_t Recurrence::worker_floats(const CellShape& shape, int64_t rows) {
   return 2 * std::min(rows, kChunkRows) * slice_columns(shape);
 }
 
-Walk::Walk(const Routines& routines, const CellRule& rule, const CellShape& shape, const CellWeights& weights,
-           const CellPorts& ports, int direction, int64_t block, float* state)
+Recurrence::Recurrence(const Routines& routines, const CellRule& rule, const CellShape& shape,
+                       const CellWeights& weights, const CellPorts& ports, int direction, int64_t block, float* state)
     : routines_(routines),
       rule_(rule),
       shape_(shape),
@@ -70,20 +70,20 @@ Walk::Walk(const Routines& routines, const CellRule& rule, const CellShape& shap
   read(kRecurrentC0, memory_, shape.units);
 }
 
-void Walk::finish() const {
+void Recurrence::finish() const {
   routines_.copy(h_[steps_ % 2], final_h_, rows_, shape_.state);
   if (final_c_.data != nullptr) routines_.copy(memory_, final_c_, rows_, shape_.units);
 }
 
-bool Walk::takes(int64_t time, int64_t row) const {
+bool Recurrence::takes(int64_t time, int64_t row) const {
   return (lengths_ == nullptr || time < lengths_[row]) && (mask_ == nullptr || mask_[time * rows_ + row] != 0);
 }
 
-Out Walk::y_at(int64_t time) const { return y_.from(time * rows_); }
+Out Recurrence::y_at(int64_t time) const { return y_.from(time * rows_); }
 
 // body(rows, taken) over runs of rows that all take the step, or all do not.
 template <class Body>
-void Walk::for_taken_rows(const Place& place, const Body& body) const {
+void Recurrence::for_taken_rows(const Place& place, const Body& body) const {
   if (lengths_ == nullptr && mask_ == nullptr) return body(place.rows, true);
   for (int64_t begin = place.rows.begin, end = begin; begin < place.rows.end; begin = end) {
     const bool taken = takes(place.time, begin);
@@ -93,7 +93,7 @@ void Walk::for_taken_rows(const Place& place, const Body& body) const {
   }
 }
 
-void Walk::advance(int64_t step, int phase, Range rows, int part, int parts, float* scratch) const {
+void Recurrence::advance(int64_t step, int phase, Range rows, int part, int parts, float* scratch) const {
   const bool projects = phase == 1 && rule_.cell.kind == Cell::Kind::LSTM;
   const Range slices = share(projects ? divide_up(shape_.state, kSliceUnits) : shape_.slices(), part, parts);
   // Going back and forth over the weights starts each step on those that the last left in the cache.
@@ -109,14 +109,14 @@ void Walk::advance(int64_t step, int phase, Range rows, int part, int parts, flo
   }
 }
 
-void Walk::advance_alone(Range steps, Range rows, float* scratch) const {
+void Recurrence::advance_alone(Range steps, Range rows, float* scratch) const {
   for (int64_t step = steps.begin; step < steps.end; ++step) {
     for (int phase = 0; phase < shape_.phases; ++phase) advance(step, phase, rows, 0, 1, scratch);
   }
 }
 
 // Asks at once for the lines that other cores hold, which would otherwise be waited for one after another.
-void Walk::fetch_shared(const Place& place, Range slices) const {
+void Recurrence::fetch_shared(const Place& place, Range slices) const {
   const bool is_first = place.phase == 0, is_last = place.phase + 1 == shape_.phases;
   const int64_t begin = slices.begin * kSliceUnits;
   const int64_t count = std::min(slices.end * kSliceUnits, is_last ? shape_.state : shape_.units) - begin;
@@ -128,7 +128,7 @@ void Walk::fetch_shared(const Place& place, Range slices) const {
 }
 
 // x . W + b for the place's rows, in `local` unless it is part of a block.
-In Walk::multiply_inputs(const Place& place, int64_t slice, Out local) const {
+In Recurrence::multiply_inputs(const Place& place, int64_t slice, Out local) const {
   const Range columns = shape_.columns_of(slice, shape_.gates);
   const auto multiply = [&](int64_t first_row, int64_t rows, Out to) {
     routines_.multiply({.a = x_.from(first_row),
@@ -149,7 +149,7 @@ In Walk::multiply_inputs(const Place& place, int64_t slice, Out local) const {
   return block.from((place.time - first_time) * rows_);
 }
 
-void Walk::advance_slice(const Place& place, int64_t slice, float* scratch) const {
+void Recurrence::advance_slice(const Place& place, int64_t slice, float* scratch) const {
   const bool is_gru = rule_.cell.kind == Cell::Kind::GRU, is_second = place.phase == 1;
   const Out products{scratch, slice_columns(shape_)};
   const In inputs = multiply_inputs(place, slice, is_gru ? products.from(place.rows.size()) : products);
@@ -173,7 +173,7 @@ void Walk::advance_slice(const Place& place, int64_t slice, float* scratch) cons
   update(place, shape_.units_of(slice), is_gru ? gru : other, products, inputs);
 }
 
-void Walk::update(const Place& place, Range units, Kind kind, In products, In inputs) const {
+void Recurrence::update(const Place& place, Range units, Kind kind, In products, In inputs) const {
   const bool is_last = place.phase + 1 == shape_.phases;
   for_taken_rows(place, [&](Range rows, bool taken) {
     if (!taken) return is_last ? hold(place, rows, units) : void();
@@ -191,7 +191,7 @@ void Walk::update(const Place& place, Range units, Kind kind, In products, In in
   });
 }
 
-void Walk::project_slice(const Place& place, int64_t slice) const {
+void Recurrence::project_slice(const Place& place, int64_t slice) const {
   const Range units{slice * kSliceUnits, std::min(shape_.state, (slice + 1) * kSliceUnits)};
   for_taken_rows(place, [&](Range rows, bool taken) {
     if (!taken) return hold(place, rows, units);
@@ -207,7 +207,7 @@ void Walk::project_slice(const Place& place, int64_t slice) const {
 }
 
 // For rows that do not take the step.
-void Walk::hold(const Place& place, Range rows, Range units) const {
+void Recurrence::hold(const Place& place, Range rows, Range units) const {
   const auto copy = [&](In from, Out to) {
     routines_.copy(from.from(rows.begin, units.begin), to.from(rows.begin, units.begin), rows.size(), units.size());
   };

@@ -1,4 +1,4 @@
-#include "cpu/product.h"
+#include "cpu/gemm.h"
 
 #include <array>
 
@@ -74,8 +74,8 @@ int64_t block_rows(int64_t depth) {
   return std::clamp<int64_t>(round_up(rows, kTileRows), 10 * kTileRows, kMaxBlockRows);
 }
 
-void multiply_part(const Routines& routines, const Product& whole, Range rows, Range columns) {
-  Product part = whole;
+void multiply_part(const Routines& routines, const Gemm& whole, Range rows, Range columns) {
+  Gemm part = whole;
   part.columns = columns;
   if (whole.bias != nullptr) part.bias += columns.begin;
   for_blocks(rows, rows.size() <= kTileRows ? kTileRows : block_rows(whole.b.depth), [&](Range block) {

@@ -60,7 +60,7 @@ TEST(Epilogue, KeepsSources) {
     b.sources = {"activation"};
     return {relu(b, y)};
   });
-  lower::fuse_products(*model.graph);
+  lower::fuse_gemms(*model.graph);
   EXPECT_EQ(model.graph->results()[0]->producer()->sources, (std::vector<std::string>{"product", "activation"}));
 }
 
@@ -154,7 +154,7 @@ TEST(Products, AVolumeIsConvolvedAFrameAtATime) {
 TEST(Products, TakeTheRankFromTheWeights) {
   const Model model = make_model(
       {Type(DType::f32)}, [](Builder& b, const Values& x) -> Values { return {relu(b, conv(b, x[0], {5, 4, 3}))}; });
-  lower::fuse_products(*model.graph);
+  lower::fuse_gemms(*model.graph);
   Counts ops = count_ops(*model.graph);
   EXPECT_EQ(ops["FusedConv"], 1);
   EXPECT_EQ(ops["Relu"], 0);
@@ -199,7 +199,7 @@ TEST(Products, TurnsTransposedConvolutionsIntoPlainOnes) {
 
 TEST(Products, ReadPlanarInputsAndTakeSmallPools) {
   const auto lowering = [](Graph& graph) {
-    lower::fuse_products(graph);
+    lower::fuse_gemms(graph);
     lower::read_planar_inputs(graph, 4);
     lower::fuse_pools(graph);
   };

@@ -1,4 +1,4 @@
-#include "vision/picture.h"
+#include "vision/image.h"
 
 #include "api/access.h"
 #include "base/file.h"
@@ -8,17 +8,17 @@
 namespace treadle {
 namespace core::vision {
 
-View picture_view(const treadle::Tensor& picture) {
-  const View view = api::host_view(picture);
+View image_view(const treadle::Tensor& image) {
+  const View view = api::host_view(image);
   require(view.dtype == DType::u8 && view.rank() == 3 && (view.shape[2] == 1 || view.shape[2] == 3) && view.count() > 0,
-          "expected a picture, uint8[height, width, 3 or 1], found {}", view);
-  require(view.shape.count(0, 2) <= kMaxPicturePixels, "expected at most {} pixels, found {} by {}", kMaxPicturePixels,
+          "expected an image, uint8[height, width, 3 or 1], found {}", view);
+  require(view.shape.count(0, 2) <= kMaxImagePixels, "expected at most {} pixels, found {} by {}", kMaxImagePixels,
           view.shape[1], view.shape[0]);
   return view;
 }
 
-const PictureCodec& picture_codec() {
-  static const auto* const codec = static_cast<const PictureCodec*>(module_symbol("pictures", "treadle_picture_codec"));
+const ImageCodec& image_codec() {
+  static const auto* const codec = static_cast<const ImageCodec*>(module_symbol("images", "treadle_image_codec"));
   return *codec;
 }
 
@@ -37,21 +37,21 @@ const VideoDecoder& video_decoder() {
 Tensor read_picture(const std::string& path) {
   const auto file = core::MappedFile::open(path);
   try {
-    return api::to_public(core::vision::picture_codec().decode(file->bytes()));
+    return api::to_public(core::vision::image_codec().decode(file->bytes()));
   } catch (const Error& error) {
     core::fail("{}: {}", path, error.what());
   }
 }
 
-void write_picture(const std::string& path, const Tensor& picture) {
-  const std::string bytes = core::vision::picture_codec().encode_png(core::vision::picture_view(picture));
+void write_picture(const std::string& path, const Tensor& image) {
+  const std::string bytes = core::vision::image_codec().encode_png(core::vision::image_view(image));
   core::AtomicFile file(path);
   file.write(bytes);
   file.commit();
 }
 
-Tensor draw(const Tensor& picture, const Findings& findings) {
-  const core::Tensor copy = core::vision::with_channels(core::vision::picture_view(picture), 3);
+Tensor draw(const Tensor& image, const Findings& findings) {
+  const core::Tensor copy = core::vision::with_channels(core::vision::image_view(image), 3);
   core::vision::geometry().draw(copy, findings);
   return api::to_public(copy);
 }
