@@ -76,7 +76,7 @@ std::vector<Node> Network::find(const std::string& op, const std::string& name) 
   std::vector<Node> found;
   for_each_live_node(*state_->model.graph, [&](const core::Node& node) {
     const std::string source = node.sources.empty() ? "" : node.sources[0];
-    if (op.empty() ? node.is(op::Const) : shown_op(node) != op) return;
+    if (op.empty() ? node.is(core::op::Const) : shown_op(node) != op) return;
     if (!name.empty() && name != source && fnmatch(name.c_str(), source.c_str(), 0) != 0) return;
     found.push_back({shown_op(node), source, Graphs::wrap(*this, node.inputs()), Graphs::wrap(*this, node.outputs()),
                      api::to_public(node.attrs)});
