@@ -1,1 +1,1 @@
-"""Treadle and its peers, timed in turns. docs/performance.md has the method and the figures."""
+"""Treadle and its peers, timed in turns. docs/reference/performance.md has the method and the figures."""

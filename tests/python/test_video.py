@@ -43,7 +43,7 @@ def frame_texts(printed):
 
 def test_the_documented_pipeline_prints_each_frames_text(treadle, launch):
     (treadle.folder / "examples").symlink_to(ROOT / "examples")
-    line = re.search(r"^gst-launch-1.0 .*?(?=```)", (ROOT / "docs/gstreamer.md").read_text(), re.S | re.M)[0]
+    line = re.search(r"^gst-launch-1.0 .*?(?=```)", (ROOT / "docs/guides/gstreamer.md").read_text(), re.S | re.M)[0]
     assert frame_texts(launch(line)) == [PAGE_LINES] * 10
 
 

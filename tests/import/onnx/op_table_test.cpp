@@ -10,7 +10,7 @@ namespace treadle::core::onnx {
 namespace {
 
 // From here to its end, the page is written by this test.
-constexpr std::string_view kPage = "docs/onnx.md", kMarker = "<!-- Generated from src/import/onnx/ops. -->\n";
+constexpr std::string_view kPage = "docs/reference/onnx.md", kMarker = "<!-- Generated from src/import/onnx/ops. -->\n";
 
 std::string generated_tables() {
   std::string ops = "\n| Family | Operators |\n|---|---|\n", limits = "\n| Operator | Limits |\n|---|---|\n";
