@@ -19,6 +19,11 @@ struct Point {
 // Clockwise, from the top left of what it holds.
 using Corners = std::array<Point, 4>;
 
+// A joint of a body, or the like. The score is 1 if the model gives none.
+struct Keypoint {
+  float x = 0, y = 0, score = 1;
+};
+
 // A line of text, a class or an object.
 struct Finding {
   std::string text;  // what was read, or the class's label
@@ -27,6 +32,9 @@ struct Finding {
   std::optional<Corners> box;  // absent if it is about the whole image
   // What a second stage found inside the box, in the same coordinates.
   std::vector<Finding> parts;
+  std::vector<Keypoint> keypoints;
+  // uint8 [height, width], 1 on the object and 0 off it. It is stretched over the box, and has the model's resolution.
+  std::optional<Tensor> mask;
 };
 using Findings = std::vector<Finding>;
 

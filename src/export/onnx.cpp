@@ -64,6 +64,11 @@ void save_onnx(const Model& model, const std::string& path) {
   file.set_producer_name("treadle");
   file.add_opset_import()->set_version(onnx::kOpset);
   file.mutable_graph()->set_name("model");
+  for (const auto& [key, value] : model.metadata) {
+    onnx::format::Tensor::Entry& entry = *file.add_metadata();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
   onnx::write_graph(model, *file.mutable_graph());
   require(file.ByteSizeLong() <= INT_MAX, "the model takes {} bytes, and an ONNX file holds at most 2 GiB",
           file.ByteSizeLong());

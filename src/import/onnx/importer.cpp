@@ -46,7 +46,9 @@ class Reader {
     if (inputs.empty() && outputs.empty()) inputs = true_inputs(graph_);
     if (outputs.empty()) outputs = output_names(graph_);
     require(!outputs.empty(), "the graph declares no output\n  name the tensors to compute with --output");
-    return convert(std::move(inputs), std::move(outputs));
+    Model model = convert(std::move(inputs), std::move(outputs));
+    for (const format::Tensor::Entry& entry : file_.model.metadata()) model.metadata[entry.key()] = entry.value();
+    return model;
   }
 
  private:
