@@ -10,6 +10,7 @@ constexpr int64_t round_up(int64_t a, int64_t multiple) { return divide_up(a, mu
 
 // The floats in a cache line. Buffers of different threads start at multiples of it.
 inline constexpr int64_t kLine = 16;
+inline constexpr int64_t kLineBytes = kLine * sizeof(float);
 
 // The indices [begin, end).
 struct Range {

@@ -49,10 +49,10 @@ class CpuBackend final : public Backend {
     for (Node* node : graph.nodes()) {
       if (!node->is(lower::FusedConv::kOp)) continue;
       packed_early_.emplace(node, kernel(*node));
-      Value* weights = node->input(lower::kProductWeights);
+      Value* weights = node->input(lower::kGemmWeights);
       const Shape shape = weights->constant()->shape;
       const Tensor stand_in({DType::f32, shape, untouched_->allocate(shape.count())}, untouched_);
-      node->set_input(lower::kProductWeights, Builder(*node).constant(stand_in));
+      node->set_input(lower::kGemmWeights, Builder(*node).constant(stand_in));
       if (!weights->is_used() && weights->producer(op::Const)) graph.erase(*weights->producer());
       graph.sweep();
     }

@@ -12,15 +12,15 @@ using namespace lower;
 class DenseKernel final : public PackedKernel {
  public:
   DenseKernel(const Node& node, Resources& resources) : PackedKernel(resources), epilogue_(Dense::of(node).activation) {
-    const Tensor weights = node.input(kProductWeights)->constant()->converted(DType::f32);
+    const Tensor weights = node.input(kGemmWeights)->constant()->converted(DType::f32);
     const int64_t depth = weights.shape[0], columns = weights.shape[1];
-    bias_ = pack_bias(resources, node.input(kProductBias), 0, columns);
+    bias_ = pack_bias(resources, node.input(kGemmBias), 0, columns);
     weights_ = pack(resources, MatrixSource::strided(weights.as<float>(), depth, columns, columns, 1));
   }
 
   size_t bind(Call& call) const override {
     const Shape& y = call.out().shape;
-    const ProductSize size{y.count(0, y.rank() - 1), weights_.depth, weights_.columns};
+    const GemmSize size{y.count(0, y.rank() - 1), weights_.depth, weights_.columns};
     call.state<State>().partition =
         Partition(routines_, pool_.threads_for(size.cycles(routines_)), size, block_rows(size.depth));
     return 0;
@@ -29,11 +29,11 @@ class DenseKernel final : public PackedKernel {
   void run(Call& call) const override {
     State& state = call.state<State>();
     state.backwards = !state.backwards && call.out().count() <= kTileRows * weights_.columns;
-    const Gemm whole{.a = {floats_of(call, kProductX), weights_.depth},
+    const Gemm whole{.a = {floats_of(call, kGemmX), weights_.depth},
                      .b = weights_,
                      .c = {call.out().as<float>(), weights_.columns},
                      .bias = bias_,
-                     .addend = {floats_of(call, kProductResidual), weights_.columns},
+                     .addend = {floats_of(call, kGemmResidual), weights_.columns},
                      .epilogue = &epilogue_,
                      .backwards = state.backwards};
     pool_.run(state.partition.tasks(), [this, whole, &partition = state.partition](int64_t task, int) {
@@ -93,7 +93,7 @@ class MatMulKernel final : public CpuKernel {
 
  private:
   struct State {
-    ProductSize size;
+    GemmSize size;
     Shape batch, a_strides, b_strides;
     int64_t cycles;
     Partition partition;
@@ -115,8 +115,8 @@ class MatMulKernel final : public CpuKernel {
       const bool is_packed = width == columns;
       if (width != count) std::memset(panel, 0, depth * width * sizeof(float));
       if (!is_packed) routines_.copy({b + column, columns}, {panel, width}, depth, count);
-      const Gemm product{.a = {a, depth}, .b = {is_packed ? b : panel, depth, count}, .c = {c + column, columns}};
-      multiply_part(routines_, product, state.partition.rows(task), {0, count});
+      const Gemm gemm{.a = {a, depth}, .b = {is_packed ? b : panel, depth, count}, .c = {c + column, columns}};
+      multiply_part(routines_, gemm, state.partition.rows(task), {0, count});
     }
   }
 };

@@ -7,9 +7,21 @@
 namespace treadle::core::cpu {
 namespace {
 
+// With fewer rows than this, the weights arrive more slowly than they are multiplied.
+constexpr int64_t kWeightBoundRows = 3;
+// To finish and store one vector of accumulators.
+constexpr int64_t kEpilogueCycles = 2;
+// To fetch one cache line of weights from beyond the core's own cache.
+constexpr int64_t kWeightLineCycles = 2;
+// A task is worth this many hand-overs or more.
+constexpr int64_t kHandOversPerTask = 16;
+constexpr int64_t kMaxTasksPerThread = 8;
+// Fewer rows than this do not repay a pass over the weights.
+constexpr int64_t kMinBlockRows = 10 * kTileRows;
+
 // A long job gets several tasks a thread, so that threads which finish early have some to take over.
 int64_t tasks_per_thread(int64_t thread_cycles) {
-  return std::clamp<int64_t>(thread_cycles / (16 * ThreadPool::kHandOverCycles), 1, 8);
+  return std::clamp<int64_t>(thread_cycles / (kHandOversPerTask * ThreadPool::kHandOverCycles), 1, kMaxTasksPerThread);
 }
 
 }  // namespace
@@ -64,14 +76,14 @@ const float* pack_bias(Resources& resources, const Value* bias, int64_t first, i
   return to;
 }
 
-int64_t ProductSize::cycles(const Routines& routines) const {
-  // Two multiplications a cycle, but with few rows the weights arrive more slowly than that.
-  return divide_up(columns, routines.lanes) * (std::max<int64_t>(rows, 3) * depth / 2 + 2 * rows);
+int64_t GemmSize::cycles(const Microkernel& kernel) const {
+  const int64_t multiplying = std::max(rows, kWeightBoundRows) * depth / kernel.depth_per_cycle;
+  return divide_up(columns, kernel.lanes) * (multiplying + kEpilogueCycles * rows);
 }
 
 int64_t block_rows(int64_t depth) {
   const int64_t rows = cache_floats() / 4 / std::max<int64_t>(depth, 1);
-  return std::clamp<int64_t>(round_up(rows, kTileRows), 10 * kTileRows, kMaxBlockRows);
+  return std::clamp<int64_t>(round_up(rows, kTileRows), kMinBlockRows, kMaxBlockRows);
 }
 
 void multiply_part(const Routines& routines, const Gemm& whole, Range rows, Range columns) {
@@ -91,8 +103,8 @@ void multiply_part(const Routines& routines, const Gemm& whole, Range rows, Rang
   });
 }
 
-Partition::Partition(const Routines& routines, int threads, ProductSize size, int64_t block, bool rows_cost_extra)
-    : rows_(size.rows), columns_(size.columns), panel_(routines.panel) {
+Partition::Partition(const Microkernel& kernel, int threads, GemmSize size, int64_t block, bool rows_cost_extra)
+    : rows_(size.rows), columns_(size.columns), panel_(kernel.panel) {
   if (threads == 1) return;
   // A task's time: its arithmetic, then its weights and rows, which come from beyond its own cache. Rows that are
   // shared were mostly written by another core, and cost the more.
@@ -100,9 +112,11 @@ Partition::Partition(const Routines& routines, int threads, ProductSize size, in
   int64_t best = std::numeric_limits<int64_t>::max();
   for (int64_t parts = 1; parts <= std::min<int64_t>(threads, panels); ++parts) {
     const int64_t row_parts = std::min(threads / parts, rows_);
-    const ProductSize task{divide_up(rows_, row_parts), size.depth, share(columns_, 0, parts, panel_).size()};
+    const GemmSize task{divide_up(rows_, row_parts), size.depth, share(columns_, 0, parts, panel_).size()};
     const int64_t row_cost = (parts == 1 ? 1 : 2) * (rows_cost_extra ? 2 : 1);
-    const int64_t cycles = task.cycles(routines) + size.depth * (2 * task.columns + row_cost * task.rows) / kLine;
+    const int64_t depth_bytes = size.depth * size_of(kernel.weights);
+    const int64_t fetching = depth_bytes * (kWeightLineCycles * task.columns + row_cost * task.rows) / kLineBytes;
+    const int64_t cycles = task.cycles(kernel) + fetching;
     if (cycles >= best) continue;
     best = cycles;
     row_parts_ = row_parts;
@@ -111,7 +125,6 @@ Partition::Partition(const Routines& routines, int threads, ProductSize size, in
   const int64_t spare = tasks_per_thread(best);
   if (const int64_t blocks = divide_up(rows_, row_parts_ * block); blocks > 1) {
     row_parts_ *= std::min(spare, blocks);
-
   } else if (!rows_cost_extra && column_parts_ > 1) {
     column_parts_ *= std::min(spare, panels / column_parts_);
   }

@@ -6,14 +6,14 @@
 #include "cpu/kernel.h"
 #include "lower/ops.h"
 
-// What the kernels built on matrix products share: packing, blocking for the cache and splitting over threads.
+// What the kernels built on a GEMM share: packing, blocking for the cache and splitting over threads.
 namespace treadle::core::cpu {
 
 // For a FusedConv or a Dense, whose weights and bias are packed at load.
 class PackedKernel : public CpuKernel {
  public:
   Use use(int input) const override {
-    return input == lower::kProductWeights || input == lower::kProductBias ? Use::shape : Use::data;
+    return input == lower::kGemmWeights || input == lower::kGemmBias ? Use::shape : Use::data;
   }
 
  protected:
@@ -48,11 +48,11 @@ void prefetch(T* data, int64_t count) {
   for (int64_t i = 0; i < count; i += kLine) __builtin_prefetch(data + i, std::is_const_v<T> ? 0 : 1);
 }
 
-// The sizes of a product: [rows, depth] by [depth, columns].
-struct ProductSize {
+// The sizes of a GEMM: [rows, depth] by [depth, columns].
+struct GemmSize {
   int64_t rows, depth, columns;
 
-  int64_t cycles(const Routines& routines) const;
+  int64_t cycles(const Microkernel& kernel) const;
 };
 
 // The most rows to take through all the panels at once, so that they stay in the cache.
@@ -70,15 +70,15 @@ void for_blocks(Range rows, int64_t most, const Body& body) {
   }
 }
 
-// Runs some rows and columns of a product whose operands are described whole, a block of rows at a time.
+// Runs some rows and columns of a GEMM whose operands are described whole, a block of rows at a time.
 void multiply_part(const Routines& routines, const Gemm& whole, Range rows, Range columns);
 
-// A product's output, cut into tasks.
+// A GEMM's output, cut into tasks.
 class Partition {
  public:
   Partition() = default;
   // `block` rows share one reading of the weights. If `rows_cost_extra`, every task prepares its rows for itself.
-  Partition(const Routines& routines, int threads, ProductSize size, int64_t block, bool rows_cost_extra = false);
+  Partition(const Microkernel& kernel, int threads, GemmSize size, int64_t block, bool rows_cost_extra = false);
   // For work that cannot be cut by columns.
   static Partition by_rows(int threads, int64_t rows, int64_t columns, int64_t cycles);
 

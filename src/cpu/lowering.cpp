@@ -35,9 +35,9 @@ void repeat_channels(Node& node) {
   if (filters.channels != 1 || conv.groups == 1 || repeats == 1 || repeats >= kLine) return;
   Builder b(node);
   Values inputs = node.inputs();
-  Value* x = inputs[lower::kProductX];
+  Value* x = inputs[lower::kGemmX];
   Value* repeated = expand(b, unsqueeze(b, x, {4}), b.ints({repeats}));
-  inputs[lower::kProductX] = merge_axes(b, repeated, 3);
+  inputs[lower::kGemmX] = merge_axes(b, repeated, 3);
   conv.groups = filters.count;
   lower::replace_node(node, conv.add(b, inputs).output());
 }

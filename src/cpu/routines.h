@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cpu/arithmetic.h"
+#include "cpu/microkernel.h"
 #include "ops/math.h"
 
 // The vector loops of simd/, as the kernels see them. All run on the calling thread, and strides count floats.
@@ -42,7 +43,7 @@ struct Matrix {
   int64_t depth = 0, columns = 0;
 };
 
-// The most rows that one register tile of a product has.
+// The most rows that one register tile of a GEMM has.
 inline constexpr int kTileRows = 6;
 // The widest panel of any instruction set, and a multiple of every other.
 inline constexpr int kMaxPanel = 64;
@@ -85,7 +86,7 @@ struct WindowRow {
 
 // The last stage of one Winograd tile, for some channels.
 struct WinogradTile {
-  In products;  // a row for each position of the transform
+  In accumulators;  // a row for each position of the transform
   int64_t channels;
   int rows, columns;  // of output pixels that lie inside the image
   int64_t pixel_stride;
@@ -114,9 +115,9 @@ struct CellUpdate {
   Kind kind;
   const Functions* functions;
   int64_t rows, units;
-  // A row holds each gate's units in turn. `products` has h . R; `inputs` has x . W + b for a GRU, while for the
-  // others that is part of `products`.
-  In products, inputs;
+  // A row holds each gate's units in turn. `accumulators` has h . R; `inputs` has x . W + b for a GRU, while for the
+  // others that is part of `accumulators`.
+  In accumulators, inputs;
   In peephole;  // a row for each gate
   In h;
   Out next_h;
@@ -124,12 +125,9 @@ struct CellUpdate {
   Out y;       // may be null
 };
 
-struct Routines {
-  std::string_view name;
-  int lanes;  // floats in a vector
-  int panel;  // columns in a register tile
-
-  void (*multiply)(const Gemm& product);
+// One instruction set's loops. The descriptor is that of `multiply`, its float32 microkernel.
+struct Routines : Microkernel {
+  void (*multiply)(const Gemm& gemm);
   void (*slide)(const WindowRow& row);
   // For output tiles of `size` 2 or 4; `to` has a row for each of the (size + 2)^2 positions of the transform.
   // `taps` is [channels, 9, width], and `patch` lists a pixel for each position.

@@ -79,7 +79,7 @@ void convert_matmul(Node& node) {
 
 }  // namespace
 
-void convert_product(Node& node) {
+void convert_gemm(Node& node) {
   if (!node.input(0) || !has_fast_dtype(node.input(0))) return;
   if (node.is(op::MatMul)) {
     convert_matmul(node);

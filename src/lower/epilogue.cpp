@@ -8,12 +8,12 @@
 namespace treadle::core::lower {
 namespace {
 
-// A product with no activation yet, and the nodes, last first, by which its output alone reaches a value.
+// A GEMM with no activation yet, and the nodes, last first, by which its output alone reaches a value.
 struct Source {
-  Node* product;
+  Node* gemm;
   std::vector<Node*> path;
 
-  int64_t channels() const { return product->output()->dims().back().value(); }
+  int64_t channels() const { return gemm->output()->dims().back().value(); }
 };
 
 bool adds_or_drops_axes(const Node& node) { return (node.is(op::Squeeze) || node.is(op::Unsqueeze)) && node.input(1); }
@@ -40,10 +40,10 @@ std::optional<Source> find_source(const Value* value, bool (*passes)(const Node&
   return std::nullopt;
 }
 
-// Puts a product of other inputs in the place of the source's, and drops `absorbed`, whose operand the source gives.
+// Puts a GEMM of other inputs in the place of the source's, and drops `absorbed`, whose operand the source gives.
 void absorb(const Source& source, Node& absorbed, Value* operand, const Values& inputs,
             const Activation& activation = {}) {
-  Node& old = *source.product;
+  Node& old = *source.gemm;
   Builder b(old);
   const auto add = [&](auto op) -> Node& {
     op.activation = activation;
@@ -56,8 +56,8 @@ void absorb(const Source& source, Node& absorbed, Value* operand, const Values& 
 }
 
 Values inputs_of(const Source& source) {
-  Values inputs = source.product->inputs();
-  inputs.resize(kProductResidual + 1);
+  Values inputs = source.gemm->inputs();
+  inputs.resize(kGemmResidual + 1);
   return inputs;
 }
 
@@ -72,10 +72,10 @@ std::optional<std::vector<float>> per_channel(const Value* constant, const Value
   return tensor->floats();
 }
 
-Tensor scaled_weights(const Node& product, const std::vector<float>& scales) {
-  const Tensor& weights = *product.input(kProductWeights)->constant();
+Tensor scaled_weights(const Node& gemm, const std::vector<float>& scales) {
+  const Tensor& weights = *gemm.input(kGemmWeights)->constant();
   Tensor scaled = Tensor::copy_of(weights.converted(DType::f32));
-  const bool by_column = product.is(Dense::kOp);
+  const bool by_column = gemm.is(Dense::kOp);
   float* next = scaled.as<float>();
   for (int64_t row = 0, columns = scaled.count() / scaled.shape[0]; row < scaled.shape[0]; ++row) {
     for (int64_t column = 0; column < columns; ++column) *next++ *= scales[by_column ? column : row];
@@ -88,35 +88,35 @@ bool fuse_constant(Node& node, Binary function, Value* operand, const Value* con
   if (!source) return false;
   const auto numbers = per_channel(constant, operand, source->channels());
   Values inputs = inputs_of(*source);
-  if (!numbers || (function == Binary::Mul && inputs[kProductResidual])) return false;
+  if (!numbers || (function == Binary::Mul && inputs[kGemmResidual])) return false;
   // A scale that is not finite would turn the zeros of padding into NaN.
   if (!std::ranges::all_of(*numbers, [](float number) { return std::isfinite(number); })) return false;
 
-  Builder b(*source->product);
+  Builder b(*source->gemm);
   std::vector<float> bias =
-      inputs[kProductBias] ? inputs[kProductBias]->constant()->floats() : std::vector<float>(numbers->size());
+      inputs[kGemmBias] ? inputs[kGemmBias]->constant()->floats() : std::vector<float>(numbers->size());
   for (size_t i = 0; i < bias.size(); ++i) {
     const float number = (*numbers)[i];
     bias[i] = function == Binary::Mul ? bias[i] * number : bias[i] + (function == Binary::Sub ? -number : number);
   }
-  inputs[kProductBias] = b.constant(Tensor::from_floats({source->channels()}, bias));
-  if (function == Binary::Mul) inputs[kProductWeights] = b.constant(scaled_weights(*source->product, *numbers));
+  inputs[kGemmBias] = b.constant(Tensor::from_floats({source->channels()}, bias));
+  if (function == Binary::Mul) inputs[kGemmWeights] = b.constant(scaled_weights(*source->gemm, *numbers));
   absorb(*source, node, operand, inputs);
   return true;
 }
 
-// The product may now read a later node, so the graph must be sorted afterwards.
+// The GEMM may now read a later node, so the graph must be sorted afterwards.
 bool fuse_residual(Node& node, Value* operand, Value* residual) {
   const auto source = find_source(operand, adds_or_drops_axes);
-  if (!source || source->product->input(kProductResidual) || !same_shape(operand, residual)) return false;
-  // The residual might be computed from the product's shape.
+  if (!source || source->gemm->input(kGemmResidual) || !same_shape(operand, residual)) return false;
+  // The residual might be computed from the GEMM's shape.
   const auto has_one_user = [](const Node* step) { return step->output()->only_user() != nullptr; };
-  if (!has_one_user(source->product) || !std::ranges::all_of(source->path, has_one_user)) return false;
+  if (!has_one_user(source->gemm) || !std::ranges::all_of(source->path, has_one_user)) return false;
   Builder b(node);
   for (const Node* view : source->path)
     residual = b.op(view->is(op::Squeeze) ? "Unsqueeze" : "Squeeze", {residual, view->input(1)});
   Values inputs = inputs_of(*source);
-  inputs[kProductResidual] = residual;
+  inputs[kGemmResidual] = residual;
   absorb(*source, node, operand, inputs);
   return true;
 }
@@ -127,7 +127,7 @@ void fuse_epilogue(Node& node) {
   Value *a = node.input(0), *b = node.input(1);
   if (const auto activation = as_unary(node)) {
     const auto source = node.output()->dtype() == a->dtype() ? find_source(a, moves_data) : std::nullopt;
-    if (source) absorb(*source, node, a, source->product->inputs(), *activation);
+    if (source) absorb(*source, node, a, source->gemm->inputs(), *activation);
     return;
   }
   const auto function = as_binary(node);

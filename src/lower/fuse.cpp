@@ -8,10 +8,10 @@ namespace {
 void read_planar_input(Node& node, int64_t max_channels) {
   if (!node.is(FusedConv::kOp) || permutation_of(node.input(0)) != Ints{0, 2, 3, 1}) return;
   FusedConv conv = FusedConv::of(node);
-  if (conv.planar || conv.groups != 1 || node.input(kProductWeights)->dims()[3].value() > max_channels) return;
+  if (conv.planar || conv.groups != 1 || node.input(kGemmWeights)->dims()[3].value() > max_channels) return;
   conv.planar = true;
   Values inputs = node.inputs();
-  inputs[kProductX] = inputs[kProductX]->producer()->input(0);
+  inputs[kGemmX] = inputs[kGemmX]->producer()->input(0);
   Builder b(node);
   replace_node(node, conv.add(b, inputs).output());
 }
@@ -34,7 +34,7 @@ void fuse_pool(Node& node) {
   if (!node.is(FusedPool::kOp)) return;
   const Value* x = node.input(0);
   Node* producer = x->producer(FusedConv::kOp);
-  if (!producer || !x->only_user() || producer->input(kProductResidual)) return;
+  if (!producer || !x->only_user() || producer->input(kGemmResidual)) return;
   const FusedPool pool = FusedPool::of(node);
   FusedConv conv = FusedConv::of(*producer);
   if (pool.average || conv.groups != 1 || conv.pool[0] * conv.pool[1] != 1) return;
@@ -51,7 +51,7 @@ void fuse_pool(Node& node) {
 }  // namespace
 
 void fuse_gemms(Graph& graph) {
-  rewrite_nodes(graph, convert_product);
+  rewrite_nodes(graph, convert_gemm);
   rewrite_graphs(graph, sink_transposes);
   rewrite_graphs(graph, [](Graph& part) {
     for (Node* node : part.nodes()) {

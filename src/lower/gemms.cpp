@@ -38,14 +38,14 @@ Activation decode_activation(const Attrs& attrs) {
 }
 
 void check_residual(Inference& in, const Dims& output) {
-  if (!in.has(kProductResidual)) return;
-  const Dims residual = in.dims(kProductResidual, static_cast<int>(output.size()));
+  if (!in.has(kGemmResidual)) return;
+  const Dims residual = in.dims(kGemmResidual, static_cast<int>(output.size()));
   for (size_t axis = 0; axis < output.size(); ++axis) in.unify(output[axis], residual[axis], "the summands' sizes");
 }
 
 void infer_conv(Inference& in) {
   const FusedConv conv = FusedConv::of(in.node());
-  const Dims x = in.dims(kProductX, 4), weights = in.dims(kProductWeights, 4);
+  const Dims x = in.dims(kGemmX, 4), weights = in.dims(kGemmWeights, 4);
   const Dim& channels = x[conv.planar ? 1 : 3];
   const Dim wanted = weights[3] * conv.groups;
   in.require_equal(channels, wanted, "the input has {} channels, but the weights are for {}", channels, wanted);
@@ -61,9 +61,9 @@ void infer_conv(Inference& in) {
 
 void infer_dense(Inference& in) {
   const DType dtype = Dense::of(in.node()).dtype;
-  if (!in.in(kProductX).has_rank()) return in.set(Type(dtype));
-  Dims output = in.in(kProductX).dims();
-  const Dims weights = in.dims(kProductWeights, 2);
+  if (!in.in(kGemmX).has_rank()) return in.set(Type(dtype));
+  Dims output = in.in(kGemmX).dims();
+  const Dims weights = in.dims(kGemmWeights, 2);
   require(!output.empty(), "expected a vector or a matrix, found a scalar");
   in.require_equal(output.back(), weights[0], "the input has {} columns, but the weights have {} rows", output.back(),
                    weights[0]);

@@ -5,7 +5,7 @@
 namespace treadle::core::lower {
 
 Kept::Kept(const Graph& graph, const std::vector<std::string>& sources,
-           const std::function<bool(const Node&)>& is_product) {
+           const std::function<bool(const Node&)>& is_gemm) {
   const auto is_named = [&](const Node& node) {
     return std::ranges::find_first_of(node.sources, sources) != node.sources.end();
   };
@@ -19,7 +19,7 @@ Kept::Kept(const Graph& graph, const std::vector<std::string>& sources,
                             std::ranges::any_of(node->inputs(), [&](const Value* x) { return values.contains(x); });
     if (!named && !reads_kept) continue;
     nodes.insert(group.begin(), group.end());
-    if (!named && is_product(*node)) continue;
+    if (!named && is_gemm(*node)) continue;
     for (const Node* each : group)
       for (const Value* output : each->outputs()) values.insert(output);
   }

@@ -6,10 +6,10 @@
 
 namespace treadle::core::lower {
 
-// What the user's wish to keep some source nodes in float32 takes. A product would round its operand, so the wish
-// spreads to the nodes that read them, as far as the next product.
+// What the user's wish to keep some source nodes in float32 takes. A GEMM would round its operand, so the wish
+// spreads to the nodes that read them, as far as the next GEMM.
 struct Kept {
-  Kept(const Graph& graph, const std::vector<std::string>& sources, const std::function<bool(const Node&)>& is_product);
+  Kept(const Graph& graph, const std::vector<std::string>& sources, const std::function<bool(const Node&)>& is_gemm);
 
   std::unordered_set<const Node*> nodes;
   std::unordered_set<const Value*> values;

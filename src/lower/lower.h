@@ -16,7 +16,7 @@ void widen(Graph& graph);
 //    Convs with three; pools with one or two become FusedPool, and a MatMul by a constant matrix becomes Dense;
 //  - the Transposes around them move through other ops until they cancel, and those that move only axes of size 1
 //    become views;
-//  - biases, residuals and activations join the product before them.
+//  - biases, residuals and activations join the GEMM before them.
 void fuse_gemms(Graph& graph);
 
 // A FusedConv of one group and at most `max_channels` input channels reads channels-first data as it is, in place

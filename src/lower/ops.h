@@ -11,9 +11,9 @@
 // node with of() and makes one with add().
 namespace treadle::core::lower {
 
-// The inputs of FusedConv and Dense, which give activation(product + bias + residual). The weights and the bias are
+// The inputs of FusedConv and Dense, which give activation(x . weights + bias + residual). The weights and the bias are
 // constants of any float dtype. The residual has exactly the output's shape. The last two may be absent.
-enum ProductInput : uint8_t { kProductX, kProductWeights, kProductBias, kProductResidual };
+enum GemmInput : uint8_t { kGemmX, kGemmWeights, kGemmBias, kGemmResidual };
 
 // x [N, H, W, C], weights [M, KH, KW, C / groups], bias [M]  ->  [N, OH, OW, M]
 struct FusedConv {

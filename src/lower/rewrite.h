@@ -26,7 +26,7 @@ std::optional<Ints> permutation_of(const Value* value);
 bool keeps_order(const Dims& dims, const Ints& perm);
 
 // The parts of fuse_gemms(), for one graph without its regions.
-void convert_product(Node& node);
+void convert_gemm(Node& node);
 void sink_transposes(Graph& graph);
 void transpose_to_view(Node& node);
 void fuse_epilogue(Node& node);

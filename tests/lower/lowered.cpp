@@ -24,7 +24,7 @@ Value* activate(Builder& b, Value* x, const Activation& f) {
 }
 
 Value* epilogue(Builder& b, const Node& node, Value* y, const Activation& activation) {
-  for (const int input : {kProductBias, kProductResidual}) {
+  for (const int input : {kGemmBias, kGemmResidual}) {
     if (node.input(input)) y = add(b, y, node.input(input));
   }
   return activate(b, y, activation);

@@ -32,15 +32,14 @@ bool may_exceed_cache(const Value* value) {
 bool can_be_link(const Node& node) {
   if (node.is_dynamic || !(node.is(FusedPool::kOp) || node.is(FusedConv::kOp))) return false;
   return node.is(FusedPool::kOp) ||
-         (winograd_tile(node) == 0 && node.input(kProductWeights)->constant()->count() <= cache_floats() / 4);
+         (winograd_tile(node) == 0 && node.input(kGemmWeights)->constant()->count() <= cache_floats() / 4);
 }
 
 Node* next_link(const std::vector<Node*>& links) {
   const Node& last = *links.back();
   Node* next = last.output()->only_user();
-  if (links.size() == kMaxLinks || last.input(kProductResidual) != nullptr || next == nullptr) return nullptr;
-  if (next->input(kProductX) != last.output() || !can_be_link(*next) || !may_exceed_cache(last.output()))
-    return nullptr;
+  if (links.size() == kMaxLinks || last.input(kGemmResidual) != nullptr || next == nullptr) return nullptr;
+  if (next->input(kGemmX) != last.output() || !can_be_link(*next) || !may_exceed_cache(last.output())) return nullptr;
   if (next->is(FusedPool::kOp) || is_depthwise(*next)) return links.size() == 1 ? next : nullptr;
   return is_depthwise(last) && Filters(*next).taps == 1 ? next : nullptr;
 }
@@ -53,8 +52,8 @@ void join_chain(Node& first) {
   if (links.size() == 1) return;
 
   Node& last = *links.back();
-  Values inputs{first.input(kProductX)};
-  if (last.input(kProductResidual) != nullptr) inputs.push_back(last.input(kProductResidual));
+  Values inputs{first.input(kGemmX)};
+  if (last.input(kGemmResidual) != nullptr) inputs.push_back(last.input(kGemmResidual));
   Regions regions;
   Graph& region = *regions.emplace_back(std::make_unique<Graph>());
   for (const Value* input : inputs) region.add_param(input->type);
@@ -62,10 +61,10 @@ void join_chain(Node& first) {
   Value* value = region.param(0);
   for (const Node* link : links) {
     Values operands = link->inputs();
-    for (int i = kProductWeights; i < std::ssize(operands); ++i) {
-      if (operands[i]) operands[i] = i == kProductResidual ? region.param(1) : inner.constant(*operands[i]->constant());
+    for (int i = kGemmWeights; i < std::ssize(operands); ++i) {
+      if (operands[i]) operands[i] = i == kGemmResidual ? region.param(1) : inner.constant(*operands[i]->constant());
     }
-    operands[kProductX] = value;
+    operands[kGemmX] = value;
     value = inner.copy(*link, operands).output();
   }
   region.set_results({value});

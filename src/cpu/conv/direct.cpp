@@ -1,4 +1,4 @@
-// Convolution as a product whose rows are read from the image in place. A window is a few runs of consecutive floats,
+// Convolution as a GEMM whose rows are read from the image in place. A window is a few runs of consecutive floats,
 // at the same offsets from its corner everywhere; to keep that true at the borders, a band of the image at a time is
 // copied with its padding.
 #include <cstring>
@@ -35,7 +35,7 @@ class DirectConv final : public Layer {
     MatrixSource source = MatrixSource::strided(nullptr, depth_, 1, filters_, depth_);
     for (int64_t group = 0; group < filters.conv.groups; ++group) {
       source.data = filters.weights.as<float>() + group * filters_ * depth_;
-      const float* bias = pack_bias(resources, node.input(kProductBias), group * filters_, filters_);
+      const float* bias = pack_bias(resources, node.input(kGemmBias), group * filters_, filters_);
       groups_.push_back({pack(resources, source), bias});
     }
   }
@@ -47,7 +47,7 @@ class DirectConv final : public Layer {
   }
 
   int64_t cycles(const Geometry& g) const override {
-    return std::ssize(groups_) * ProductSize{g.pixels(), depth_, filters_}.cycles(routines_);
+    return std::ssize(groups_) * GemmSize{g.pixels(), depth_, filters_}.cycles(routines_);
   }
 
   Partition partition(const Geometry& g, int threads) const override {
@@ -122,23 +122,23 @@ class DirectConv final : public Layer {
     const bool is_pointwise = g.y.out == g.y.padded() && g.x.out == g.x.padded() && depth_ == channels_ &&
                               window_[0].stride == 1 && window_[1].stride == 1;
     std::array<int64_t, kMaxBlockRows> offsets;
-    Gemm product{.a = {nullptr, g.in_channels},
-                 .columns = columns,
-                 .epilogue = &epilogue_,
-                 .row_offsets = is_pointwise ? nullptr : offsets.data(),
-                 .run_offsets = runs,
-                 .runs = window_[0].size * runs_per_row_};
+    Gemm gemm{.a = {nullptr, g.in_channels},
+              .columns = columns,
+              .epilogue = &epilogue_,
+              .row_offsets = is_pointwise ? nullptr : offsets.data(),
+              .run_offsets = runs,
+              .runs = window_[0].size * runs_per_row_};
     for_blocks(pixels, block_rows(g.in_channels), [&](Range block) {
       if (!is_pointwise) list_corners(g, first, block, offsets.data());
-      product.rows = block.size();
+      gemm.rows = block.size();
       for (int64_t group = 0; group < std::ssize(groups_); ++group) {
         const int64_t column = group * filters_ + columns.begin;
-        product.a.data = images.x + group * channels_ + (is_pointwise ? (block.begin - first) * g.in_channels : 0);
-        product.b = groups_[group].weights;
-        product.bias = groups_[group].bias + columns.begin;
-        product.c = Out{images.y, g.out_channels}.from(block.begin, column);
-        product.addend = In{images.residual, g.out_channels}.from(block.begin, column);
-        routines_.multiply(product);
+        gemm.a.data = images.x + group * channels_ + (is_pointwise ? (block.begin - first) * g.in_channels : 0);
+        gemm.b = groups_[group].weights;
+        gemm.bias = groups_[group].bias + columns.begin;
+        gemm.c = Out{images.y, g.out_channels}.from(block.begin, column);
+        gemm.addend = In{images.residual, g.out_channels}.from(block.begin, column);
+        routines_.multiply(gemm);
       }
     });
   }

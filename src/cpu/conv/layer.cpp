@@ -11,7 +11,7 @@ class LayerKernel final : public PackedKernel {
 
   size_t bind(Call& call) const override {
     State& state = call.state<State>();
-    state.geometry = layer_->geometry(call.in(kProductX).shape);
+    state.geometry = layer_->geometry(call.in(kGemmX).shape);
     const int threads = pool_.threads_for(layer_->cycles(state.geometry));
     state.partition = layer_->partition(state.geometry, threads);
     const int64_t workers = std::min<int64_t>(pool_.threads(), state.partition.tasks());
@@ -20,7 +20,7 @@ class LayerKernel final : public PackedKernel {
 
   void run(Call& call) const override {
     const State& state = call.state<State>();
-    const Images images{floats_of(call, kProductX), floats_of(call, kProductResidual), call.out().as<float>()};
+    const Images images{floats_of(call, kGemmX), floats_of(call, kGemmResidual), call.out().as<float>()};
     layer_->run(pool_, state.geometry, state.partition, images, call, state.scratch);
   }
 
@@ -85,7 +85,7 @@ Geometry Geometry::of(const Shape& input, const std::array<WindowAxis, 2>& windo
 
 Filters::Filters(const Node& node)
     : conv(FusedConv::of(node)),
-      weights(node.input(kProductWeights)->constant()->converted(DType::f32)),
+      weights(node.input(kGemmWeights)->constant()->converted(DType::f32)),
       count(weights.shape[0]),
       channels(weights.shape[3]),
       taps(conv.window[0].size * conv.window[1].size) {}

@@ -1,5 +1,5 @@
 // Conv and ConvTranspose as lowering leaves them: channels first, with any number of spatial axes, and weights that
-// may arrive with the call. The weights are the rows of a product, and the windows of a few output positions at a
+// may arrive with the call. The weights are the rows of a GEMM, and the windows of a few output positions at a
 // time are gathered into its panel.
 #include "cpu/gemm.h"
 #include "ops/window.h"
@@ -33,7 +33,7 @@ class PlanarConv final : public CpuKernel {
 
   void run(Call& call) const override {
     const State& state = call.state<State>();
-    const ProductSize& size = state.size;
+    const GemmSize& size = state.size;
     const float* weights = is_transposed_ ? filters_first(call, state) : floats_of(call, 1);
     const int64_t planes = call.out().shape[0] * groups_, panels = divide_up(size.columns, routines_.panel);
     const int64_t cycles = planes * (size.cycles(routines_) + size.depth * size.columns);
@@ -60,7 +60,7 @@ class PlanarConv final : public CpuKernel {
     Shape kernel, input, output;
     std::vector<WindowAxis> given;
     std::array<WindowAxis, kMaxRank> window;
-    ProductSize size;  // of one group of one image
+    GemmSize size;  // of one group of one image
     Scratch scratch;
   };
 

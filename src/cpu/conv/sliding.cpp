@@ -110,7 +110,7 @@ class Pool final : public SlidingLayer {
 }  // namespace
 
 std::unique_ptr<Layer> make_depthwise_conv(const Node& node, Resources& resources) {
-  return std::make_unique<DepthwiseConv>(Filters(node), node.input(kProductBias), resources);
+  return std::make_unique<DepthwiseConv>(Filters(node), node.input(kGemmBias), resources);
 }
 
 std::unique_ptr<Layer> make_pool(const Node& node, Resources& resources) {

@@ -22,7 +22,7 @@ class WinogradConv final : public PackedKernel {
     channels_ = filters.channels;
     filters_ = filters.count;
     zeros_ = resources.weights.allocate(channels_);
-    bias_ = pack_bias(resources, node.input(kProductBias), 0, filters_);
+    bias_ = pack_bias(resources, node.input(kGemmBias), 0, filters_);
     const int64_t floats = packed_floats(routines_, positions_ * channels_, filters_);
     // Weights that come from beyond the core's cache need more tiles to repay their journey.
     block_ = (floats <= cache_floats() * 3 / 4 ? 4 : 10) * kTileRows;
@@ -32,13 +32,12 @@ class WinogradConv final : public PackedKernel {
 
   size_t bind(Call& call) const override {
     State& state = call.state<State>();
-    state.geometry = Geometry::of(call.in(kProductX).shape, conv_.window, filters_);
+    state.geometry = Geometry::of(call.in(kGemmX).shape, conv_.window, filters_);
     state.height = call.out().shape[1];
     state.width = call.out().shape[2];
     state.tiles_down = divide_up(state.height * conv_.pool[0], size_);
     state.tiles_across = divide_up(state.width * conv_.pool[1], size_);
-    const ProductSize size{state.geometry.batch * state.tiles_down * state.tiles_across, positions_ * channels_,
-                           filters_};
+    const GemmSize size{state.geometry.batch * state.tiles_down * state.tiles_across, positions_ * channels_, filters_};
     state.partition = Partition(routines_, pool_.threads_for(size.cycles(routines_)), size, block_, true);
     const int64_t block = std::min(block_, size.rows);
     return state.scratch.plan(0, positions_ * (plane(block, channels_) + plane(block, routines_.panel)),
@@ -47,7 +46,7 @@ class WinogradConv final : public PackedKernel {
 
   void run(Call& call) const override {
     const State& state = call.state<State>();
-    const Images images{floats_of(call, kProductX), floats_of(call, kProductResidual), call.out().as<float>()};
+    const Images images{floats_of(call, kGemmX), floats_of(call, kGemmResidual), call.out().as<float>()};
     pool_.run(state.partition.tasks(), [&](int64_t task, int worker) {
       for_blocks(state.partition.rows(task), block_, [&](Range tiles) {
         convolve(state, images, tiles, state.partition.columns(task), state.scratch.of(call, worker));
@@ -106,21 +105,21 @@ class WinogradConv final : public PackedKernel {
 
   void convolve(const State& state, Images images, Range tiles, Range columns, float* scratch) const {
     const int64_t count = tiles.size(), padded_channels = round_up(channels_, routines_.lanes);
-    const Out inputs{scratch, plane(count, channels_)}, products{inputs[positions_], plane(count, routines_.panel)};
+    const Out inputs{scratch, plane(count, channels_)}, accumulators{inputs[positions_], plane(count, routines_.panel)};
     for (int64_t i = 0; i < count; ++i) {
       read_tile(state.geometry, images.x, corner_of(state, tiles.begin + i), inputs.from(0, i * padded_channels));
     }
     for (int64_t column = columns.begin; column < columns.end; column += routines_.panel) {
       const int64_t width = panel_width(column);
-      Gemm product{
+      Gemm gemm{
           .rows = count, .b = {weights_ + column * positions_ * channels_, channels_, width}, .columns = {0, width}};
-      for (int position = 0; position < positions_; ++position, product.b.data += channels_ * width) {
-        product.a = {inputs[position], padded_channels};
-        product.c = {products[position], width};
-        routines_.multiply(product);
+      for (int position = 0; position < positions_; ++position, gemm.b.data += channels_ * width) {
+        gemm.a = {inputs[position], padded_channels};
+        gemm.c = {accumulators[position], width};
+        routines_.multiply(gemm);
       }
       for (int64_t i = 0; i < count; ++i) {
-        write_tile(state, images, corner_of(state, tiles.begin + i), column, products.from(0, i * width));
+        write_tile(state, images, corner_of(state, tiles.begin + i), column, accumulators.from(0, i * width));
       }
     }
   }
@@ -138,11 +137,11 @@ class WinogradConv final : public PackedKernel {
     routines_.winograd_input(size_, patch.data(), channels_, to);
   }
 
-  void write_tile(const State& state, Images images, Corner corner, int64_t column, In products) const {
+  void write_tile(const State& state, Images images, Corner corner, int64_t column, In accumulators) const {
     const int down = conv_.pool[0] == 2 ? 1 : 0, across = conv_.pool[1] == 2 ? 1 : 0;
     const int64_t y = corner.y >> down, x = corner.x >> across, line_floats = state.width * filters_;
     const int64_t line = corner.image * state.height + y, at = x * filters_ + column;
-    routines_.winograd_output(size_, {.products = products,
+    routines_.winograd_output(size_, {.accumulators = accumulators,
                                       .channels = std::min<int64_t>(routines_.panel, filters_ - column),
                                       .rows = static_cast<int>(std::min<int64_t>(size_ >> down, state.height - y)),
                                       .columns = static_cast<int>(std::min<int64_t>(size_ >> across, state.width - x)),
@@ -168,22 +167,25 @@ class WinogradConv final : public PackedKernel {
 int winograd_tile(const Node& node) {
   const FusedConv conv = FusedConv::of(node);
   const auto is_plain = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
-  const Shape& weights = node.input(kProductWeights)->constant()->shape;
+  const Shape& weights = node.input(kGemmWeights)->constant()->shape;
   if (!is_plain(conv.window[0]) || !is_plain(conv.window[1]) || conv.groups != 1) return 0;
   const int64_t filters = weights[0], channels = weights.count(1, 4) / kTaps;
   if (std::min(filters, channels) < kLeastChannels) return 0;
 
-  // The weights are transformed once, so a size that is free counts as large, and a free batch as 1.
+  // The weights are transformed once, so a dynamic dimension counts as large, and a dynamic batch as 1.
   const auto length = [&](int axis) {
     const Dim& size = node.output()->dims()[axis + 1];
     return size.is_constant() ? std::min<int64_t>(size.value() * conv.pool[axis], 1024) : 64;
   };
-  // In multiplications for one channel and filter. Reading a weight from memory takes as long as some 20, and from
-  // the shared cache as 5.
-  const int64_t reading = filters * channels * kMaxPositions > 4 * cache_floats() ? 20 : 5;
-  const auto cost = [&](int64_t size, int64_t products) {
+  // Costs are in multiplications for one channel and filter.
+  constexpr int64_t kReadFromMemory = 20;
+  constexpr int64_t kReadFromSharedCache = 5;
+  constexpr int64_t kMultiplicationsPerTransform = 4;
+  const int64_t reading =
+      filters * channels * kMaxPositions > 4 * cache_floats() ? kReadFromMemory : kReadFromSharedCache;
+  const auto cost = [&](int64_t size, int64_t multiplications) {
     const int64_t tiles = divide_up(length(0), size) * divide_up(length(1), size);
-    return products * (std::max(tiles, reading) + tiles / 4);
+    return multiplications * (std::max(tiles, reading) + tiles / kMultiplicationsPerTransform);
   };
   const int64_t direct = cost(1, kTaps), small = cost(2, 16), large = cost(4, kMaxPositions);
   return direct <= std::min(small, large) ? 0 : small <= large ? 2 : 4;

@@ -59,7 +59,7 @@ class RecurrentKernel final : public CpuKernel {
         state.plans[layer].parts > 1 ? run_in_lockstep(call, state, layer) : run_sequences(call, state, layer);
       }
     }
-    for (int i = 0; i < layers_ * directions_; ++i) state.walks[i]->finish();
+    for (int i = 0; i < layers_ * directions_; ++i) state.recurrences[i]->finish();
   }
 
   std::string describe(Call& call) const override {
@@ -84,7 +84,7 @@ class RecurrentKernel final : public CpuKernel {
     Pipeline pipeline;
     Scratch scratch;
     // Those of a stack's layers, or of one layer's directions.
-    PerLayer<std::optional<Recurrence>> walks;
+    PerLayer<std::optional<Recurrence>> recurrences;
   };
 
   Weights pack(const CellShape& shape, const CellInputs& inputs, float* to) const {
@@ -109,7 +109,7 @@ class RecurrentKernel final : public CpuKernel {
     return pack(shape, inputs, store.allocate(directions_ * round_up(shape.packed_floats(), kLine)));
   }
 
-  // Sets a layer's walks at their beginning, in `memory`, and returns what is left of that.
+  // Sets a layer's recurrences at their beginning, in `memory`, and returns what is left of that.
   float* start(const Call& call, State& state, int layer, float* memory) const {
     const CellShape& shape = state.shapes[layer];
     const int first_input = layer * kRecurrentInputCount, first_output = layer * outputs_per_layer_;
@@ -122,7 +122,7 @@ class RecurrentKernel final : public CpuKernel {
     if (!packed_[layer]) memory += directions_ * round_up(shape.packed_floats(), kLine);
     const int64_t block = state.plans[layer].block;
     for (int d = 0; d < directions_; ++d, memory += Recurrence::state_floats(shape, state.rows, block)) {
-      state.walks[layer + d].emplace(routines_, rule_, shape, weights[d], ports, d, block, memory);
+      state.recurrences[layer + d].emplace(routines_, rule_, shape, weights[d], ports, d, block, memory);
     }
     return memory;
   }
@@ -130,7 +130,7 @@ class RecurrentKernel final : public CpuKernel {
   void run_sequences(const Call& call, const State& state, int layer) const {
     const int64_t groups = state.plans[layer].groups;
     const auto run_sequence = [&](int64_t sequence, int worker) {
-      state.walks[layer + sequence / groups]->advance_alone(
+      state.recurrences[layer + sequence / groups]->advance_alone(
           {0, state.steps}, share(state.rows, sequence % groups, groups), state.scratch.of(call, worker));
     };
     if (state.plans[layer].threads > 1) return pool_.run(directions_ * groups, run_sequence);
@@ -143,8 +143,9 @@ class RecurrentKernel final : public CpuKernel {
     for (int first = layer; first < layer + directions_; first += plan.together) {
       pool_.run_lockstep(
           state.steps << shift, parts * plan.together, [=, &call, &state](int64_t turn, int part, int worker) {
-            state.walks[first + part / parts]->advance(turn >> shift, static_cast<int>(turn & shift), {0, state.rows},
-                                                       part % parts, parts, state.scratch.of(call, worker));
+            state.recurrences[first + part / parts]->advance(turn >> shift, static_cast<int>(turn & shift),
+                                                             {0, state.rows}, part % parts, parts,
+                                                             state.scratch.of(call, worker));
           });
     }
   }
@@ -157,7 +158,7 @@ class RecurrentKernel final : public CpuKernel {
       const Range steps{(round - stage) * block, std::min(state.steps, (round - stage + 1) * block)};
       const Range own = share(layers_, stage, stages);
       for (int64_t layer = own.begin; layer < own.end; ++layer) {
-        state.walks[layer]->advance_alone(steps, {0, state.rows}, state.scratch.of(call, worker));
+        state.recurrences[layer]->advance_alone(steps, {0, state.rows}, state.scratch.of(call, worker));
       }
     });
   }

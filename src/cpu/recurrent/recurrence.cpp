@@ -151,10 +151,10 @@ In Recurrence::multiply_inputs(const Place& place, int64_t slice, Out local) con
 
 void Recurrence::advance_slice(const Place& place, int64_t slice, float* scratch) const {
   const bool is_gru = rule_.cell.kind == Cell::Kind::GRU, is_second = place.phase == 1;
-  const Out products{scratch, slice_columns(shape_)};
-  const In inputs = multiply_inputs(place, slice, is_gru ? products.from(place.rows.size()) : products);
+  const Out accumulators{scratch, slice_columns(shape_)};
+  const In inputs = multiply_inputs(place, slice, is_gru ? accumulators.from(place.rows.size()) : accumulators);
   const Range columns = shape_.columns_of(slice, is_second ? 1 : shape_.first_gates);
-  // Rows at either end that sit the step out need no product.
+  // Rows at either end that sit the step out need no GEMM.
   Range live = place.rows;
   while (live.size() > 0 && !takes(place.time, live.begin)) ++live.begin;
   while (live.size() > 0 && !takes(place.time, live.end - 1)) --live.end;
@@ -163,17 +163,17 @@ void Recurrence::advance_slice(const Place& place, int64_t slice, float* scratch
                         .rows = live.size(),
                         .b = is_second ? weights_.second : weights_.recurrent,
                         .columns = columns,
-                        .c = products.from(skipped),
+                        .c = accumulators.from(skipped),
                         .bias = weights_.recurrent_bias ? weights_.recurrent_bias + columns.begin : nullptr,
                         .addend = is_gru ? In{} : inputs.from(skipped),
                         .backwards = place.backwards});
   }
   const Kind gru = is_second ? Kind::gru_candidate : shape_.phases == 2 ? Kind::gru_gates : Kind::gru;
   const Kind other = rule_.cell.kind == Cell::Kind::LSTM ? Kind::lstm : Kind::rnn;
-  update(place, shape_.units_of(slice), is_gru ? gru : other, products, inputs);
+  update(place, shape_.units_of(slice), is_gru ? gru : other, accumulators, inputs);
 }
 
-void Recurrence::update(const Place& place, Range units, Kind kind, In products, In inputs) const {
+void Recurrence::update(const Place& place, Range units, Kind kind, In accumulators, In inputs) const {
   const bool is_last = place.phase + 1 == shape_.phases;
   for_taken_rows(place, [&](Range rows, bool taken) {
     if (!taken) return is_last ? hold(place, rows, units) : void();
@@ -181,7 +181,7 @@ void Recurrence::update(const Place& place, Range units, Kind kind, In products,
                            .functions = &rule_.functions,
                            .rows = rows.size(),
                            .units = units.size(),
-                           .products = products.from(rows.begin - place.rows.begin),
+                           .accumulators = accumulators.from(rows.begin - place.rows.begin),
                            .inputs = inputs.from(rows.begin - place.rows.begin),
                            .peephole = weights_.peephole.from(0, units.begin),
                            .h = place.h.from(rows.begin, units.begin),

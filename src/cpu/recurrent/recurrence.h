@@ -35,7 +35,7 @@ class Recurrence {
   Recurrence(const Routines& routines, const CellRule& rule, const CellShape& shape, const CellWeights& weights,
              const CellPorts& ports, int direction, int64_t block, float* state);
 
-  // The share `part` of `parts` of one phase of a step. Steps are counted in the order of the walk.
+  // The share `part` of `parts` of one phase of a step. Steps are counted in the order of this direction.
   void advance(int64_t step, int phase, Range rows, int part, int parts, float* scratch) const;
   void advance_alone(Range steps, Range rows, float* scratch) const;
   // Writes the final states.
@@ -48,7 +48,7 @@ class Recurrence {
   void advance_slice(const Place& place, int64_t slice, float* scratch) const;
   void project_slice(const Place& place, int64_t slice) const;
   In multiply_inputs(const Place& place, int64_t slice, Out local) const;
-  void update(const Place& place, Range units, CellUpdate::Kind kind, In products, In inputs) const;
+  void update(const Place& place, Range units, CellUpdate::Kind kind, In accumulators, In inputs) const;
   void hold(const Place& place, Range rows, Range units) const;
   template <class Body>
   void for_taken_rows(const Place& place, const Body& body) const;
@@ -68,8 +68,8 @@ class Recurrence {
   // h alternates between two buffers, since one slice writes it while others still read it.
   std::array<Out, 2> h_;
   Out memory_;   // an LSTM's c, or a GRU's z between phases
-  Out between_;  // what the second product multiplies
-  Out inputs_;   // a row for each slice: the products of a block of inputs
+  Out between_;  // what the second GEMM multiplies
+  Out inputs_;   // a row for each slice: x . W for a block of inputs
 };
 
 }  // namespace treadle::core::cpu

@@ -8,7 +8,7 @@
 namespace treadle::core::cpu {
 
 // A cell's units are cut into slices of this many. A slice's gates are neighbouring columns of the packed weights,
-// so one thread can multiply them and finish those units while the sums are in its nearest cache.
+// so one thread can multiply them and finish those units while the accumulators are in its nearest cache.
 inline constexpr int64_t kSliceUnits = kMaxPanel;
 
 // The data of a layer's inputs; null where they are absent.
@@ -31,7 +31,7 @@ struct CellShape {
   int64_t padded_units, padded_state;  // to whole vectors
   int gates;
   int first_gates;  // those that multiply h itself
-  // A step with a second product has two phases, since that product needs the first's result for every unit.
+  // A step with a second GEMM has two phases, since that GEMM needs the first's result for every unit.
   int phases;
 
   int64_t slices() const { return divide_up(units, kSliceUnits); }

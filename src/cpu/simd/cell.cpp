@@ -43,7 +43,7 @@ struct Units {
   const CellUpdate& update;
   int64_t row, unit, gate_stride;
 
-  HWY_INLINE Vec product(int gate) const { return load(update.products[row] + gate * gate_stride + unit); }
+  HWY_INLINE Vec accumulator(int gate) const { return load(update.accumulators[row] + gate * gate_stride + unit); }
   HWY_INLINE Vec input(int gate) const { return load(update.inputs[row] + gate * gate_stride + unit); }
   HWY_INLINE Vec h() const { return load(update.h[row] + unit); }
   HWY_INLINE Vec memory() const { return load(update.memory[row] + unit); }
@@ -73,28 +73,28 @@ void update_with(const CellUpdate update, const F& f) {
     case Kind::lstm:
       // Two short loops overlap their iterations better than one long one.
       for_units(update, [&](const Units& u) TREADLE_VECTOR_LAMBDA {
-        const Vec c = u.memory(), admit = f.gate(u.with_peephole(u.product(0), 0, c));
-        const Vec keep = options.coupled ? splat(1) - admit : f.gate(u.with_peephole(u.product(1), 1, c));
-        u.set_memory(bounded(hn::MulAdd(keep, c, admit * f.candidate(u.product(2))), options.cell_clip));
+        const Vec c = u.memory(), admit = f.gate(u.with_peephole(u.accumulator(0), 0, c));
+        const Vec keep = options.coupled ? splat(1) - admit : f.gate(u.with_peephole(u.accumulator(1), 1, c));
+        u.set_memory(bounded(hn::MulAdd(keep, c, admit * f.candidate(u.accumulator(2))), options.cell_clip));
       });
       return for_units(update, [&](const Units& u) TREADLE_VECTOR_LAMBDA {
-        u.set_h(f.gate(u.with_peephole(u.product(3), 2, u.memory())) * f.output(u.memory()));
+        u.set_h(f.gate(u.with_peephole(u.accumulator(3), 2, u.memory())) * f.output(u.memory()));
       });
     case Kind::rnn:
-      return for_units(update, [&](const Units& u) TREADLE_VECTOR_LAMBDA { u.set_h(f.candidate(u.product(0))); });
+      return for_units(update, [&](const Units& u) TREADLE_VECTOR_LAMBDA { u.set_h(f.candidate(u.accumulator(0))); });
     case Kind::gru:
       return for_units(update, [&](const Units& u) TREADLE_VECTOR_LAMBDA {
-        const Vec reset = f.gate(u.input(1) + u.product(1));
-        u.mix_h(f.gate(u.input(0) + u.product(0)), f.candidate(hn::MulAdd(reset, u.product(2), u.input(2))));
+        const Vec reset = f.gate(u.input(1) + u.accumulator(1));
+        u.mix_h(f.gate(u.input(0) + u.accumulator(0)), f.candidate(hn::MulAdd(reset, u.accumulator(2), u.input(2))));
       });
     case Kind::gru_gates:
       return for_units(update, [&](const Units& u) TREADLE_VECTOR_LAMBDA {
-        u.set_memory(f.gate(u.input(0) + u.product(0)));
-        u.set_h(f.gate(u.input(1) + u.product(1)) * u.h());
+        u.set_memory(f.gate(u.input(0) + u.accumulator(0)));
+        u.set_h(f.gate(u.input(1) + u.accumulator(1)) * u.h());
       });
     case Kind::gru_candidate:
       return for_units(update, [&](const Units& u) TREADLE_VECTOR_LAMBDA {
-        u.mix_h(u.memory(), f.candidate(u.input(2) + u.product(0)));
+        u.mix_h(u.memory(), f.candidate(u.input(2) + u.accumulator(0)));
       });
   }
 }

@@ -10,7 +10,7 @@ constexpr int64_t kNoOffset = 0;
 
 // One visit of every row to part of a panel.
 struct Pass {
-  const Gemm* product;
+  const Gemm* gemm;
   const float* a;
   const int64_t* run_offsets;
   int64_t runs, run_length;
@@ -26,10 +26,11 @@ struct Pass {
 };
 
 template <int kRows, int kVectors>
-using Sums = Vec[kRows][kVectors];
+using Accumulators = Vec[kRows][kVectors];
 
 template <int kRows, int kVectors>
-HWY_INLINE void multiply_step(const float* const (&a)[kRows], int64_t k, const float* b, Sums<kRows, kVectors>& sums) {
+HWY_INLINE void multiply_step(const float* const (&a)[kRows], int64_t k, const float* b,
+                              Accumulators<kRows, kVectors>& accumulators) {
   Vec weights[kVectors];
   TREADLE_UNROLL
   for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
@@ -37,27 +38,27 @@ HWY_INLINE void multiply_step(const float* const (&a)[kRows], int64_t k, const f
   for (int r = 0; r < kRows; ++r) {
     const Vec x = splat(a[r][k]);
     TREADLE_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+    for (int v = 0; v < kVectors; ++v) accumulators[r][v] = hn::MulAdd(x, weights[v], accumulators[r][v]);
   }
 }
 
-// body(sum, row, column) for each vector of a tile.
+// body(acc, row, column) for each vector of a tile.
 template <int kRows, int kVectors, class Body>
-HWY_INLINE void for_sums(Sums<kRows, kVectors>& sums, const Body& body) {
+HWY_INLINE void for_accumulators(Accumulators<kRows, kVectors>& accumulators, const Body& body) {
   TREADLE_UNROLL
   for (int r = 0; r < kRows; ++r) {
     TREADLE_UNROLL
-    for (int v = 0; v < kVectors; ++v) body(sums[r][v], r, v * kLanes);
+    for (int v = 0; v < kVectors; ++v) body(accumulators[r][v], r, v * kLanes);
   }
 }
 
 template <int kRows, int kVectors>
-HWY_INLINE void accumulate(Pass& pass, const float* const (&a)[kRows], Sums<kRows, kVectors>& sums) {
+HWY_INLINE void accumulate(Pass& pass, const float* const (&a)[kRows], Accumulators<kRows, kVectors>& accumulators) {
   constexpr int kWidth = kVectors * kLanes;
-  // A small tile has too few sums to hide the multiplier's latency, so odd steps get sums of their own.
+  // A small tile has too few accumulators to hide the multiplier's latency, so odd steps get accumulators of their own.
   constexpr bool kAlternates = kRows * kVectors <= 4;
-  Sums<kRows, kVectors> odd;
-  if constexpr (kAlternates) for_sums(odd, [](Vec& sum, int, int) TREADLE_VECTOR_LAMBDA { sum = zero(); });
+  Accumulators<kRows, kVectors> odd;
+  if constexpr (kAlternates) for_accumulators(odd, [](Vec& acc, int, int) TREADLE_VECTOR_LAMBDA { acc = zero(); });
   const float* b = pass.b;
   const char* ahead = pass.ahead;
   const int64_t ahead_step = pass.ahead_step;
@@ -66,56 +67,57 @@ HWY_INLINE void accumulate(Pass& pass, const float* const (&a)[kRows], Sums<kRow
     const int64_t end = k + pass.run_length;
     if constexpr (kAlternates) {
       for (; k + 2 <= end; k += 2, b += 2 * kWidth) {
-        multiply_step(a, k, b, sums);
+        multiply_step(a, k, b, accumulators);
         multiply_step(a, k + 1, b + kWidth, odd);
       }
     }
     for (; k < end; ++k, b += kWidth) {
       if constexpr (kRows > 2 && kVectors == kTileVectors) __builtin_prefetch(ahead += ahead_step, 0, 2);
-      multiply_step(a, k, b, sums);
+      multiply_step(a, k, b, accumulators);
     }
   }
   pass.ahead = ahead;
   if constexpr (kAlternates) {
-    for_sums(sums, [&](Vec& sum, int r, int column) TREADLE_VECTOR_LAMBDA { sum += odd[r][column / kLanes]; });
+    for_accumulators(accumulators,
+                     [&](Vec& acc, int r, int column) TREADLE_VECTOR_LAMBDA { acc += odd[r][column / kLanes]; });
   }
 }
 
 template <int kRows, int kVectors>
-HWY_INLINE void write_tile(const Pass& pass, int64_t row, Sums<kRows, kVectors>& sums) {
+HWY_INLINE void write_tile(const Pass& pass, int64_t row, Accumulators<kRows, kVectors>& accumulators) {
   constexpr int kLast = (kVectors - 1) * kLanes;
   const Part last(pass.columns - kLast);
   if (pass.addend.data != nullptr) {
     const In addend{pass.addend[row], pass.addend.stride};
-    for_sums(sums, [&](Vec& sum, int r, int column) TREADLE_VECTOR_LAMBDA {
-      sum += column == kLast ? last.load(addend[r] + column) : load(addend[r] + column);
+    for_accumulators(accumulators, [&](Vec& acc, int r, int column) TREADLE_VECTOR_LAMBDA {
+      acc += column == kLast ? last.load(addend[r] + column) : load(addend[r] + column);
     });
   }
   if (pass.bounds != nullptr) {
     const float low = pass.bounds->low, high = pass.bounds->high;
-    for_sums(sums, [&](Vec& sum, int, int) TREADLE_VECTOR_LAMBDA { sum = clamp(sum, low, high); });
+    for_accumulators(accumulators, [&](Vec& acc, int, int) TREADLE_VECTOR_LAMBDA { acc = clamp(acc, low, high); });
   }
   const Out c{pass.c[row], pass.c.stride};
-  for_sums(sums, [&](Vec& sum, int r, int column) TREADLE_VECTOR_LAMBDA {
-    column == kLast ? last.store(sum, c[r] + column) : store(sum, c[r] + column);
+  for_accumulators(accumulators, [&](Vec& acc, int r, int column) TREADLE_VECTOR_LAMBDA {
+    column == kLast ? last.store(acc, c[r] + column) : store(acc, c[r] + column);
   });
 }
 
 template <int kRows, int kVectors>
 void multiply_tiles(Pass& pass, Range rows) {
-  const Gemm& product = *pass.product;
+  const Gemm& gemm = *pass.gemm;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     const float* a[kRows];
     TREADLE_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      a[r] = pass.a + (product.row_offsets ? product.row_offsets[row + r] : (row + r) * product.a.stride);
+      a[r] = pass.a + (gemm.row_offsets ? gemm.row_offsets[row + r] : (row + r) * gemm.a.stride);
     }
-    Sums<kRows, kVectors> sums;
-    for_sums(sums, [&](Vec& sum, int r, int column) TREADLE_VECTOR_LAMBDA {
-      sum = r > 0 ? sums[0][column / kLanes] : pass.bias ? load(pass.bias + column) : zero();
+    Accumulators<kRows, kVectors> accumulators;
+    for_accumulators(accumulators, [&](Vec& acc, int r, int column) TREADLE_VECTOR_LAMBDA {
+      acc = r > 0 ? accumulators[0][column / kLanes] : pass.bias ? load(pass.bias + column) : zero();
     });
-    accumulate(pass, a, sums);
-    write_tile(pass, row, sums);
+    accumulate(pass, a, accumulators);
+    write_tile(pass, row, accumulators);
   }
 }
 
@@ -148,7 +150,7 @@ struct GemmTiles {
 };
 
 // A deep panel goes in several passes, each adding to the one before.
-void multiply_deep_panel(Pass pass, const GemmTiles& tiling) {
+void multiply_deep_panel(Pass pass, const GemmTiles& tiles) {
   const Pass whole = pass;
   const int64_t width = round_up(whole.columns, kLanes);
   const int64_t pieces = divide_up(whole.run_length, kPassDepth);
@@ -163,7 +165,7 @@ void multiply_deep_panel(Pass pass, const GemmTiles& tiling) {
       pass.bounds = run + pass.runs == whole.runs && piece + 1 == pieces ? whole.bounds : nullptr;
       const float* next = pass.b + pass.runs * pass.run_length * width;
       pass.ahead = reinterpret_cast<const char*>(next);
-      tiling.run(pass);
+      tiles.run(pass);
       pass.b = next;
       pass.bias = nullptr;
       pass.addend = pass.c;
@@ -171,37 +173,37 @@ void multiply_deep_panel(Pass pass, const GemmTiles& tiling) {
   }
 }
 
-void multiply(const Gemm& product) {
-  const int64_t depth = product.b.depth, panels = divide_up(product.columns.size(), kPanel);
-  const GemmTiles tiling(product.rows);
+void multiply(const Gemm& gemm) {
+  const int64_t depth = gemm.b.depth, panels = divide_up(gemm.columns.size(), kPanel);
+  const GemmTiles tiles(gemm.rows);
   Pass pass;
-  pass.product = &product;
-  pass.a = product.a.data;
-  pass.run_offsets = product.run_offsets ? product.run_offsets : &kNoOffset;
-  pass.runs = product.runs;
-  pass.run_length = product.runs == 1 ? depth : depth / product.runs;
-  pass.bounds = product.epilogue && product.epilogue->clamps ? product.epilogue : nullptr;
-  pass.ahead_step = tiling.ahead_step;
+  pass.gemm = &gemm;
+  pass.a = gemm.a.data;
+  pass.run_offsets = gemm.run_offsets ? gemm.run_offsets : &kNoOffset;
+  pass.runs = gemm.runs;
+  pass.run_length = gemm.runs == 1 ? depth : depth / gemm.runs;
+  pass.bounds = gemm.epilogue && gemm.epilogue->clamps ? gemm.epilogue : nullptr;
+  pass.ahead_step = tiles.ahead_step;
   for (int64_t i = 0; i < panels; ++i) {
-    const int64_t column = (product.backwards ? panels - 1 - i : i) * kPanel;
-    pass.b = product.b.data + (product.columns.begin + column) * depth;
-    pass.ahead = reinterpret_cast<const char*>(pass.b + (product.backwards ? -kPanel : kPanel) * depth);
-    pass.columns = HWY_MIN(kPanel, product.columns.size() - column);
-    pass.c = product.c.from(0, column);
-    pass.bias = product.bias ? product.bias + column : nullptr;
-    pass.addend = product.addend.from(0, column);
-    if (depth > kPassDepth && product.rows > kTileRows) {
-      multiply_deep_panel(pass, tiling);
+    const int64_t column = (gemm.backwards ? panels - 1 - i : i) * kPanel;
+    pass.b = gemm.b.data + (gemm.columns.begin + column) * depth;
+    pass.ahead = reinterpret_cast<const char*>(pass.b + (gemm.backwards ? -kPanel : kPanel) * depth);
+    pass.columns = HWY_MIN(kPanel, gemm.columns.size() - column);
+    pass.c = gemm.c.from(0, column);
+    pass.bias = gemm.bias ? gemm.bias + column : nullptr;
+    pass.addend = gemm.addend.from(0, column);
+    if (depth > kPassDepth && gemm.rows > kTileRows) {
+      multiply_deep_panel(pass, tiles);
     } else {
-      tiling.run(pass);
+      tiles.run(pass);
     }
   }
-  finish(product.epilogue, product.c, product.rows, product.columns.size());
+  finish(gemm.epilogue, gemm.c, gemm.rows, gemm.columns.size());
 }
 
 }  // namespace
 
-void add_product(Routines& routines) { routines.multiply = multiply; }
+void add_gemm(Routines& routines) { routines.multiply = multiply; }
 
 }  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

@@ -3,8 +3,9 @@
 namespace treadle::core::cpu::TREADLE_ISA {
 
 Routines routines() {
-  Routines table{.name = HWY_STR(TREADLE_ISA), .lanes = kLanes, .panel = kPanel};
-  for (const auto add : {add_product, add_window, add_winograd, add_cell, add_pointwise, add_rows}) add(table);
+  Routines table{
+      {.name = HWY_STR(TREADLE_ISA), .tile_rows = kTileRows, .lanes = kLanes, .panel = kPanel, .fuses_epilogue = true}};
+  for (const auto add : {add_gemm, add_window, add_winograd, add_cell, add_pointwise, add_rows}) add(table);
   return table;
 }
 

@@ -96,7 +96,7 @@ HWY_INLINE void for_vectors(int64_t count, const Body& body) {
 }
 
 // Each file of this folder fills in its own routines.
-void add_product(Routines& routines);
+void add_gemm(Routines& routines);
 void add_window(Routines& routines);
 void add_winograd(Routines& routines);
 void add_cell(Routines& routines);

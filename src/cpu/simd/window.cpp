@@ -19,13 +19,13 @@ template <Kind kKind, int kVectors, bool kAtEdge, class Access>
 HWY_INLINE void slide_tile(const WindowRow& row, int64_t pixel, Range taps, int64_t channel, Access access) {
   const int64_t pixels = kAtEdge ? row.pixels.end - pixel : kPixels;
   const int64_t first = pixel * row.stride - row.pad, pixel_step = row.stride * row.channels;
-  Vec sums[kPixels][kVectors];
+  Vec accumulators[kPixels][kVectors];
   TREADLE_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     Vec initial = kKind == Kind::max ? hn::Neg(hn::Inf(kFloats)) : zero();
     if constexpr (kKind == Kind::weighted) initial = load(row.bias + channel + v * kLanes);
     TREADLE_UNROLL
-    for (int p = 0; p < kPixels; ++p) sums[p][v] = initial;
+    for (int p = 0; p < kPixels; ++p) accumulators[p][v] = initial;
   }
   for (int64_t r = 0; r < row.rows; ++r) {
     for (int64_t k = taps.begin; k < taps.end; ++k) {
@@ -41,7 +41,8 @@ HWY_INLINE void slide_tile(const WindowRow& row, int64_t pixel, Range taps, int6
         if (kAtEdge && static_cast<uint64_t>(column + p * row.stride) >= static_cast<uint64_t>(row.width)) continue;
         TREADLE_UNROLL
         for (int v = 0; v < kVectors; ++v) {
-          sums[p][v] = take_tap<kKind>(sums[p][v], access.load(x + p * pixel_step + v * kLanes), weights[v]);
+          accumulators[p][v] =
+              take_tap<kKind>(accumulators[p][v], access.load(x + p * pixel_step + v * kLanes), weights[v]);
         }
       }
     }
@@ -55,7 +56,7 @@ HWY_INLINE void slide_tile(const WindowRow& row, int64_t pixel, Range taps, int6
     TREADLE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const int64_t at = (pixel + p) * y.stride + channel + v * kLanes;
-      Vec sum = sums[p][v];
+      Vec sum = accumulators[p][v];
       if constexpr (kKind == Kind::weighted) sum = clamp(residual ? sum + access.load(residual + at) : sum, low, high);
       access.store(sum, y.data + at);
     }
@@ -101,9 +102,9 @@ HWY_NOINLINE void convolve_pixels(const WindowRow& row, int64_t pixel) {
   const float low = row.epilogue->low, high = row.epilogue->high;
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
     const Part part(channels - channel);
-    Vec sums[kCount];
+    Vec accumulators[kCount];
     TREADLE_UNROLL
-    for (int p = 0; p < kCount; ++p) sums[p] = load(row.bias + channel);
+    for (int p = 0; p < kCount; ++p) accumulators[p] = load(row.bias + channel);
     const float* taps = row.weights.data + channel;
     for (int64_t r = 0; r < row.rows; ++r) {
       Vec weights[kSize];
@@ -117,14 +118,14 @@ HWY_NOINLINE void convolve_pixels(const WindowRow& row, int64_t pixel) {
         TREADLE_UNROLL
         for (int p = 0; p < kCount; ++p) {
           const int k = column - p * kStride;
-          if (k >= 0 && k < kSize) sums[p] = hn::MulAdd(value, weights[k], sums[p]);
+          if (k >= 0 && k < kSize) accumulators[p] = hn::MulAdd(value, weights[k], accumulators[p]);
         }
       }
     }
     float* y = row.y + pixel * channels + channel;
     TREADLE_UNROLL
     for (int p = 0; p < kCount; ++p, y = opaque(y + channels)) {
-      if (!kAtEdge || p < pixels) part.store(clamp(sums[p], low, high), y);
+      if (!kAtEdge || p < pixels) part.store(clamp(accumulators[p], low, high), y);
     }
   }
 }

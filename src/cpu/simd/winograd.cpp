@@ -111,9 +111,10 @@ void transform_patch(const float* const* patch, int64_t channels, Out to) {
   }
 }
 
-// Writes the largest of each block of kDown by kAcross sums, which are by column and then row.
+// Writes the largest of each block of kDown by kAcross accumulators, which are by column and then row.
 template <int kDown, int kAcross, int kSize, int kSpan>
-HWY_INLINE void write_pixels(const WinogradTile& tile, int64_t channel, Part part, const Vec (&sums)[kSize][kSpan]) {
+HWY_INLINE void write_pixels(const WinogradTile& tile, int64_t channel, Part part,
+                             const Vec (&accumulators)[kSize][kSpan]) {
   const Vec bias = load(tile.bias + channel);
   const float low = tile.epilogue->low, high = tile.epilogue->high;
   const int64_t step = tile.pixel_stride;
@@ -126,9 +127,10 @@ HWY_INLINE void write_pixels(const WinogradTile& tile, int64_t channel, Part par
     TREADLE_UNROLL
     for (int j = 0; j < kSize; j += kAcross, y = opaque(y + step)) {
       if (j / kAcross >= columns) break;
-      Vec value = kDown == 2 ? maximum(sums[j][i], sums[j][i + 1]) : sums[j][i];
+      Vec value = kDown == 2 ? maximum(accumulators[j][i], accumulators[j][i + 1]) : accumulators[j][i];
       if constexpr (kAcross == 2)
-        value = maximum(value, kDown == 2 ? maximum(sums[j + 1][i], sums[j + 1][i + 1]) : sums[j + 1][i]);
+        value = maximum(
+            value, kDown == 2 ? maximum(accumulators[j + 1][i], accumulators[j + 1][i + 1]) : accumulators[j + 1][i]);
       if (has_residual) value += part.load(tile.residual[i] + j * step + channel);
       part.store(clamp(value + bias, low, high), y);
     }
@@ -136,16 +138,16 @@ HWY_INLINE void write_pixels(const WinogradTile& tile, int64_t channel, Part par
 }
 
 template <int kSize>
-void transform_products(const WinogradTile& tile) {
+void transform_outputs(const WinogradTile& tile) {
   constexpr int kSpan = kSize + 2;
   for (int64_t channel = 0; channel < tile.channels; channel += kLanes) {
     const Part part(tile.channels - channel);
     Vec half[kSpan][kSpan];
-    const float* next = tile.products.data + channel;
+    const float* next = tile.accumulators.data + channel;
     TREADLE_UNROLL
     for (int i = 0; i < kSpan; ++i) {
       TREADLE_UNROLL
-      for (int j = 0; j < kSpan; ++j, next = opaque(next + tile.products.stride)) half[i][j] = part.load(next);
+      for (int j = 0; j < kSpan; ++j, next = opaque(next + tile.accumulators.stride)) half[i][j] = part.load(next);
       transform_output(half[i]);
     }
     Vec columns[kSize][kSpan];
@@ -178,7 +180,7 @@ void winograd_input(int size, const float* const* patch, int64_t channels, Out t
 }
 
 void winograd_output(int size, const WinogradTile& tile) {
-  size == 4 ? transform_products<4>(tile) : transform_products<2>(tile);
+  size == 4 ? transform_outputs<4>(tile) : transform_outputs<2>(tile);
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ class Depthwise : public LayerKernel {
                  target);
     many_.compile(source.define("IN_REGISTERS", is_small), "depthwise", window_, target);
 
-    const std::vector<float> given = node.input(lower::kProductWeights)->constant()->floats();
+    const std::vector<float> given = node.input(lower::kGemmWeights)->constant()->floats();
     std::vector<float> weights(given.size());
     const int64_t taps = rows.size * columns.size;
     for (int64_t i = 0; i < std::ssize(given); ++i) weights[i % taps * conv.groups + i / taps] = given[i];
@@ -109,7 +109,7 @@ const KernelRegistration kPool(FusedPool::kOp, make_kernel<Pool>);
 
 std::unique_ptr<Kernel> make_depthwise(const Node& node, Target& target) {
   const FusedConv conv = FusedConv::of(node);
-  const Shape& weights = node.input(lower::kProductWeights)->constant()->shape;
+  const Shape& weights = node.input(lower::kGemmWeights)->constant()->shape;
   if (conv.groups == 1 || weights[0] != conv.groups || weights[3] != 1) return nullptr;
   return std::make_unique<Depthwise>(node, target, conv);
 }

@@ -32,7 +32,7 @@ class FirstLayer : public LayerKernel {
  public:
   FirstLayer(const Node& node, Target& target, const FusedConv& conv, const Numerics& numerics)
       : conv_(conv), numerics_(numerics) {
-    const Tensor& weights = *node.input(lower::kProductWeights)->constant();
+    const Tensor& weights = *node.input(lower::kGemmWeights)->constant();
     const int64_t filters = weights.shape[0];
     columns_ = filters > kUnitColumns ? 2 * kUnitColumns : kUnitColumns;
     Source source = numerics.source("cuda/conv/first_layer.cuh");
@@ -76,7 +76,7 @@ bool fits(const FusedConv& conv, const Shape& weights) {
 
 std::unique_ptr<Kernel> make_first_layer(const Node& node, Target& target) {
   const FusedConv conv = FusedConv::of(node);
-  const Shape& weights = node.input(lower::kProductWeights)->constant()->shape;
+  const Shape& weights = node.input(lower::kGemmWeights)->constant()->shape;
   const Numerics numerics = Numerics::of(node, target, weights[0]);
   if (conv.groups != 1 || weights[3] > kFirstLayerChannels || !fits(conv, weights)) return nullptr;
   if (numerics.operand() == DType::f32 || !numerics.has_tensor_cores(target.gpu())) return nullptr;

@@ -27,7 +27,7 @@ int layers_before(const Node& node) {
 }  // namespace
 
 Numerics Numerics::of(const Node& node, const Target& target, int64_t channels) {
-  const Value* residual = node.input(lower::kProductResidual);
+  const Value* residual = node.input(lower::kGemmResidual);
   const DType y = node.output()->dtype();
   Numerics numerics{target.precision(node), node.input(0)->dtype(), y, residual ? residual->dtype() : y,
                     residual != nullptr};
@@ -61,7 +61,7 @@ Epilogue Numerics::epilogue(const Call& call, const float* bias) const {
   const int channels = out.rank() == 0 ? 1 : to_index(out.shape.back());
   const auto [low, high] = clamp_bounds(activation).value_or(std::pair{0.0, 0.0});
   return {.bias = bias,
-          .residual = call.has(lower::kProductResidual) ? call.in(lower::kProductResidual).data : nullptr,
+          .residual = call.has(lower::kGemmResidual) ? call.in(lower::kGemmResidual).data : nullptr,
           .y = out.data,
           .channels = channels,
           .stride = channels,
@@ -116,7 +116,7 @@ WindowArgs window_args(const Call& call, const Window& window, bool planar, int 
 
 const float* upload_bias(const Node& node, Target& target, int64_t groups, int64_t padded, int64_t slack) {
   std::vector<float> values(groups * padded + slack);
-  if (const Value* bias = node.input(lower::kProductBias)) {
+  if (const Value* bias = node.input(lower::kGemmBias)) {
     const std::vector<float> given = bias->constant()->floats();
     const int64_t channels = std::ssize(given) / groups;
     for (int64_t i = 0; i < std::ssize(given); ++i) values[i / channels * padded + i % channels] = given[i];

@@ -53,7 +53,7 @@ const float* upload_bias(const Node& node, Target& target, int64_t groups, int64
 class LayerKernel : public Kernel {
  public:
   Use use(int input) const override {
-    return input == lower::kProductWeights || input == lower::kProductBias ? Use::shape : Use::data;
+    return input == lower::kGemmWeights || input == lower::kGemmBias ? Use::shape : Use::data;
   }
 };
 

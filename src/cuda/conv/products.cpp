@@ -12,7 +12,7 @@ namespace {
 using lower::Dense;
 using lower::FusedConv;
 
-const Tensor& weights_of(const Node& node) { return *node.input(lower::kProductWeights)->constant(); }
+const Tensor& weights_of(const Node& node) { return *node.input(lower::kGemmWeights)->constant(); }
 
 // Small groups would leave most of a tile empty, so neighbours run as one, with zeros between their weights.
 int64_t groups_to_merge(const Shape& weights, int64_t groups) {
@@ -149,7 +149,7 @@ std::unique_ptr<Kernel> make_conv(const Node& node, Target& target) {
 bool is_shallow(const Node& node, int input) {
   constexpr int64_t kDepth = 128;
   const Shape& weights = weights_of(node).shape;
-  if (input == lower::kProductResidual) return true;
+  if (input == lower::kGemmResidual) return true;
   return node.is(Dense::kOp) ? weights[0] <= kDepth
                              : weights[3] <= kFirstLayerChannels || weights.count(1, 4) <= kDepth;
 }
@@ -159,7 +159,7 @@ void fuse_neighbours(Graph& graph, Target&) {
   lower::fuse_pools(graph);
 }
 
-constexpr uint32_t kNarrowInputs = input_mask(lower::kProductX, lower::kProductResidual);
+constexpr uint32_t kNarrowInputs = input_mask(lower::kGemmX, lower::kGemmResidual);
 
 const LoweringRegistration kLowering(LoweringPhase::fused, fuse_neighbours);
 const NarrowRegistration kNarrowConv({FusedConv::kOp, kNarrowInputs, is_shallow});
