@@ -2,6 +2,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/product.h"
 #include "ops/window.h"
 
@@ -165,6 +166,27 @@ void conv_transpose(Operands& operands) {
   y.assign(ys);
 }
 
+void map_conv_axes(AxisMapping& mapping) {
+  const Node& node = mapping.node();
+  mapping.pass(0, 0, 0);
+  if (node.attrs.integer("groups") == 1) {
+    for (const int input : {0, 1}) mapping.set(input, 1, {.kind = AxisFlow::kReduced, .neutral = 0});
+    for (const int input : {1, kBias}) mapping.pass(input, 0, 1);
+  }
+  const std::optional<Ints> kernel = to_ints(Dims(node.input(1)->dims().begin() + 2, node.input(1)->dims().end()));
+  if (!kernel) return;
+  int axis = 2;
+  for (const WindowAxis& window : window_of(node.attrs, *kernel)) {
+    mapping.set(0, axis, {AxisFlow::kWindow, axis, window, 0});
+    ++axis;
+  }
+}
+
+void map_conv_transpose_axes(AxisMapping& mapping) {
+  mapping.pass(0, 0, 0);
+  for (int axis = 2; axis < mapping.rank(); ++axis) mapping.set(0, axis, {AxisFlow::kMixed, axis});
+}
+
 const OpRegistration kOps{
     // Conv(x [N, C, spatial...], w [M, C / groups, kernel...], bias? [M]): cross-correlation, padded with zeros.
     {.name = "Conv",
@@ -172,7 +194,8 @@ const OpRegistration kOps{
      .max_inputs = 3,
      .attrs = window_attrs({{"groups", 1}}),
      .infer = infer_conv,
-     .reference = conv},
+     .reference = conv,
+     .map_axes = map_conv_axes},
     // ConvTranspose(x [N, C, spatial...], w [C, M / groups, kernel...], bias? [M], output_size?): Conv's adjoint.
     // The full result has (input - 1) * stride + extent + output_padding elements an axis. Given pads crop it, and
     // "same" padding crops it to input * stride. output_size holds the spatial sizes and overrides both: any excess is
@@ -183,7 +206,8 @@ const OpRegistration kOps{
      .attrs = window_attrs({{"groups", 1}, {"output_padding", Ints{}}}),
      .size_inputs = input_mask(kOutputSize),
      .infer = infer_conv_transpose,
-     .reference = conv_transpose},
+     .reference = conv_transpose,
+     .map_axes = map_conv_transpose_axes},
 };
 
 }  // namespace

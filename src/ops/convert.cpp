@@ -1,6 +1,7 @@
 // Elementwise ops that choose or convert elements without arithmetic.
 
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/contents.h"
 
 namespace treadle::core {
@@ -78,7 +79,11 @@ const OpRegistration kRegistration{
     // Cast(x): integers wrap; floats truncate and saturate, NaN giving 0; anything but 0 is true.
     {.name = "Cast", .attrs = {{"to", DType::f32}}, .traits = kElementwise, .infer = infer_cast, .reference = run_cast},
     // BitCast(x): the same bits as another dtype of the same width.
-    {.name = "BitCast", .attrs = {{"to", DType::f32}}, .infer = infer_bit_cast, .reference = run_bit_cast},
+    {.name = "BitCast",
+     .attrs = {{"to", DType::f32}},
+     .infer = infer_bit_cast,
+     .reference = run_bit_cast,
+     .map_axes = map_elementwise_axes},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/contents.h"
 
 namespace treadle::core {
@@ -76,6 +77,11 @@ void crop(Operands& operands) {
   }
 }
 
+void map_crop_axes(AxisMapping& mapping) {
+  mapping.pass(kImages, 3, 3);
+  for (const int input : {kBoxes, kImageIndices}) mapping.pass(input, 0, 0);
+}
+
 const OpRegistration kOps{
     // CropAndResize(images [N, H, W, C], boxes [B, 4], image indices [B], size [2]) -> [B, height, width, C].
     // A box is (top, left, bottom, right), with 0 and 1 at the centres of the first and last pixels, and its corners
@@ -86,7 +92,8 @@ const OpRegistration kOps{
           .attrs = {{"nearest", false}, {"extrapolation", 0.0}},
           .size_inputs = input_mask(kSize),
           .infer = infer_crop,
-          .reference = crop},
+          .reference = crop,
+          .map_axes = map_crop_axes},
 };
 
 }  // namespace

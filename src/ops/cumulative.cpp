@@ -1,5 +1,6 @@
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/lanes.h"
 
 namespace treadle::core {
@@ -48,6 +49,15 @@ void cumulative(Operands& operands) {
   for (int64_t i = 0; i < y.count(); ++i) y.set_int(i, static_cast<int64_t>(values[i]));
 }
 
+void map_cumulative_axes(AxisMapping& mapping) {
+  const std::optional<Ints> axes = mapping.axes_input(1);
+  if (!axes) return;
+  const Node& node = mapping.node();
+  mapping.pass_except(*axes, {.kind = node.attrs.flag("reverse") ? AxisFlow::kMixed : AxisFlow::kCausal,
+                              .neutral = node.op().code == kProduct ? 1 : 0});
+  mapping.layouts = AxisMapping::Layouts::any;
+}
+
 // CumX(x, axis){exclusive, reverse}: running totals. Exclusive ones leave out their own element. Integers wrap.
 OpDef cumulative_op(std::string_view name, Code code) {
   return {.name = name,
@@ -57,6 +67,7 @@ OpDef cumulative_op(std::string_view name, Code code) {
           .size_inputs = input_mask(1),
           .infer = infer_cumulative,
           .reference = cumulative,
+          .map_axes = map_cumulative_axes,
           .code = code};
 }
 

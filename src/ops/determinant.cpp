@@ -3,6 +3,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 
 namespace treadle::core {
 namespace {
@@ -44,9 +45,14 @@ void run_determinant(Operands& op) {
   for (int64_t i = 0; i < op.out().count(); ++i) op.out().set(i, determinant(matrices.data() + i * n * n, n));
 }
 
+void map_determinant_axes(AxisMapping& mapping) {
+  mapping.pass_except({mapping.rank() - 2, mapping.rank() - 1}, {AxisFlow::kReduced}, false);
+  mapping.layouts = AxisMapping::Layouts::leading;
+}
+
 const OpRegistration kRegistration{
     // Det(x [..., N, N]): the determinant of each matrix.
-    {.name = "Det", .infer = infer_determinant, .reference = run_determinant},
+    {.name = "Det", .infer = infer_determinant, .reference = run_determinant, .map_axes = map_determinant_axes},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/contents.h"
 #include "ops/lanes.h"
 
@@ -106,6 +107,13 @@ void run_fourier(Operands& op) {
   }
 }
 
+void map_fourier_axes(AxisMapping& mapping) {
+  const std::optional<Ints> axes = mapping.axes_input(1);
+  if (!axes) return;
+  mapping.pass_except({axes->front(), mapping.rank() - 1}, {});
+  mapping.layouts = AxisMapping::Layouts::leading;
+}
+
 const OpRegistration kRegistration{
     // Fourier(x [..., 1 or 2], axis, length?): the discrete transform of real or complex numbers, which are first cut
     // or filled with zeros to `length`. With `onesided` the spectrum stops at length / 2, and the inverse is real.
@@ -115,7 +123,8 @@ const OpRegistration kRegistration{
      .attrs = {{"inverse", false}, {"onesided", false}},
      .size_inputs = input_mask(1, 2),
      .infer = infer_fourier,
-     .reference = run_fourier},
+     .reference = run_fourier,
+     .map_axes = map_fourier_axes},
 };
 
 }  // namespace

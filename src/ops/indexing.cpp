@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/binary.h"
 #include "ops/contents.h"
 
@@ -184,6 +185,44 @@ auto writer(const Operands& op) {
   };
 }
 
+void map_gather_axes(AxisMapping& mapping) {
+  const int axis = mapping.axis_attribute("axis"), index_rank = mapping.rank(1);
+  const auto batch_dims = static_cast<int>(mapping.node().attrs.integer("batch_dims"));
+  const int gathered = index_rank - batch_dims;
+  mapping.pass_run(0, 0, 0, axis);
+  mapping.set(0, axis, {AxisFlow::kMixed, gathered == 1 ? axis : -1});
+  mapping.pass_run(0, axis + 1, axis + gathered, mapping.rank() - axis - 1);
+  mapping.pass_run(1, 0, 0, batch_dims);
+  mapping.pass_run(1, batch_dims, axis, gathered);
+  if (batch_dims == 0) mapping.layouts = index_rank <= 1 ? AxisMapping::Layouts::any : AxisMapping::Layouts::leading;
+}
+
+// The indices may be smaller than the data along any axis, and then the two do not pair up there.
+void map_element_axes(AxisMapping& mapping) {
+  const Node& node = mapping.node();
+  const int along = normalize_axis(node.attrs.integer("axis"), mapping.rank());
+  for (int axis = 0; axis < mapping.rank(); ++axis) {
+    if (axis == along || node.input(0)->dims()[axis] != node.input(1)->dims()[axis]) continue;
+    for (const int input : {0, 1, 2}) mapping.pass(input, axis, axis);
+  }
+  if (node.is(op::GatherElements)) mapping.pass(1, along, along);
+}
+
+void map_gather_nd_axes(AxisMapping& mapping) {
+  const auto batch_dims = static_cast<int>(mapping.node().attrs.integer("batch_dims"));
+  const int outer = mapping.rank(1) - 1, inner = mapping.node().output()->rank() - outer;
+  mapping.pass_run(0, 0, 0, batch_dims);
+  mapping.pass_run(0, mapping.rank() - inner, outer, inner);
+  mapping.pass_run(1, 0, 0, outer);
+}
+
+void map_scatter_nd_axes(AxisMapping& mapping) {
+  const int outer = mapping.rank(1) - 1, inner = mapping.rank(2) - outer, first = mapping.rank() - inner;
+  if (inner < 0 || first < 0) return;  // the shape rule will refuse it once it knows the number of coordinates
+  mapping.pass_run(0, first, first, inner);
+  mapping.pass_run(2, outer, first, inner);
+}
+
 const OpRegistration kRegistration{
     // Gather(x, indices): `axis` is replaced by the axes of the indices. The first batch_dims axes of both correspond.
     {.name = "Gather",
@@ -191,14 +230,16 @@ const OpRegistration kRegistration{
      .max_inputs = 2,
      .attrs = {{"axis", 0}, {"batch_dims", 0}},
      .infer = infer_gather,
-     .reference = run_gather},
+     .reference = run_gather,
+     .map_axes = map_gather_axes},
     // GatherElements(x, indices): each index replaces its own coordinate along `axis`.
     {.name = "GatherElements",
      .min_inputs = 2,
      .max_inputs = 2,
      .attrs = {{"axis", 0}},
      .infer = infer_gather_elements,
-     .reference = [](Operands& op) { for_each_element_index(op, reader(op)); }},
+     .reference = [](Operands& op) { for_each_element_index(op, reader(op)); },
+     .map_axes = map_element_axes},
     // GatherND(x, indices): the last axis of the indices holds coordinates into the axes after the first batch_dims.
     {.name = "GatherND",
      .min_inputs = 2,
@@ -206,7 +247,8 @@ const OpRegistration kRegistration{
      .attrs = {{"batch_dims", 0}},
      .infer = infer_gather_nd,
      .reference =
-         [](Operands& op) { for_each_coordinate(op, static_cast<int>(op.attrs().integer("batch_dims")), reader(op)); }},
+         [](Operands& op) { for_each_coordinate(op, static_cast<int>(op.attrs().integer("batch_dims")), reader(op)); },
+     .map_axes = map_gather_nd_axes},
     // ScatterElements(x, indices, updates) and ScatterND(x, indices, updates): x, with the updates applied in order
     // where the matching Gather op would read.
     {.name = "ScatterElements",
@@ -214,13 +256,15 @@ const OpRegistration kRegistration{
      .max_inputs = 3,
      .attrs = {{"axis", 0}, {"reduction", "none"}},
      .infer = infer_scatter_elements,
-     .reference = [](Operands& op) { for_each_element_index(op, writer(op)); }},
+     .reference = [](Operands& op) { for_each_element_index(op, writer(op)); },
+     .map_axes = map_element_axes},
     {.name = "ScatterND",
      .min_inputs = 3,
      .max_inputs = 3,
      .attrs = {{"reduction", "none"}},
      .infer = infer_scatter_nd,
-     .reference = [](Operands& op) { for_each_coordinate(op, 0, writer(op)); }},
+     .reference = [](Operands& op) { for_each_coordinate(op, 0, writer(op)); },
+     .map_axes = map_scatter_nd_axes},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/product.h"
 
 namespace treadle::core {
@@ -78,9 +79,27 @@ void matmul(Operands& operands) {
   kernel(operands.in(0), operands.in(1), operands.out());
 }
 
+void map_matmul_axes(AxisMapping& mapping) {
+  const int a = mapping.rank(0), b = mapping.rank(1), result = mapping.node().output()->rank();
+  const int batch = std::max({a, b, 2}) - 2;
+  mapping.pass_run(0, 0, batch - (a - 2), a - 2);
+  mapping.pass_run(1, 0, batch - (b - 2), b - 2);
+  if (a > 1) mapping.pass(0, a - 2, batch);
+  if (b > 1) mapping.pass(1, b - 1, result - 1);
+  const AxisFlow depth{.kind = AxisFlow::kReduced, .neutral = 0};
+  mapping.set(0, a - 1, depth);
+  mapping.set(1, std::max(b - 2, 0), depth);
+  if (b <= 2) mapping.layouts = AxisMapping::Layouts::leading;
+}
+
 const OpRegistration kOps{
     // MatMul(a, b): NumPy's matmul. Leading axes broadcast, a vector stands for one row or column, and integers wrap.
-    OpDef{.name = "MatMul", .min_inputs = 2, .max_inputs = 2, .infer = infer_matmul, .reference = matmul},
+    OpDef{.name = "MatMul",
+          .min_inputs = 2,
+          .max_inputs = 2,
+          .infer = infer_matmul,
+          .reference = matmul,
+          .map_axes = map_matmul_axes},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/lanes.h"
 
 namespace treadle::core {
@@ -122,23 +123,51 @@ void lrn(Operands& operands) {
   }
 }
 
+void map_softmax_axes(AxisMapping& mapping) {
+  mapping.pass_except({mapping.axis_attribute("axis")}, {.neutral = -HUGE_VAL});
+  mapping.layouts = AxisMapping::Layouts::any;
+}
+
+void map_layer_norm_axes(AxisMapping& mapping) {
+  const int first = mapping.axis_attribute("axis"), normalized = mapping.rank() - first;
+  for (const int input : {0, 1, 2}) mapping.broadcast(input, normalized);
+  for (int axis = first; axis < mapping.rank(); ++axis) mapping.set(0, axis, {AxisFlow::kMixed, axis});
+  mapping.layouts = AxisMapping::Layouts::leading;
+}
+
+void map_lrn_axes(AxisMapping& mapping) {
+  const int64_t size = mapping.node().attrs.integer("size");
+  const WindowAxis window{.size = size, .pad_begin = (size - 1) / 2, .pad_end = size / 2};
+  mapping.pass_except({1}, {.kind = AxisFlow::kWindow, .window = window, .neutral = 0});
+}
+
 const OpRegistration kOps{
     // Softmax(x){axis} and its logarithm, along that one axis.
-    {.name = "Softmax", .attrs = {{"axis", -1}}, .infer = infer_along_axis, .reference = softmax},
-    {.name = "LogSoftmax", .attrs = {{"axis", -1}}, .infer = infer_along_axis, .reference = log_softmax},
+    {.name = "Softmax",
+     .attrs = {{"axis", -1}},
+     .infer = infer_along_axis,
+     .reference = softmax,
+     .map_axes = map_softmax_axes},
+    {.name = "LogSoftmax",
+     .attrs = {{"axis", -1}},
+     .infer = infer_along_axis,
+     .reference = log_softmax,
+     .map_axes = map_softmax_axes},
     // LayerNorm(x, scale?, bias?): (x - mean) / sqrt(variance + epsilon) * scale + bias, over the axes from `axis` on.
     // With `rms` the mean is taken as 0. The scale and the bias broadcast to x.
     {.name = "LayerNorm",
      .max_inputs = 3,
      .attrs = {{"axis", -1}, {"epsilon", 1e-5}, {"rms", false}},
      .infer = infer_layer_norm,
-     .reference = layer_norm},
+     .reference = layer_norm,
+     .map_axes = map_layer_norm_axes},
     // LRN(x [N, C, ...]): x / (bias + alpha / size * s)^beta, where s sums the squares of the `size` channels around
     // each. An even window has its extra channel after.
     {.name = "LRN",
      .attrs = {{"size", 1}, {"alpha", 1e-4}, {"beta", 0.75}, {"bias", 1.0}},
      .infer = infer_lrn,
-     .reference = lrn},
+     .reference = lrn,
+     .map_axes = map_lrn_axes},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/choice.h"
 #include "ops/contents.h"
 
@@ -83,6 +84,27 @@ void run_pad(Operands& op) {
   } while (advance(index, rows));
 }
 
+void map_pad_axes(AxisMapping& mapping) {
+  const Node& node = mapping.node();
+  const int rank = mapping.rank();
+  if (node.input(1)->type.fixed_shape() != Shape{int64_t{2} * rank}) return;
+  mapping.layouts = AxisMapping::Layouts::any;
+  mapping.per_axis_inputs = {{1, 2}};
+  const std::optional<Dims>& pads = node.input(1)->type.contents;
+  const Value* value = node.input(2);
+  for (int axis = 0; axis < rank; ++axis) {
+    AxisFlow flow{AxisFlow::kMixed, axis};
+    const std::optional<Ints> ends = pads ? to_ints({(*pads)[axis], (*pads)[rank + axis]}) : std::nullopt;
+    if (ends == Ints{0, 0}) {
+      flow.kind = AxisFlow::kPassed;
+    } else if (ends && pad_mode(node.attrs) == PadMode::constant) {
+      flow = {AxisFlow::kWindow, axis, {.pad_begin = ends->front(), .pad_end = ends->back()}};
+      if (!value || value->constant()) flow.neutral = value ? value->constant()->get(0) : 0;
+    }
+    mapping.set(0, axis, flow);
+  }
+}
+
 const OpRegistration kRegistration{
     // Pad(x, pads, value?): the pads are all beginnings, then all ends; negative ones crop. The modes are NumPy's.
     {.name = "Pad",
@@ -91,7 +113,8 @@ const OpRegistration kRegistration{
      .attrs = {{"mode", "constant"}},
      .size_inputs = input_mask(1),
      .infer = infer_pad,
-     .reference = run_pad},
+     .reference = run_pad,
+     .map_axes = map_pad_axes},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/lanes.h"
 #include "ops/window.h"
 
@@ -93,18 +94,41 @@ void average_pool(Operands& operands) {
   });
 }
 
+void map_pool_axes(AxisMapping& mapping, std::optional<double> neutral) {
+  const Attrs& attrs = mapping.node().attrs;
+  mapping.pass_run(0, 0, 0, 2);
+  int axis = 2;
+  for (const WindowAxis& window : window_of(attrs, attrs.ints("size"))) {
+    mapping.set(0, axis, {AxisFlow::kWindow, axis, window, neutral});
+    ++axis;
+  }
+}
+
+void map_max_pool_axes(AxisMapping& mapping) { map_pool_axes(mapping, -HUGE_VAL); }
+
+void map_average_pool_axes(AxisMapping& mapping) {
+  const Attrs& attrs = mapping.node().attrs;
+  const bool divides_alike = attrs.flag("count_pads") && !attrs.flag("ceil_mode");
+  map_pool_axes(mapping, divides_alike ? std::optional(0.0) : std::nullopt);
+}
+
 Attrs pool_attrs() { return window_attrs({{"size", Ints{}}, {"ceil_mode", false}}); }
 
 const OpRegistration kOps{
     // MaxPool(x [N, C, spatial...]): padding never wins, and NaN always does.
-    {.name = "MaxPool", .attrs = pool_attrs(), .infer = infer_pool, .reference = max_pool},
+    {.name = "MaxPool",
+     .attrs = pool_attrs(),
+     .infer = infer_pool,
+     .reference = max_pool,
+     .map_axes = map_max_pool_axes},
     // MaxPoolIndices(x): where MaxPool finds each element, as an int64 row-major offset into the whole of x.
     {.name = "MaxPoolIndices", .attrs = pool_attrs(), .infer = infer_pool_indices, .reference = max_pool_indices},
     // AveragePool(x): with count_pads, padding counts as zeros. What ceil_mode lets overhang it is never counted.
     {.name = "AveragePool",
      .attrs = pool_attrs().set({"count_pads", false}),
      .infer = infer_pool,
-     .reference = average_pool},
+     .reference = average_pool,
+     .map_axes = map_average_pool_axes},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/contents.h"
 
 namespace treadle::core {
@@ -175,32 +176,75 @@ void run_reverse_sequence(Operands& op) {
   }
 }
 
+void map_transpose_axes(AxisMapping& mapping) {
+  const Ints& perm = mapping.node().attrs.ints("perm");
+  for (int axis = 0; axis < mapping.rank(); ++axis) mapping.pass(0, source_axis(perm, axis, mapping.rank()), axis);
+}
+
+void map_concat_axes(AxisMapping& mapping) {
+  map_elementwise_axes(mapping);
+  const int axis = mapping.axis_attribute("axis");
+  for (int input = 0; input < std::ssize(mapping.node().inputs()); ++input)
+    mapping.set(input, axis, {AxisFlow::kMixed, axis});
+}
+
+void map_expand_axes(AxisMapping& mapping) { mapping.broadcast(0); }
+
+void map_tile_axes(AxisMapping& mapping) {
+  const Node& node = mapping.node();
+  const std::optional<Dims>& repeats = node.input(1)->type.contents;
+  for (int axis = 0; axis < mapping.rank(); ++axis) {
+    if (node.input(0)->dims()[axis] == 1 || (repeats && (*repeats)[axis] == 1))
+      mapping.pass(0, axis, axis);
+    else
+      mapping.set(0, axis, {AxisFlow::kMixed, axis});
+  }
+}
+
+void map_reverse_sequence_axes(AxisMapping& mapping) {
+  mapping.pass_except({mapping.axis_attribute("time_axis")}, {});
+  mapping.pass(1, 0, mapping.axis_attribute("batch_axis"));
+  mapping.layouts = AxisMapping::Layouts::any;
+}
+
 const OpRegistration kRegistration{
     // Transpose(x): axis i of the result is axis perm[i] of x. An empty perm reverses the axes.
-    {.name = "Transpose", .attrs = {{"perm", Ints{}}}, .infer = infer_transpose, .reference = run_transpose},
+    {.name = "Transpose",
+     .attrs = {{"perm", Ints{}}},
+     .infer = infer_transpose,
+     .reference = run_transpose,
+     .map_axes = map_transpose_axes},
     // Concat(x...): joins along `axis`.
-    {.name = "Concat", .max_inputs = kVariadic, .attrs = {{"axis", 0}}, .infer = infer_concat, .reference = run_concat},
+    {.name = "Concat",
+     .max_inputs = kVariadic,
+     .attrs = {{"axis", 0}},
+     .infer = infer_concat,
+     .reference = run_concat,
+     .map_axes = map_concat_axes},
     // Expand(x, shape): broadcasts x and the shape against each other.
     {.name = "Expand",
      .min_inputs = 2,
      .max_inputs = 2,
      .size_inputs = input_mask(1),
      .infer = infer_expand,
-     .reference = run_expand},
+     .reference = run_expand,
+     .map_axes = map_expand_axes},
     // Tile(x, repeats): repeats each whole axis.
     {.name = "Tile",
      .min_inputs = 2,
      .max_inputs = 2,
      .size_inputs = input_mask(1),
      .infer = infer_tile,
-     .reference = run_tile},
+     .reference = run_tile,
+     .map_axes = map_tile_axes},
     // ReverseSequence(x, lengths): reverses the first lengths[n] steps of row n, and keeps the rest.
     {.name = "ReverseSequence",
      .min_inputs = 2,
      .max_inputs = 2,
      .attrs = {{"batch_axis", 1}, {"time_axis", 0}},
      .infer = infer_reverse_sequence,
-     .reference = run_reverse_sequence},
+     .reference = run_reverse_sequence,
+     .map_axes = map_reverse_sequence_axes},
 };
 
 }  // namespace

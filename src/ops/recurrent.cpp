@@ -4,6 +4,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/product.h"
 
 namespace treadle::core {
@@ -162,6 +163,16 @@ void recurrent(Operands& operands) {
   }
 }
 
+void map_recurrent_axes(AxisMapping& mapping) {
+  const bool is_forward = Cell::of(mapping.node()).direction == Cell::Direction::forward;
+  for (const int input : {kRecurrentX, kRecurrentMask}) {
+    mapping.set(input, 0, {AxisFlow::kReduced});
+    mapping.set(input, 0, {is_forward ? AxisFlow::kCausal : AxisFlow::kMixed, 0}, 0);
+  }
+  for (const int input : {kRecurrentX, kRecurrentMask, kRecurrentH0, kRecurrentC0}) mapping.pass(input, 1, 1);
+  mapping.pass(kRecurrentLengths, 0, 1);
+}
+
 // The contract is in ops/recurrent.h.
 OpDef recurrent_op(Kind kind) {
   const Cell cell{.kind = kind};
@@ -171,6 +182,7 @@ OpDef recurrent_op(Kind kind) {
           .attrs = cell.attrs(),
           .infer = infer_recurrent,
           .reference = recurrent,
+          .map_axes = map_recurrent_axes,
           .code = static_cast<int>(kind)};
 }
 

@@ -4,6 +4,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/lanes.h"
 
 namespace treadle::core {
@@ -151,6 +152,32 @@ void reduce(Operands& operands) {
   }
 }
 
+std::optional<double> neutral_of(const Node& node) {
+  const auto reduction = static_cast<Reduction>(node.op().code);
+  const bool is_bool = node.input(0)->dtype() == DType::boolean;
+  if (reduction == Reduction::Max) return is_bool ? 0 : -HUGE_VAL;
+  if (reduction == Reduction::Min) return is_bool ? 1 : HUGE_VAL;
+  if (reduction == Reduction::Mean) return std::nullopt;
+  return reduction == Reduction::Sum ? 0 : 1;
+}
+
+void map_reduced_axes(AxisMapping& mapping, const Ints& axes, std::optional<double> neutral) {
+  mapping.pass_except(axes, {.kind = AxisFlow::kReduced, .neutral = neutral}, mapping.node().attrs.flag("keep_dims"));
+  mapping.layouts = AxisMapping::Layouts::any;
+}
+
+void map_reduce_axes(AxisMapping& mapping) {
+  if (const std::optional<Ints> axes = mapping.axes_input(1, first_axes(mapping.rank())))
+    map_reduced_axes(mapping, *axes, neutral_of(mapping.node()));
+}
+
+// The last of equal elements could be one that was added.
+void map_arg_axes(AxisMapping& mapping) {
+  const Node& node = mapping.node();
+  map_reduced_axes(mapping, {mapping.axis_attribute("axis")},
+                   node.attrs.flag("last") ? std::nullopt : neutral_of(node));
+}
+
 // ReduceX(x, axes?){keep_dims}: over all axes if `axes` is absent, and over none if it is empty. Max and Min take
 // bool and pass NaN on; integers wrap, and their mean truncates. Over no elements the result is the identity: 0, 1,
 // the lowest or the highest value, and for a mean of floats NaN.
@@ -161,6 +188,7 @@ OpDef reduce_op(std::string_view name, Reduction reduction) {
           .size_inputs = input_mask(1),
           .infer = infer_reduce,
           .reference = reduce,
+          .map_axes = map_reduce_axes,
           .code = static_cast<int>(reduction)};
 }
 
@@ -194,6 +222,7 @@ OpDef arg_op(std::string_view name, Reduction reduction) {
           .attrs = {{"axis", 0}, {"keep_dims", false}, {"last", false}},
           .infer = infer_arg,
           .reference = find_extreme,
+          .map_axes = map_arg_axes,
           .code = static_cast<int>(reduction)};
 }
 

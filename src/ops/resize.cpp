@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/inference.h"
+#include "ops/axis_mapping.h"
 #include "ops/choice.h"
 #include "ops/lanes.h"
 
@@ -120,6 +121,27 @@ void resize(Operands& operands) {
   }
 }
 
+// Whether the axis is copied as it is, however long it is.
+bool is_left_alone(const Node& node, int axis) {
+  const auto holds = [&](int input, int index, double number) {
+    const Value* vector = node.input(input);
+    return !vector || (vector->constant() && vector->constant()->get(index) == number);
+  };
+  return node.input(kResizeX)->dims()[axis] == node.output()->dims()[axis] && holds(kResizeScales, axis, 1) &&
+         holds(kResizeRoi, axis, 0) && holds(kResizeRoi, node.output()->rank() + axis, 1);
+}
+
+void map_resize_axes(AxisMapping& mapping) {
+  const Node& node = mapping.node();
+  const std::vector<AxisMapping::PerAxisInput> vectors{{kResizeScales, 1}, {kResizeSizes, 1}, {kResizeRoi, 2}};
+  for (const auto& [input, runs] : vectors)
+    if (node.input(input) && node.input(input)->type.fixed_shape() != Shape{int64_t{runs} * mapping.rank()}) return;
+  mapping.per_axis_inputs = vectors;
+  mapping.layouts = AxisMapping::Layouts::any;
+  for (int axis = 0; axis < mapping.rank(); ++axis)
+    mapping.set(kResizeX, axis, {is_left_alone(node, axis) ? AxisFlow::kPassed : AxisFlow::kMixed, axis});
+}
+
 const OpRegistration kOps{
     // See ops/resize.h. Integer results are rounded to nearest and saturate.
     OpDef{.name = "Resize",
@@ -134,7 +156,8 @@ const OpRegistration kOps{
                     {"phases", 0}},
           .size_inputs = input_mask(kResizeScales, kResizeSizes, kResizeRoi),
           .infer = infer_resize,
-          .reference = resize},
+          .reference = resize,
+          .map_axes = map_resize_axes},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/choice.h"
 #include "ops/contents.h"
 #include "ops/pad.h"
@@ -177,6 +178,17 @@ void run_roi_align(Operands& op) {
   }
 }
 
+void map_grid_sample_axes(AxisMapping& mapping) {
+  mapping.pass_run(0, 0, 0, 2);
+  mapping.pass(1, 0, 0);
+  mapping.pass_run(1, 1, 2, mapping.rank() - 2);
+}
+
+void map_roi_align_axes(AxisMapping& mapping) {
+  mapping.pass(0, 1, 1);
+  for (const int input : {1, 2}) mapping.pass(input, 0, 0);
+}
+
 const OpRegistration kRegistration{
     // GridSample(x [N, C, spatial...], grid [N, places..., coordinates]): x interpolated at each place. Coordinates
     // come last axis first, and run from -1 to 1 between the outer edges, or with align_corners the outer centres.
@@ -185,7 +197,8 @@ const OpRegistration kRegistration{
      .max_inputs = 2,
      .attrs = {{"mode", kModes[0]}, {"padding", kOutsides[0]}, {"align_corners", false}},
      .infer = infer_grid_sample,
-     .reference = run_grid_sample},
+     .reference = run_grid_sample,
+     .map_axes = map_grid_sample_axes},
     // RoiAlign(x [N, C, H, W], boxes [B, 4] as x1 y1 x2 y2 in pixels, images [B]): divides each box into `size`
     // bins, and pools bilinear samples in each: `samples` along each axis, or if that is 0 about one a pixel.
     {.name = "RoiAlign",
@@ -193,7 +206,8 @@ const OpRegistration kRegistration{
      .max_inputs = 3,
      .attrs = {{"size", Ints{1, 1}}, {"samples", 0}, {"max", false}, {"half_pixel", true}},
      .infer = infer_roi_align,
-     .reference = run_roi_align},
+     .reference = run_roi_align,
+     .map_axes = map_roi_align_axes},
 };
 
 }  // namespace

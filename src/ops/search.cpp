@@ -5,6 +5,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/lanes.h"
 
 namespace treadle::core {
@@ -126,6 +127,11 @@ void unique(Operands& operands) {
   }
 }
 
+void map_top_k_axes(AxisMapping& mapping) {
+  mapping.pass_except({mapping.axis_attribute("axis")}, {});
+  mapping.layouts = AxisMapping::Layouts::any;
+}
+
 const OpRegistration kOps{
     // TopK(x, k){axis, largest}: the values, most extreme first, and their int64 indices. Equal values keep their
     // order, and NaN counts as the largest.
@@ -135,7 +141,8 @@ const OpRegistration kOps{
      .attrs = {{"axis", -1}, {"largest", true}},
      .size_inputs = input_mask(1),
      .infer = infer_top_k,
-     .reference = top_k},
+     .reference = top_k,
+     .map_axes = map_top_k_axes},
     // NonZero(x): int64 [rank, count], the indices of the elements that are not zero, in row-major order.
     {.name = "NonZero", .traits = kSizesItself, .infer = infer_non_zero, .reference = non_zero},
     // Unique(x){axis, sorted}: the distinct slices along `axis` (by default, the distinct elements), in ascending

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/axis_mapping.h"
 #include "ops/contents.h"
 
 namespace treadle::core {
@@ -78,6 +79,34 @@ void infer_slice(Inference& in) {
 
 void run_slice(Operands& op) { copy_strided(op.in(kData), slice_read(op), op.out()); }
 
+// A window of size 1, if the slice runs forwards from a fixed start to a fixed distance from the end.
+AxisFlow slice_flow(int axis, const Dim& size, const Dim& start, const Dim& end, const Dim& step) {
+  const bool is_open = end.lower_bound() >= kMaxDimension;
+  if (start == 0 && is_open && step == 1) return {AxisFlow::kPassed, axis};
+  const auto is_distance = [](const Dim& dim) {
+    return dim.is_constant() && dim.value() >= 0 && dim.value() < kMaxDimension;
+  };
+  const Dim dropped = max(size - from_beginning(end, size), 0);
+  if (!is_distance(start) || !is_distance(dropped) || !is_distance(step)) return {AxisFlow::kMixed, axis};
+  return {AxisFlow::kWindow, axis, {.stride = step.value(), .pad_begin = -start.value(), .pad_end = -dropped.value()}};
+}
+
+void map_slice_axes(AxisMapping& mapping) {
+  const Node& node = mapping.node();
+  const std::optional<Shape> count = node.input(kStarts)->type.fixed_shape();
+  const std::optional<Ints> axes = count ? mapping.axes_input(kAxes, first_axes(count->count())) : std::nullopt;
+  if (!axes) return;
+  mapping.layouts = AxisMapping::Layouts::any;
+  mapping.pass_except(*axes, {});
+  const std::optional<Dims>& starts = node.input(kStarts)->type.contents;
+  const std::optional<Dims>& ends = node.input(kEnds)->type.contents;
+  const std::optional<Dims> steps = node.input(kSteps) ? node.input(kSteps)->type.contents : Dims(axes->size(), 1);
+  for (size_t i = 0; starts && ends && steps && i < axes->size(); ++i) {
+    const auto axis = static_cast<int>((*axes)[i]);
+    mapping.set(kData, axis, slice_flow(axis, node.input(kData)->dims()[axis], (*starts)[i], (*ends)[i], (*steps)[i]));
+  }
+}
+
 const OpRegistration kRegistration{
     // Slice(x, starts, ends, axes?, steps?): negative starts and ends count from the end. Both are then clamped to
     // [0, size]; for a negative step, starts to [0, size - 1] and ends to [-1, size - 1].
@@ -86,7 +115,8 @@ const OpRegistration kRegistration{
      .max_inputs = 5,
      .size_inputs = input_mask(kStarts, kEnds, kAxes, kSteps),
      .infer = infer_slice,
-     .reference = run_slice},
+     .reference = run_slice,
+     .map_axes = map_slice_axes},
 };
 
 }  // namespace

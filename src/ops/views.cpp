@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/axis_mapping.h"
 #include "ops/contents.h"
 
 namespace treadle::core {
@@ -112,6 +113,22 @@ void infer_unsqueeze(Inference& in) {
   set_view(in, std::move(dims));
 }
 
+void map_squeeze_axes(AxisMapping& mapping) {
+  const std::optional<Ints> axes = mapping.node().input(1) ? mapping.axes_input(1) : std::nullopt;
+  if (!axes) return map_view_axes(mapping);
+  mapping.pass_except(*axes, {}, false);
+  mapping.layouts = AxisMapping::Layouts::any;
+}
+
+void map_unsqueeze_axes(AxisMapping& mapping) {
+  const Tensor* axes = mapping.node().input(1)->constant();
+  if (!axes) return;
+  const std::vector<bool> is_new = axis_set(axes->ints(), mapping.node().output()->rank());
+  int from = 0;
+  for (int axis = 0; axis < std::ssize(is_new); ++axis)
+    if (!is_new[axis]) mapping.pass(0, from++, axis);
+}
+
 const OpRegistration kRegistration{
     // Reshape(x, shape): one size may be -1, for whatever is left. With zero_copies, a 0 is the input's size there.
     {.name = "Reshape",
@@ -122,14 +139,20 @@ const OpRegistration kRegistration{
      .size_inputs = input_mask(1),
      .infer = infer_reshape},
     // Squeeze(x, axes?): removes axes of size 1; all of them if `axes` is absent.
-    {.name = "Squeeze", .max_inputs = 2, .traits = kView, .size_inputs = input_mask(1), .infer = infer_squeeze},
+    {.name = "Squeeze",
+     .max_inputs = 2,
+     .traits = kView,
+     .size_inputs = input_mask(1),
+     .infer = infer_squeeze,
+     .map_axes = map_squeeze_axes},
     // Unsqueeze(x, axes): inserts axes of size 1, numbered as in the result.
     {.name = "Unsqueeze",
      .min_inputs = 2,
      .max_inputs = 2,
      .traits = kView,
      .size_inputs = input_mask(1),
-     .infer = infer_unsqueeze},
+     .infer = infer_unsqueeze,
+     .map_axes = map_unsqueeze_axes},
 };
 
 }  // namespace

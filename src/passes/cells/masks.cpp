@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/axis_mapping.h"
 #include "ops/compose.h"
 #include "passes/cells/forms.h"
 #include "passes/cleanup/arithmetic.h"
@@ -97,23 +98,21 @@ bool reaches_longest(Value* count, const Dim& steps, Value* lengths, int depth =
   return node->is(op::ReduceMax) && skip_views_and_casts(node->input(0)) == skip_views_and_casts(lengths);
 }
 
-// Whether each row of the output depends on the same row of the inputs alone.
-bool works_by_row(const Node& node) {
-  const Value* x = node.input(0);
-  if (node.is_dynamic) return false;
-  // Gates may be split by a view as [rows, gates, units].
-  if (node.op().has(kView) && is_rows(x) && node.output()->rank() == 3 && node.output()->dims()[0] == row_count(x))
-    return true;
-  if (!is_rows(node.output())) return false;
-  if (node.is(op::Gather))
-    return scalar_of(node.input(1)) && x->rank() == 3 && node.attrs.integer("axis") == 1 && x->dims()[0] != 1;
-  const int last = node.output()->rank() - 1;
-  if (node.op().has(kElementwise)) return true;
-  if (node.op().has(kView)) return skip_row_views(node.output()) != node.output();
-  if (node.is(op::MatMul)) return node.input(1)->constant() && node.input(1)->rank() == 2;
-  if (const auto taken = single_slice_of(node)) return taken->axis == last;
-  return (node.is(op::Concat) || node.is(op::LayerNorm) || node.is(op::Softmax) || node.is(op::LogSoftmax)) &&
-         normalize_axis(node.attrs.integer("axis"), last + 1) == last;
+// Gates may be split by a view as [rows, gates, units], so the rows are the first axis that may have several positions.
+int axis_of_rows(const Value* value) {
+  const auto found = std::ranges::find_if(value->dims(), [](const Dim& dim) { return dim != 1; });
+  return static_cast<int>(found - value->dims().begin());
+}
+
+// Whether row i of the output reads row i alone of the inputs that are `affected`.
+bool works_by_row(const Node& node, const std::unordered_set<const Value*>& affected) {
+  if (node.is_dynamic || !is_tensor_with_rank(node.output())) return false;
+  const AxisMapping mapping(node);
+  for (int i = 0; i < std::ssize(node.inputs()); ++i) {
+    if (!affected.contains(node.input(i))) continue;
+    if (mapping.passed_to(i, axis_of_rows(node.input(i))) != axis_of_rows(node.output())) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -173,7 +172,7 @@ bool is_masked_out(LoopEdit& loop, const Value* value, const Mask& mask,
     if (node->op().has(kShapeOnly) || std::ranges::none_of(node->inputs(), is_affected) ||
         std::ranges::none_of(node->outputs(), [&](const Value* output) { return needed.contains(output); }))
       continue;
-    if (node->output_count() != 1 || !works_by_row(*node)) return false;
+    if (node->output_count() != 1 || (row_count(value) != 1 && !works_by_row(*node, affected))) return false;
     const auto select = select_by(loop, node->output(), mask);
     if (!select || is_affected(select->otherwise)) affected.insert(node->output());
   }

@@ -14,13 +14,18 @@ namespace {
 // Whether the node can fail on no data at all, given that its shape rule has left nothing to check.
 bool is_total(const Node& node) {
   if (node.is_dynamic || !node.checks.empty() || node.region_count() > 0) return false;
-  const std::string_view name = node.op().name;
   if (node.is(op::Gather) && scalar_of(node.input(1))) {
     const auto pick = pick_of(node.output());
     return pick && pick->index >= 0 && at_least(pick->source->dims()[pick->axis], pick->index + 1) == Truth::yes;
   }
-  return !name.starts_with("Gather") && !name.starts_with("Scatter") && !name.starts_with("Arg") &&
-         name != "ReverseSequence";
+  // Indices and lengths may be out of range, and no shape rule sees that.
+  const auto is_index = [&](int i) {
+    return node.input(i) && !is_float(node.input(i)->dtype()) && !node.op().is_size_input(i);
+  };
+  if (node.op().has(kElementwise) || node.is_any({op::Concat, op::MatMul, op::Pad})) return true;
+  for (int i = 1; i < std::ssize(node.inputs()); ++i)
+    if (is_index(i)) return false;
+  return !node.is_any({op::ArgMax, op::ArgMin});
 }
 
 }  // namespace
