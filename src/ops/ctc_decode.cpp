@@ -2,17 +2,15 @@
 // matrix: int64 (row, position) pairs [K, 2], int64 labels [K], and the int64 shape [N, longest row].
 #include <algorithm>
 #include <cmath>
-#include <deque>
-#include <map>
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/prefix_beam.h"
 
 namespace treadle::core {
 namespace {
 
 constexpr int64_t kMaxBeamWidth = 1 << 16;
-constexpr double kImpossible = -HUGE_VAL;
 
 void infer_decoder(Inference& inference, int paths) {
   inference.require_float(0);
@@ -84,99 +82,22 @@ void decode_greedily(Operands& operands) {
   operands.allocate(3, {std::ssize(rows), 1}).assign(costs);
 }
 
-double log_add(double a, double b) {
-  const double high = std::max(a, b), low = std::min(a, b);
-  return low == kImpossible ? high : high + std::log1p(std::exp(low - high));
-}
-
-// Prefix beam search over one row, with the last class as the blank.
-class BeamSearch {
- public:
-  explicit BeamSearch(size_t width) : width_(width) {
-    prefixes_.push_back({.now = {0, kImpossible, 0}});
-    beam_ = {&prefixes_.front()};
-  }
-
-  void step(Floats logits) {
-    double total = kImpossible;
-    for (const double logit : logits) total = log_add(total, logit);
+// With the last class as the blank.
+PrefixBeam search_row(const Operands& operands, int64_t row) {
+  const auto classes = static_cast<int32_t>(operands.in(0).shape[2]);
+  PrefixBeam beam(operands.attrs().integer("width"), classes, classes - 1, PrefixBeam::Order::by_index);
+  std::vector<PrefixBeam::Label> labels(classes - 1);
+  for_each_step(operands, row, [&](const Floats& logits) {
+    const double highest = *std::ranges::max_element(logits);
+    double sum = 0;
+    for (const double logit : logits) sum += std::exp(logit - highest);
+    const double total = highest + std::log(sum);
     require(std::isfinite(total), "the logits of a step hold NaN or infinity");
-    for (double& logit : logits) logit -= total;
-
-    const std::vector<Prefix*> survivors = beam_;
-    for (Prefix* prefix : survivors) prefix->before = prefix->now;
-    for (Prefix* prefix : survivors) stay(*prefix, logits);
-    std::stable_sort(beam_.begin(), beam_.end(), is_likelier);
-    for (Prefix* prefix : survivors)
-      if (would_enter(prefix->before.total))
-        for (int64_t label = 0; label + 1 < std::ssize(logits); ++label) extend(*prefix, label, logits[label]);
-  }
-
-  // The labels of the prefix of this rank, and their log probability.
-  std::pair<Ints, double> result(size_t rank) const {
-    require(rank < beam_.size(), "the beam holds only {} paths", beam_.size());
-    Ints labels;
-    for (const Prefix* prefix = beam_[rank]; prefix->parent; prefix = prefix->parent) labels.push_back(prefix->label);
-    std::reverse(labels.begin(), labels.end());
-    return {labels, beam_[rank]->now.total};
-  }
-
- private:
-  // Log probabilities of the alignments that end in a blank, in the last label, and in either.
-  struct Odds {
-    double blank = kImpossible, label = kImpossible, total = kImpossible;
-  };
-
-  struct Prefix {
-    Prefix* parent = nullptr;
-    int64_t label = -1;
-    Odds before, now;  // `now` is impossible for a prefix outside the beam
-    std::map<int64_t, Prefix*> children;
-
-    bool is_in_beam() const { return now.total != kImpossible; }
-    // A label can repeat only after a blank.
-    double odds_of_adding(int64_t next) const { return next == label ? before.blank : before.total; }
-  };
-
-  static bool is_likelier(const Prefix* a, const Prefix* b) { return a->now.total > b->now.total; }
-
-  bool would_enter(double total) const {
-    return total > kImpossible && (beam_.size() < width_ || total > beam_.back()->now.total);
-  }
-
-  static void stay(Prefix& prefix, const Floats& logits) {
-    Odds& now = prefix.now;
-    if (prefix.parent) {
-      if (prefix.parent->is_in_beam()) now.label = log_add(now.label, prefix.parent->odds_of_adding(prefix.label));
-      now.label += logits[prefix.label];
-    }
-    now.blank = prefix.before.total + logits.back();
-    now.total = log_add(now.blank, now.label);
-  }
-
-  void extend(Prefix& parent, int64_t label, double logit) {
-    const auto known = parent.children.find(label);
-    Prefix* child = known == parent.children.end() ? nullptr : known->second;
-    if (child && child->is_in_beam()) return;
-    const double total = parent.odds_of_adding(label) + logit;
-    if (!would_enter(total)) {
-      // As in TensorFlow, a prefix that was pushed out during this step is then not extended either.
-      if (child) child->before = {};
-      return;
-    }
-    if (!child) child = parent.children[label] = &prefixes_.emplace_back(&parent, label);
-    child->now = {kImpossible, total, total};
-    if (beam_.size() == width_) {
-      beam_.back()->now = {};
-      beam_.pop_back();
-    }
-    beam_.insert(std::upper_bound(beam_.begin(), beam_.end(), child, is_likelier), child);
-  }
-
-  size_t width_;
-  std::deque<Prefix> prefixes_;
-  std::vector<Prefix*> beam_;  // the likeliest first
-};
+    for (int32_t label = 0; label + 1 < classes; ++label) labels[label] = {label, logits[label] - total};
+    beam.step([&](int32_t label) { return logits[label] - total; }, labels);
+  });
+  return beam;
+}
 
 void decode_by_beam(Operands& operands) {
   const int paths = static_cast<int>(operands.attrs().integer("paths"));
@@ -184,14 +105,14 @@ void decode_by_beam(Operands& operands) {
   std::vector<std::vector<Ints>> decoded(paths);
   Floats odds;
   for (int64_t row = 0; row < rows; ++row) {
-    BeamSearch search(operands.attrs().integer("width"));
-    for_each_step(operands, row, [&](const Floats& logits) { search.step(logits); });
+    const PrefixBeam beam = search_row(operands, row);
+    require(paths <= std::ssize(beam), "the beam holds only {} paths", beam.size());
     for (int path = 0; path < paths; ++path) {
-      auto [labels, total] = search.result(path);
+      Ints labels = beam.labels(path);
       if (operands.attrs().flag("merge_repeated"))
         labels.erase(std::unique(labels.begin(), labels.end()), labels.end());
       decoded[path].push_back(std::move(labels));
-      odds.push_back(total);
+      odds.push_back(beam.odds(path));
     }
   }
   for (int path = 0; path < paths; ++path) write_path(operands, path, paths, decoded[path]);

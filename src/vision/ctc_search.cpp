@@ -1,128 +1,155 @@
 #include "vision/ctc_search.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <map>
-#include <numeric>
-#include <span>
+
+#include "ops/prefix_beam.h"
 
 namespace treadle::core::vision {
 namespace {
 
-// Further classes of one step are too unlikely to start a prefix that stays in the beam.
-constexpr size_t kFewestClassesTried = 32;
+// The odds of a class that the model rules out, since a lexicon may need it all the same.
+constexpr double kLeastOdds = -69;
 
-// Probabilities, rescaled at each step, of the alignments that end in a blank and in the last label.
-struct Odds {
-  double blank = 0, label = 0;
-  // Where in the text the lexicon's entry that is being spelled may have begun.
-  std::vector<size_t> starts = {0};
-  std::string text;
-
-  double total() const { return blank + label; }
-};
-
-using Labels = std::u32string;
-using Beam = std::map<Labels, Odds>;
-
-class Lexicon {
+// One step's scores. Alphabets have up to tens of thousands of classes, so they are read once and never rewritten.
+class Step {
  public:
-  explicit Lexicon(const std::vector<std::string>& entries) : entries_(entries) {}
-
-  bool is_whole(const Odds& odds) const {
-    return entries_.empty() || std::ranges::any_of(odds.starts, [&](size_t start) {
-             return std::ranges::binary_search(entries_, std::string_view(odds.text).substr(start), std::less<>());
-           });
+  explicit Step(std::span<const float> scores) : scores_(scores) {
+    constexpr size_t kLanes = 8;
+    std::array<float, kLanes> lows{}, highs{}, sums{};
+    highs.fill(-HUGE_VALF);
+    const auto take = [&](size_t lane, float score) {
+      lows[lane] = score < lows[lane] ? score : lows[lane];
+      highs[lane] = score > highs[lane] ? score : highs[lane];
+      sums[lane] += score;
+    };
+    size_t k = 0;
+    for (; k + kLanes <= scores.size(); k += kLanes)
+      for (size_t lane = 0; lane < kLanes; ++lane) take(lane, scores[k + lane]);
+    for (; k < scores.size(); ++k) take(0, scores[k]);
+    float sum = 0;
+    for (const float part : sums) sum += part;
+    highest_ = std::ranges::max(highs);
+    // A sum in float16 is this far off.
+    are_logits_ = !(std::ranges::min(lows) >= 0 && std::abs(sum - 1) < 0.01F);
+    if (are_logits_) log_total_ = highest_ + std::log(sum_of_exponentials());
   }
 
-  // With no start left if the longer text can never be whole.
-  Odds extended(const Odds& odds, const std::string& symbol) const {
-    Odds longer{.text = odds.text + symbol};
-    if (entries_.empty()) return longer;
-    longer.starts.clear();
-    for (const size_t start : odds.starts) {
-      const std::string_view spelled = std::string_view(longer.text).substr(start);
-      const auto next = std::ranges::lower_bound(entries_, spelled, std::less<>());
-      if (next != entries_.end() && next->starts_with(spelled)) longer.starts.push_back(start);
-    }
-    if (symbol == " " && is_whole(odds)) longer.starts.push_back(longer.text.size());
-    return longer;
+  float score(int64_t k) const { return std::isnan(scores_[k]) ? -HUGE_VALF : scores_[k]; }
+  // The logarithm of the class's probability.
+  double odds(int64_t k) const {
+    return std::fmax(are_logits_ ? scores_[k] - log_total_ : std::log(scores_[k]), kLeastOdds);
+  }
+
+  int64_t likeliest(const std::vector<bool>& is_allowed) const {
+    int64_t best = std::ranges::find(scores_, highest_) - scores_.begin();
+    if (best < std::ssize(scores_) && is_allowed[best]) return best;
+    best = -1;
+    for (int64_t k = 0; k < std::ssize(scores_); ++k)
+      if (is_allowed[k] && (best < 0 || score(k) > score(best))) best = k;
+    return best;
   }
 
  private:
-  const std::vector<std::string>& entries_;
+  double sum_of_exponentials() const {
+    constexpr float kNegligible = -25;
+    double sum = 0;
+    for (const float score : scores_)
+      if (score - highest_ > kNegligible) sum += std::exp(score - highest_);
+    return sum;
+  }
+
+  std::span<const float> scores_;
+  float highest_;
+  bool are_logits_;
+  double log_total_ = 0;
 };
 
-void prune(Beam& beam, size_t width) {
-  if (beam.size() <= width) return;
-  std::vector<Beam::iterator> order;
-  for (auto entry = beam.begin(); entry != beam.end(); ++entry) order.push_back(entry);
-  std::ranges::nth_element(order, order.begin() + static_cast<int64_t>(width), std::greater<>(),
-                           [](const auto& entry) { return entry->second.total(); });
-  for (size_t i = width; i < order.size(); ++i) beam.erase(order[i]);
-}
+// Follows texts that are entries with spaces between them. An entry may hold spaces too, so a state is a set of places.
+class Lexicon {
+ public:
+  explicit Lexicon(std::span<const std::string> entries) : entries_(entries), states_{{{entries, 0}}} {}
+
+  bool is_whole(int32_t state) const {
+    return std::ranges::any_of(states_[state], [](const Place& at) { return at.entries[0].size() == at.length; });
+  }
+
+  int32_t after(int32_t state, const std::string& symbol) {
+    std::vector<Place> next;
+    for (const Place& at : states_[state]) {
+      const auto part = [&](const std::string& entry) {
+        return std::string_view(entry).substr(at.length, symbol.size());
+      };
+      const auto matches = std::ranges::equal_range(at.entries, std::string_view(symbol), {}, part);
+      if (!matches.empty()) next.push_back({matches, at.length + symbol.size()});
+    }
+    if (symbol == " " && is_whole(state)) next.push_back({entries_, 0});
+    if (next.empty()) return -1;
+    states_.push_back(std::move(next));
+    return static_cast<int32_t>(states_.size() - 1);
+  }
+
+ private:
+  // The entries that start with the last `length` bytes of the text.
+  struct Place {
+    std::span<const std::string> entries;
+    size_t length;
+  };
+
+  std::span<const std::string> entries_;
+  std::vector<std::vector<Place>> states_;
+};
 
 }  // namespace
 
-Reading CtcSearch::greedy(const std::vector<float>& probabilities) const {
+Reading CtcSearch::greedy(std::span<const float> scores) const {
   Reading reading;
   int64_t previous = blank;
-  for (size_t first = 0; first < probabilities.size(); first += symbols.size()) {
-    const float* step = probabilities.data() + first;
-    int64_t best = -1;
-    for (int64_t k = 0; k < std::ssize(symbols); ++k)
-      if (is_allowed[k] && (best < 0 || step[k] > step[best])) best = k;
-    reading.log_probability += std::log(step[best]);
-    if (best != previous && best != blank) reading.text += symbols[best], ++reading.symbols;
+  for (size_t first = 0; first < scores.size(); first += symbols.size()) {
+    const Step step(scores.subspan(first, symbols.size()));
+    const int64_t best = step.likeliest(is_allowed);
+    reading.log_probability += step.odds(best);
+    if (best != previous && best != blank) {
+      reading.text += symbols[best];
+      ++reading.symbols;
+    }
     previous = best;
   }
   return reading;
 }
 
-Reading CtcSearch::beam(const std::vector<float>& probabilities, size_t width) const {
-  const Lexicon words(lexicon);
-  std::vector<char32_t> classes;
-  for (int64_t k = 0; k < std::ssize(symbols); ++k)
+Reading CtcSearch::beam(std::span<const float> scores, size_t width) const {
+  std::vector<int32_t> classes;
+  for (int32_t k = 0; k < std::ssize(symbols); ++k)
     if (is_allowed[k] && k != blank) classes.push_back(k);
-  // A lexicon may need a class however unlikely it is.
-  const size_t tried =
-      lexicon.empty() ? std::min(classes.size(), std::max(width, kFewestClassesTried)) : classes.size();
+  // The best prefix alone fills the beam from the first `width` classes, and perhaps one that it cannot repeat.
+  std::vector<PrefixBeam::Label> labels(lexicon.empty() ? std::min(classes.size(), width + 1) : classes.size());
 
-  Beam beam{{{}, {.blank = 1}}};
-  double log_scale = 0;
-  for (size_t first = 0; first < probabilities.size(); first += symbols.size()) {
-    prune(beam, width);
-    const auto odds_of = [step = probabilities.data() + first](int64_t k) {
-      return std::isnan(step[k]) ? 0.0 : step[k] + 1e-30;
-    };
-    std::ranges::partial_sort(classes, classes.begin() + static_cast<int64_t>(tried), std::greater<>(), odds_of);
-    Beam next = beam;
-    for (auto& [labels, odds] : next) {
-      odds.blank = odds.total() * odds_of(blank);
-      odds.label *= labels.empty() ? 0 : odds_of(labels.back());
-    }
-    for (const auto& [labels, odds] : beam) {
-      for (const char32_t k : std::span(classes).first(tried)) {
-        Odds longer = words.extended(odds, symbols[k]);
-        // A label can repeat only after a blank.
-        const double before = labels.ends_with(k) ? odds.blank : odds.total();
-        if (!longer.starts.empty())
-          next.try_emplace(labels + k, std::move(longer)).first->second.label += before * odds_of(k);
-      }
-    }
-    beam = std::move(next);
-    const double sum = std::accumulate(beam.begin(), beam.end(), 1e-300,
-                                       [](double so_far, const auto& entry) { return so_far + entry.second.total(); });
-    for (auto& [labels, odds] : beam) odds.blank /= sum, odds.label /= sum;
-    log_scale += std::log(sum);
+  Lexicon words(lexicon);
+  PrefixBeam::Grammar grammar;
+  if (!lexicon.empty()) grammar = [&](int32_t state, int32_t label) { return words.after(state, symbols[label]); };
+  PrefixBeam beam(width, static_cast<int32_t>(symbols.size()), static_cast<int32_t>(blank),
+                  PrefixBeam::Order::likeliest_first, grammar);
+  for (size_t first = 0; first < scores.size(); first += symbols.size()) {
+    const Step step(scores.subspan(first, symbols.size()));
+    std::ranges::partial_sort(classes, classes.begin() + std::ssize(labels), std::greater<>(),
+                              [&](int32_t k) { return step.score(k); });
+    for (size_t i = 0; i < labels.size(); ++i) labels[i] = {classes[i], step.odds(classes[i])};
+    // Unfinished entries must not crowd out the last step's whole ones.
+    if (grammar && first + symbols.size() == scores.size()) beam.stop_pruning();
+    beam.step([&](int32_t k) { return step.odds(k); }, labels);
   }
-  Reading best{.log_probability = -HUGE_VAL};
-  for (const auto& [labels, odds] : beam) {
-    const double log_probability = log_scale + std::log(odds.total());
-    if (log_probability > best.log_probability && (labels.empty() || words.is_whole(odds)))
-      best = {odds.text, log_probability, std::ssize(labels)};
+  for (size_t rank = 0; rank < beam.size(); ++rank) {
+    if (beam.state(rank) != 0 && !words.is_whole(beam.state(rank))) continue;
+    Reading best{.log_probability = beam.odds(rank)};
+    for (const int64_t label : beam.labels(rank)) {
+      best.text += symbols[label];
+      ++best.symbols;
+    }
+    return best;
   }
-  return best;
+  return {.log_probability = -HUGE_VAL};
 }
 
 }  // namespace treadle::core::vision

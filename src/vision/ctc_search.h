@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,7 +13,7 @@ struct Reading {
   int64_t symbols = 0;
 };
 
-// Finds the text in a CTC model's probabilities, which are [steps, classes].
+// Finds the text in a CTC model's scores, which are [steps, classes]: probabilities, or else logits.
 struct CtcSearch {
   std::vector<std::string> symbols;  // by class
   int64_t blank = 0;
@@ -19,9 +21,9 @@ struct CtcSearch {
   std::vector<std::string> lexicon;  // sorted; if there is one, the text is its entries with spaces between them
 
   // The likeliest class at each step, with repeats merged and blanks dropped.
-  Reading greedy(const std::vector<float>& probabilities) const;
+  Reading greedy(std::span<const float> scores) const;
   // The likeliest text over all its alignments, among the `width` best prefixes at each step.
-  Reading beam(const std::vector<float>& probabilities, size_t width) const;
+  Reading beam(std::span<const float> scores, size_t width) const;
 };
 
 }  // namespace treadle::core::vision

@@ -78,17 +78,9 @@ class Decoder {
   }
 
   Findings operator()(const ParserInput& input) const {
-    const View scores = api::host_view(input.outputs[0]);
-    const std::vector<float> all = scores.floats();
-    const Shape strides = scores.shape.strides();
-    const int64_t steps = all.empty() ? 0 : scores.shape[time_axis_], classes = std::ssize(search_.symbols);
-    std::vector<float> probabilities(steps * classes);
-    for (int64_t t = 0; t < steps; ++t) {
-      const std::span step(probabilities.data() + t * classes, classes);
-      for (int64_t k = 0; k < classes; ++k) step[k] = all[t * strides[time_axis_] + k * strides[class_axis_]];
-      make_probabilities(step);
-    }
-    const Reading reading = width_ > 0 ? search_.beam(probabilities, width_) : search_.greedy(probabilities);
+    std::vector<float> copy;
+    const std::span<const float> scores = by_step(api::host_view(input.outputs[0]), copy);
+    const Reading reading = width_ > 0 ? search_.beam(scores, width_) : search_.greedy(scores);
     // Per symbol, so that long and short lines compare.
     const double score = std::exp(reading.log_probability / static_cast<double>(std::max<int64_t>(reading.symbols, 1)));
     if (score < threshold_) return {};
@@ -96,6 +88,20 @@ class Decoder {
   }
 
  private:
+  // As [steps, classes], in `copy` unless they already lie so.
+  std::span<const float> by_step(const View& scores, std::vector<float>& copy) const {
+    const Shape strides = scores.shape.strides();
+    const int64_t steps = scores.count() == 0 ? 0 : scores.shape[time_axis_], classes = std::ssize(search_.symbols);
+    if (scores.dtype == DType::f32 && strides[class_axis_] == 1 && strides[time_axis_] == classes)
+      return {scores.as<const float>(), static_cast<size_t>(steps * classes)};
+    const std::vector<float> all = scores.floats();
+    copy.resize(steps * classes);
+    for (int64_t t = 0; t < steps; ++t)
+      for (int64_t k = 0; k < classes; ++k)
+        copy[t * classes + k] = all[t * strides[time_axis_] + k * strides[class_axis_]];
+    return copy;
+  }
+
   int time_axis_, class_axis_;
   int64_t width_;
   double threshold_;
