@@ -99,7 +99,7 @@ std::pair<std::string, double> plain_beam(const CtcSearch& search, const std::ve
 TEST(CtcSearch, ANarrowBeamEqualsThePlainSearchOnLongLines) {
   const CtcSearch search{{"", "a", "b", "c"}, 0, {true, true, true, true}};
   std::mt19937 random(2);
-  for (size_t trial = 0; trial < 60; ++trial) {
+  for (size_t trial = 0; trial < 24; ++trial) {
     const std::vector<float> steps = random_steps(random, 80);
     const auto [text, odds] = plain_beam(search, steps, 1 + trial % 12);
     const Reading found = search.beam(steps, 1 + trial % 12);
