@@ -30,11 +30,13 @@ struct Finding {
   int class_id = -1;
   float score = 1;
   std::optional<Corners> box;  // absent if it is about the whole image
-  // What a second stage found inside the box, in the same coordinates.
+  // What later stages found inside the box, in the same coordinates.
   std::vector<Finding> parts;
   std::vector<Keypoint> keypoints;
   // uint8 [height, width], 1 on the object and 0 off it. It is stretched over the box, and has the model's resolution.
   std::optional<Tensor> mask;
+  int64_t track = -1;            // if a tracker follows it, the same in every frame
+  std::optional<Tensor> values;  // of the parser "tensors": the output that `text` names
 };
 using Findings = std::vector<Finding>;
 
