@@ -1,9 +1,11 @@
 #include "cuda/gpu.h"
 
+#include <atomic>
 #include <cstdlib>
 
 #include "base/error.h"
 #include "cuda/driver.h"
+#include "cuda/nvrtc.h"
 
 namespace treadle::core::cuda {
 namespace {
@@ -27,6 +29,18 @@ Gpu with_features(std::string name, int architecture) {
           .has_wgmma = allowed && architecture == kHopper};
 }
 
+// Finds out before a model is lowered that NVRTC does not know this GPU, or that the driver does not take its code.
+void try_a_kernel(const Gpu& gpu) {
+  static std::atomic<bool> has_worked = false;
+  if (has_worked) return;
+  const std::string code = compile("extern \"C\" __global__ void nothing() {}", gpu);
+  const ContextScope scope;
+  CUmodule module = nullptr;
+  check(driver().cuModuleLoadData(&module, code.data()), "load a kernel, so the driver may be too old");
+  driver().cuModuleUnload(module);
+  has_worked = true;
+}
+
 }  // namespace
 
 Gpu Gpu::present() {
@@ -39,6 +53,7 @@ Gpu Gpu::present() {
   gpu.shared_bytes_per_multiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
   gpu.l2_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
   gpu.is_present = true;
+  try_a_kernel(gpu);
   return gpu;
 }
 
