@@ -18,6 +18,13 @@ void check(bool ok, const char* action, const std::string& path) {
   if (!ok) fail("cannot {} {}: {}", action, path, std::strerror(errno));
 }
 
+// Only root may give a file away. Where the group cannot be kept either, the new group gets what everyone had.
+void copy_permissions(const struct stat& from, int to) {
+  const bool has_group = fchown(to, from.st_uid, from.st_gid) == 0 || fchown(to, -1, from.st_gid) == 0;
+  const mode_t group = has_group ? from.st_mode & S_IRWXG : (from.st_mode & S_IRWXO) << 3;
+  fchmod(to, (from.st_mode & (S_IRWXU | S_IRWXO)) | group);
+}
+
 }  // namespace
 
 std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
@@ -42,11 +49,14 @@ MappedFile::~MappedFile() {
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   // Renaming would replace a device such as /dev/null with a plain file.
   struct stat status = {};
-  require(stat(path_.c_str(), &status) != 0 || S_ISREG(status.st_mode), "cannot write {}: it is not a plain file",
-          path_);
+  const bool exists = stat(path_.c_str(), &status) == 0;
+  require(!exists || S_ISREG(status.st_mode), "cannot write {}: it is not a plain file", path_);
   static std::atomic<int> serial;
   temporary_ = fmt::format("{}.{}-{}.tmp", path_, getpid(), serial++);
-  file_ = std::fopen(temporary_.c_str(), "wbxe");
+  const int descriptor = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
+  check(descriptor >= 0, "write", path_);
+  if (exists) copy_permissions(status, descriptor);
+  file_ = fdopen(descriptor, "wb");
   check(file_ != nullptr, "write", path_);
 }
 
