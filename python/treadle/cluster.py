@@ -14,6 +14,13 @@ import treadle
 
 __all__ = ["connect"]
 
+# Keeping Ray to loopback takes patches of its private names, which another version may pass by in silence.
+_TESTED_RAY_VERSIONS = ("2.61.0",)
+if ray.__version__ not in _TESTED_RAY_VERSIONS:
+    raise ImportError(
+        f"expected Ray {' or '.join(_TESTED_RAY_VERSIONS)}, found {ray.__version__}; pip install 'treadle[ray]'"
+    )
+
 
 def connect(address: str | None = None, **options: Any) -> None:
     """Joins the cluster at `address`, or starts a Ray here that keeps to loopback. `options` go to ray.init."""
