@@ -1,38 +1,14 @@
-// Between Tensors and the arrays of NumPy and of whatever speaks DLPack.
-#include <nanobind/ndarray.h>
-
+// Between Tensors and Python's arrays, with the conversions that lose nothing.
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "binding.h"
 
 namespace treadle::python {
 namespace {
-
-using Array = nb::ndarray<nb::ro>;
-
-constexpr DType kDTypes[] = {DType::f32, DType::f16, DType::bf16, DType::f64, DType::i8,  DType::i16,    DType::i32,
-                             DType::i64, DType::u8,  DType::u16,  DType::u32, DType::u64, DType::boolean};
-
-nb::dlpack::dtype dlpack_type(DType dtype) {
-  using enum nb::dlpack::dtype_code;
-  const auto code = dtype == DType::boolean ? Bool
-                    : dtype == DType::bf16  ? Bfloat
-                    : dtype <= DType::f64   ? Float
-                    : dtype <= DType::i64   ? Int
-                                            : UInt;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
-}
-
-bool is_row_major(const Array& array) {
-  int64_t stride = 1;
-  for (size_t axis = array.ndim(); array.size() > 0 && axis-- > 0;) {
-    if (array.shape(axis) != 1 && array.stride(axis) != stride) return false;
-    stride *= static_cast<int64_t>(array.shape(axis));
-  }
-  return true;
-}
 
 nb::module_ numpy() { return nb::module_::import_("numpy"); }
 
@@ -45,7 +21,7 @@ class Buffer {
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer() {
-    const nb::gil_scoped_acquire locked;
+    const GilAcquire locked;
     PyBuffer_Release(&view_);
   }
 
@@ -63,9 +39,9 @@ struct {
 } known;
 
 // Nothing for any but NumPy's own arrays in native order.
-std::optional<Tensor> view_of_buffer(nb::handle object) {
+std::optional<Tensor> view_of_buffer(nb::handle object, int flags = 0) {
   if (!object.type().is(known.ndarray)) return std::nullopt;
-  auto buffer = std::make_shared<Buffer>(object, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
+  auto buffer = std::make_shared<Buffer>(object, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | flags);
   const Buffer& view = *buffer;
   constexpr std::string_view kFormats = "fe dbhilBHIL?";  // in the order of DType
   const size_t index = view->obj && view->format[1] == 0 ? kFormats.find(view->format[0]) : kFormats.npos;
@@ -82,15 +58,41 @@ Tensor widened(const Tensor& tensor) {
   return wide;
 }
 
-template <class Library>
-nb::object export_as(const Tensor& tensor) {
-  std::array<size_t, 16> sizes{};
-  std::ranges::copy(tensor.shape(), sizes.begin());
-  const nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
-  const int device = tensor.place() == Place::gpu ? nb::device::cuda::value : nb::device::cpu::value;
-  return nb::ndarray<Library>(tensor.data(), tensor.shape().size(), sizes.data(), owner, nullptr,
-                              dlpack_type(tensor.dtype()), device)
-      .cast();
+// From float32. Nothing if that changes a value and `may_round` is false.
+std::optional<Tensor> narrowed(const Tensor& wide, bool may_round) {
+  Tensor narrow(DType::bf16, wide.shape());
+  auto* next = static_cast<uint16_t*>(narrow.data());
+  for (const float value : wide.values<float>()) {
+    const auto bits = std::bit_cast<uint32_t>(value);
+    if (!may_round && (bits & 0xffff) != 0 && !std::isnan(value)) return std::nullopt;
+    const uint32_t nearest_even = bits + 0x7fff + (bits >> 16 & 1);
+    *next++ = std::isnan(value) ? 0x7fc0 : nearest_even >> 16;
+  }
+  return narrow;
+}
+
+[[noreturn]] void refuse_type(const std::string& name, const std::string& wanted, nb::handle found) {
+  throw Error("'" + name + "' has the wrong element type: expected " + wanted + ", found " + nb::str(found).c_str() +
+              ", which would lose values; convert it with astype()");
+}
+
+// A dense copy that NumPy makes.
+Tensor converted(nb::handle object, std::optional<DType> dtype, const std::string& name) {
+  const nb::object array = call(numpy().attr("asarray"), object), found = array.attr("dtype");
+  const nb::object wanted =
+      dtype ? nb::borrow(known.dtypes[static_cast<int>(*dtype)]) : found.attr("newbyteorder")("=");
+  const std::string wanted_name = dtype ? to_string(*dtype) : nb::str(wanted).c_str();
+  // Python's own numbers have no width, so only their kind counts.
+  const bool is_literal = !nb::hasattr(object, "dtype");
+  if (!nb::cast<bool>(numpy().attr("can_cast")(found, wanted, is_literal ? "same_kind" : "safe")))
+    refuse_type(name, wanted_name, found);
+  const std::optional<Imported> copy = import_readable(
+      call(numpy().attr("array"), is_literal ? nb::borrow(object) : array, wanted, "order"_a = "C"), kDefaultStream);
+  if (!copy) throw Error("'" + name + "' must be an array of numbers or bools, not of " + nb::str(found).c_str());
+  if (dtype != DType::bf16) return copy->tensor;
+  const std::optional<Tensor> narrow = narrowed(copy->tensor, is_literal);
+  if (!narrow) refuse_type(name, wanted_name, found);
+  return *narrow;
 }
 
 }  // namespace
@@ -103,50 +105,32 @@ void find_numpy() {
         numpy().attr("dtype")(to_string(dtype == DType::bf16 ? DType::f32 : dtype)).release();
 }
 
-std::optional<Tensor> view_of(nb::handle object) {
-  if (std::optional<Tensor> view = view_of_buffer(object)) return view;
-  Array array;
-  if (!nb::try_cast(object, array, false)) return std::nullopt;
-  const bool is_on_gpu =
-      array.device_type() == nb::device::cuda::value || array.device_type() == nb::device::cuda_managed::value;
-  const bool is_on_host =
-      array.device_type() == nb::device::cpu::value || array.device_type() == nb::device::cuda_host::value;
-  if (!is_on_host && !(is_on_gpu && array.device_id() == 0))
-    throw Error("expected an array on the host or on the first visible GPU; CUDA_VISIBLE_DEVICES chooses that");
-  const DType* dtype = std::ranges::find(kDTypes, array.dtype(), dlpack_type);
-  if (dtype == std::end(kDTypes) || !is_row_major(array) ||
-      reinterpret_cast<uintptr_t>(array.data()) % size_of(*dtype) != 0) {
-    if (is_on_gpu) throw Error("an array on the GPU must be contiguous, and hold real numbers or bools");
-    return std::nullopt;
-  }
-  return Tensor::borrow(*dtype, {array.shape_ptr(), array.shape_ptr() + array.ndim()}, const_cast<void*>(array.data()),
-                        is_on_gpu ? Place::gpu : Place::host, std::make_shared<Array>(array));
+std::optional<Tensor> writable_view(nb::handle object, ConsumerStream stream) {
+  if (std::optional<Tensor> view = view_of_buffer(object, PyBUF_WRITABLE)) return view;
+  return import_writable(object, stream);
+}
+
+Imported to_input(nb::handle object, std::optional<DType> dtype, const std::string& name, ConsumerStream stream) {
+  std::optional<Imported> given;
+  if (std::optional<Tensor> view = view_of_buffer(object))
+    given = {std::move(*view)};
+  else if (!object.type().is(known.ndarray))
+    given = import_readable(object, stream);
+  // The engine words the error for a wrong dtype that cannot be mended here.
+  if (given && (!dtype || given->tensor.dtype() == dtype || given->tensor.place() == Place::gpu))
+    return std::move(*given);
+  return {converted(given ? to_array(given->tensor) : nb::borrow(object), dtype, name), true};
 }
 
 Tensor to_tensor(nb::handle object, std::optional<DType> dtype, const std::string& name) {
-  const std::optional<Tensor> view = view_of(object);
-  // The engine words the error for a wrong dtype that cannot be mended here.
-  if (view && (view->dtype() == dtype.value_or(view->dtype()) || view->place() == Place::gpu || dtype == DType::bf16))
-    return *view;
-  const nb::object array = numpy().attr("asarray")(object), found = array.attr("dtype");
-  const nb::object wanted =
-      dtype && dtype != DType::bf16 ? numpy().attr("dtype")(to_string(*dtype)) : found.attr("newbyteorder")("=");
-  // Python's own numbers have no width, so only their kind counts.
-  const bool is_literal = !nb::hasattr(object, "dtype");
-  if (!nb::cast<bool>(numpy().attr("can_cast")(found, wanted, is_literal ? "same_kind" : "safe")))
-    throw Error("'" + name + "' has the wrong element type: expected " + nb::str(wanted).c_str() + ", found " +
-                nb::str(found).c_str() + ", which would lose values; convert it with astype()");
-  const std::optional<Tensor> copy =
-      view_of(numpy().attr("array")(is_literal ? nb::borrow(object) : array, wanted, "order"_a = "C"));
-  if (!copy) throw Error("'" + name + "' must be an array of numbers or bools, not of " + nb::str(found).c_str());
-  return *copy;
+  return to_input(object, dtype, name, kDefaultStream).tensor;
 }
 
 nb::object copy_to_numpy(const Tensor& tensor) {
   if (tensor.dtype() == DType::bf16) return to_array(tensor);
   const nb::object shape = nb::steal(PyTuple_New(std::ssize(tensor.shape())));
   for (int axis = 0; const int64_t size : tensor.shape())
-    PyTuple_SET_ITEM(shape.ptr(), axis++, PyLong_FromLongLong(size));
+    PyTuple_SetItem(shape.ptr(), axis++, PyLong_FromLongLong(size));
   nb::object array = known.empty(shape, known.dtypes[static_cast<int>(tensor.dtype())]);
   const Buffer room(array, PyBUF_WRITABLE);
   if (room->len > 0) std::memcpy(room->buf, tensor.data(), room->len);
@@ -154,12 +138,12 @@ nb::object copy_to_numpy(const Tensor& tensor) {
 }
 
 nb::object to_array(const Tensor& tensor, nb::handle like) {
-  if (tensor.place() == Place::host)
-    return export_as<nb::numpy>(tensor.dtype() == DType::bf16 ? widened(tensor) : tensor);
-  const std::string library = like ? nb::str(like.type().attr("__module__")).c_str() : "";
-  if (library.starts_with("torch")) return export_as<nb::pytorch>(tensor);
-  if (library.starts_with("cupy")) return export_as<nb::cupy>(tensor);
-  return export_as<nb::array_api>(tensor);
+  if (tensor.place() == Place::host) return export_to_numpy(tensor.dtype() == DType::bf16 ? widened(tensor) : tensor);
+  nb::object array = export_dlpack(tensor);
+  const std::string module = like ? nb::str(like.type().attr("__module__")).c_str() : "";
+  for (const char* library : {"torch", "cupy"})
+    if (module.starts_with(library)) return call(nb::module_::import_(library).attr("from_dlpack"), array);
+  return array;
 }
 
 DType to_dtype(nb::handle object) {

@@ -8,6 +8,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "dlpack.h"
+#include "gil.h"
 #include "treadle/treadle.h"
 
 namespace treadle::python {
@@ -15,12 +17,13 @@ namespace treadle::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 using Path = std::filesystem::path;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void find_numpy();
-// With no copy; nothing unless it is an array in row-major order.
-std::optional<Tensor> view_of(nb::handle object);
-// A view if it can be, or else a copy on the host that loses nothing. `name` is for messages.
+// With no copy; nothing unless it is a writable array in row-major order.
+std::optional<Tensor> writable_view(nb::handle object, ConsumerStream stream);
+// A view if it can be, or else a copy that loses nothing. `name` is for messages.
+Imported to_input(nb::handle object, std::optional<DType> dtype, const std::string& name, ConsumerStream stream);
+// The same for CUDA's default stream.
 Tensor to_tensor(nb::handle object, std::optional<DType> dtype, const std::string& name);
 // Shares data that the tensor owns. On the host it is NumPy's; on the GPU, of the same library as `like`.
 nb::object to_array(const Tensor& tensor, nb::handle like = {});
@@ -33,31 +36,6 @@ DType to_dtype(nb::handle object);
 
 // Keeps a Python function for a caller that does not hold the GIL.
 std::shared_ptr<nb::object> keep(nb::object function);
-
-// Turns the Cancelled that a signal has caused back into the signal's exception.
-template <class Action>
-auto without_gil(const Action& action) {
-  try {
-    const nb::gil_scoped_release unlocked;
-    return action();
-  } catch (const Cancelled&) {
-    if (PyErr_Occurred()) throw nb::python_error();
-    throw;
-  }
-}
-
-// Calls back into Python. Ctrl-C in there stops the whole call.
-template <class Action>
-auto with_gil(const Action& action) {
-  const nb::gil_scoped_acquire locked;
-  try {
-    return action();
-  } catch (nb::python_error& error) {
-    if (!error.matches(PyExc_KeyboardInterrupt)) throw;
-    error.restore();
-    throw Cancelled();
-  }
-}
 
 // Refuses a second thread, which the GIL no longer keeps out.
 class Exclusive {

@@ -60,7 +60,7 @@ class Caller {
   Caller& operator=(const Caller&) = delete;
 
   Arrays run(const nb::dict& inputs) {
-    const Call call(*this, inputs);
+    const Call call(*this, inputs, kDefaultStream);
     const std::span<const Tensor> results = without_gil([&] { return runner_.run(inputs_); });
     const auto on_gpu = std::ranges::find(inputs_, Place::gpu, &Tensor::place);
     Arrays outputs;
@@ -75,20 +75,21 @@ class Caller {
   }
 
   void run_into(const nb::dict& inputs, const nb::dict& outputs, std::optional<uintptr_t> stream) {
-    const Call call(*this, inputs);
+    const Call call(*this, inputs, stream.value_or(kDefaultStream));
     const std::vector<Port>& ports = ports_->engine.outputs();
     look_up(outputs, ports, ports_->outputs, "output", found_);
     std::vector<Tensor> targets;
     for (size_t i = 0; i < ports.size(); ++i) {
-      const std::optional<Tensor> view = found_[i] ? view_of(found_[i]) : std::nullopt;
-      if (!view ||
-          (nb::hasattr(found_[i], "__array_interface__") && !nb::cast<bool>(found_[i].attr("flags").attr("writeable"))))
-        throw Error("the output '" + ports[i].name + "' needs an array that is contiguous and writable");
+      const std::optional<Tensor> view =
+          found_[i] ? writable_view(found_[i], stream.value_or(kDefaultStream)) : std::nullopt;
+      if (!view) throw Error("the output '" + ports[i].name + "' needs an array that is contiguous and writable");
       targets.push_back(*view);
     }
     without_gil([&] {
       stream ? runner_.enqueue(inputs_, targets, reinterpret_cast<CUstream_st*>(*stream))
              : runner_.run(inputs_, targets);
+      // Its library may reuse a copy's memory as soon as the call has let go of it.
+      if (stream && call.has_gpu_copy) runner_.wait();
     });
   }
 
@@ -105,7 +106,7 @@ class Caller {
   // Holds the inputs for one call.
   class Call {
    public:
-    Call(Caller& caller, const nb::dict& inputs)
+    Call(Caller& caller, const nb::dict& inputs, ConsumerStream stream)
         : exclusive_(caller.is_busy_), inputs_(&caller.inputs_, [](std::vector<Tensor>* held) { held->clear(); }) {
       const std::vector<Port>& ports = caller.ports_->engine.inputs();
       caller.is_cancelled_ = false;
@@ -114,10 +115,14 @@ class Caller {
         // A stream says for itself which inputs it can do without.
         if (!caller.found_[i] && std::is_same_v<Runner, Context>)
           throw Error("the input '" + ports[i].name + "', " + to_string(ports[i].type) + ", is missing");
-        inputs_->push_back(caller.found_[i] ? to_tensor(caller.found_[i], ports[i].type.dtype, ports[i].name)
-                                            : Tensor());
+        Imported input =
+            caller.found_[i] ? to_input(caller.found_[i], ports[i].type.dtype, ports[i].name, stream) : Imported();
+        has_gpu_copy |= input.is_copy && input.tensor.place() == Place::gpu;
+        inputs_->push_back(std::move(input.tensor));
       }
     }
+
+    bool has_gpu_copy = false;
 
    private:
     Exclusive exclusive_;
@@ -133,7 +138,7 @@ class Caller {
     const int64_t now = time.tv_sec * 1'000'000'000 + time.tv_nsec;
     if (now < next_look_) return false;
     next_look_ = now + kNanosecondsBetweenLooks;
-    const nb::gil_scoped_acquire locked;
+    const GilAcquire locked;
     return PyErr_CheckSignals() != 0;
   }
 

@@ -27,7 +27,7 @@ void bind_operator(nb::class_<Size>& size, const char* name, const char* reflect
 void run_on_cpu(const nb::object& function, const CustomOp::Call& call) {
   nb::list inputs;
   for (const Tensor& input : call.inputs) inputs.append(copy_to_numpy(input));
-  const nb::object returned = function(*inputs, **nb::cast(call.attributes));
+  const nb::object returned = python::call(function, *inputs, **nb::cast(call.attributes));
   const bool is_several = nb::isinstance<nb::tuple>(returned) || nb::isinstance<nb::list>(returned);
   const nb::tuple results = is_several ? nb::tuple(returned) : nb::make_tuple(returned);
   if (results.size() != call.outputs.size())
@@ -46,7 +46,7 @@ void run_on_gpu(const nb::object& function, const CustomOp::Call& call, CUstream
   nb::list inputs, outputs;
   for (const Tensor& input : call.inputs) inputs.append(to_array(input));
   for (const Tensor& output : call.outputs) outputs.append(to_array(output));
-  function(inputs, outputs, reinterpret_cast<uintptr_t>(stream), **nb::cast(call.attributes));
+  python::call(function, inputs, outputs, reinterpret_cast<uintptr_t>(stream), **nb::cast(call.attributes));
 }
 
 void register_python_op(const std::string& name, nb::callable output_types, nb::callable cpu,
@@ -54,7 +54,7 @@ void register_python_op(const std::string& name, nb::callable output_types, nb::
   CustomOp op{name, attributes.value_or(Attributes())};
   op.output_types = [rule = keep(std::move(output_types))](const std::vector<Type>& inputs, const Attributes& given) {
     return with_gil([&] {
-      const nb::object types = (*rule)(*nb::cast(inputs), **nb::cast(given));
+      const nb::object types = call(*rule, *nb::cast(inputs), **nb::cast(given));
       std::vector<Type> outputs;
       if (nb::isinstance<Type>(types)) return std::vector{nb::cast<Type>(types)};
       if (!nb::try_cast(types, outputs)) throw Error("its shape rule must return a treadle.Type, or a list of them");
@@ -74,7 +74,7 @@ void register_python_op(const std::string& name, nb::callable output_types, nb::
 void set_python_logger(const std::optional<nb::callable>& logger) {
   if (!logger) return set_logger({});
   set_logger([function = keep(*logger)](Severity severity, std::string_view message) {
-    with_gil([&] { (*function)(severity == Severity::notice, nb::bytes(message.data(), message.size())); });
+    with_gil([&] { call(*function, severity == Severity::notice, nb::bytes(message.data(), message.size())); });
   });
 }
 
@@ -82,7 +82,7 @@ void set_python_logger(const std::optional<nb::callable>& logger) {
 
 std::shared_ptr<nb::object> keep(nb::object function) {
   return {new nb::object(std::move(function)), [](nb::object* held) {
-            const nb::gil_scoped_acquire locked;
+            const GilAcquire locked;
             delete held;
           }};
 }
@@ -119,6 +119,7 @@ NB_MODULE(_native, module) {
   nb::exception<Error>(module, "Error", PyExc_RuntimeError);          // NOLINT(bugprone-unused-raii)
   nb::exception<Cancelled>(module, "Cancelled", PyExc_RuntimeError);  // NOLINT(bugprone-unused-raii)
   module.attr("version") = TREADLE_VERSION;
+  watch_for_exit();
   find_numpy();
   bind_types(module);
   bind_network(module);

@@ -150,6 +150,7 @@ void Stream::restore(const std::vector<Tensor>& state) {
   State& s = *state_;
   if (state.empty()) return reset();
   require(state.size() == s.carried.size(), "expected a state of {} tensors, found {}", s.carried.size(), state.size());
+  s.step.context.follow(nullptr);
   for (size_t i = 0; i < state.size(); ++i) {
     const Port& port = s.step.compiled->inputs[s.carried[i].input];
     const auto fits = [](const Size& size, int64_t found) { return size.value().value_or(found) == found; };

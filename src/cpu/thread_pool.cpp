@@ -1,5 +1,7 @@
 #include "cpu/thread_pool.h"
 
+#include <unistd.h>
+
 #include <array>
 #include <chrono>
 #include <system_error>
@@ -60,6 +62,7 @@ struct alignas(128) ThreadPool::WorkerSlot {
   std::atomic<uint64_t> tasks = 0;
   Job job{};
   int team = 0;
+  pid_t process = getpid();  // in which the helper runs
 
   void assign(Range range) { tasks.store(range.begin | range.end << 32, relaxed); }
 
@@ -99,6 +102,11 @@ ThreadPool::ThreadPool(int threads)
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
+  // A forked child has none of the helpers, and their handles may name threads of its own, so it forgets them.
+  if (slots_[0].process != getpid()) {
+    for (std::thread& helper : helpers_) std::construct_at(&helper);
+    return;
+  }
   for (int worker = 1; worker < threads_; ++worker) {
     slots_[worker].state.store(WorkerSlot::kStopped);
     slots_[worker].wake();
