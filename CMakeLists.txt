@@ -17,6 +17,7 @@ find_package(Threads REQUIRED)
 # The core library. Each folder of src/ adds itself to it, or defines a module or a program.
 add_library(treadle_core SHARED)
 set_target_properties(treadle_core PROPERTIES OUTPUT_NAME treadle)
+include(cmake/exports.cmake)
 target_include_directories(treadle_core PUBLIC src)
 include_directories(include)
 target_link_libraries(treadle_core PUBLIC fmt::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

@@ -3,20 +3,20 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
-#include "vision/image.h"
+#include "treadle/format.h"
+#include "treadle/image.h"
 
 namespace treadle::gstreamer {
 namespace {
 
-using core::require;
+using utility::require;
 using Region = GstVideoRegionOfInterestMeta;
 
 constexpr const char* kName = "treadle";
 
 Corners rectangle(guint x, guint y, guint width, guint height) {
-  return core::vision::corners_of(static_cast<float>(x), static_cast<float>(y), static_cast<float>(x + width),
-                                  static_cast<float>(y + height));
+  return treadle::corners_of(static_cast<float>(x), static_cast<float>(y), static_cast<float>(x + width),
+                             static_cast<float>(y + height));
 }
 
 // x, y, width and height, inside the frame.
@@ -24,7 +24,7 @@ std::array<guint, 4> bounds_of(const Corners& box, const GstVideoInfo& frame) {
   const auto inside = [](float value, int size) {
     return static_cast<guint>(std::lround(std::fmin(std::fmax(value, 0), size)));
   };
-  const auto [left, top, right, bottom] = core::vision::bounds_of(box);
+  const auto [left, top, right, bottom] = treadle::bounds_of(box);
   const guint x = inside(left, frame.width), y = inside(top, frame.height);
   return {x, y, inside(right, frame.width) - x, inside(bottom, frame.height) - y};
 }
@@ -55,7 +55,7 @@ void Analyser::set_format(GstCaps* caps) {
   require(gst_video_info_from_caps(&format_, caps), "the caps are not those of raw video");
   gst_video_info_set_format(&rgb_format_, GST_VIDEO_FORMAT_RGB, format_.width, format_.height);
   image_ = Tensor(DType::u8, {format_.height, format_.width, 3});
-  core::vision::image_view(image_);
+  check_image(image_);
   rgb_format_.stride[0] = 3 * format_.width;
   rgb_format_.size = image_.bytes();
   rgb_format_.fps_n = format_.fps_n;

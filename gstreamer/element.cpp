@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "analyser.h"
-#include "base/error.h"
+#include "treadle/format.h"
 
 namespace treadle::gstreamer {
 namespace {
@@ -55,20 +55,20 @@ Config configure(const TreadleInfer& self) {
   };
   Config config;
   if (!text(kConfigFile).empty()) config.read(text(kConfigFile));
-  if (!text(kModel).empty()) config.model = text(kModel), config.engine_file.clear();
+  if (!text(kModel).empty()) {
+    config.model = text(kModel);
+    config.engine_file.clear();
+  }
   if (const int mode = g_value_get_int(&self.properties[kProcessMode]); mode > 0) config.is_secondary = mode == 2;
   if (const int id = g_value_get_int(&self.properties[kUniqueId]); id > 0) config.id = id;
-  for (const Device device : {Device::cpu, Device::cuda, Device::reference})
-    if (text(kDevice) == to_string(device)) config.options.device = device;
-  core::require(text(kDevice) == to_string(config.options.device),
-                "device: expected auto, cpu, cuda or reference, found '{}'", text(kDevice));
+  config.options.device = utility::parse_device(text(kDevice));
   g_auto(GStrv) words = nullptr;
-  core::require(text(kSettings).empty() || g_shell_parse_argv(text(kSettings).c_str(), nullptr, &words, nullptr),
-                "settings: a quote is not closed");
+  utility::require(text(kSettings).empty() || g_shell_parse_argv(text(kSettings).c_str(), nullptr, &words, nullptr),
+                   "settings: a quote is not closed");
   for (char** word = words; word && *word; ++word) {
     const std::string setting = *word;
     const size_t equals = setting.find('=');
-    core::require(equals != std::string::npos, "settings: expected KEY=VALUE, found '{}'", setting);
+    utility::require(equals != std::string::npos, "settings: expected KEY=VALUE, found '{}'", setting);
     config.settings[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
   return config;

@@ -22,7 +22,7 @@ struct Options {
   Device device = Device::automatic;
   std::optional<Precision> precision;  // an engine file's own, or fp32
   int threads = 0;                     // 0 for as many as the process may use
-  // Source nodes that compute in fp32 whatever the precision, with what reads them up to the next product.
+  // Source nodes that compute in fp32 whatever the precision, with what reads them up to the next GEMM.
   std::vector<std::string> keep_fp32;
   int64_t max_loop_trips = 0;  // a loop that runs longer is an error; 0 for no cap
 };
@@ -37,6 +37,8 @@ struct KernelTime {
   std::vector<std::string> sources;  // the names of the source nodes that it stands for
   double microseconds = 0;
   int64_t calls = 0;
+  std::string op;            // after fusion
+  const void* id = nullptr;  // the same in every profile of one engine
 };
 
 using Tensors = std::map<std::string, Tensor>;
@@ -62,6 +64,8 @@ class Engine {
 
   // A copy of a tensor at that place.
   Tensor copy_to(Place place, const Tensor& tensor) const;
+  // Between tensors of one type and shape, each at either place.
+  void copy(const Tensor& to, const Tensor& from) const;
   // The file at `path` is either whole or as it was.
   void save(const std::string& path) const;
 

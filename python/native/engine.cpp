@@ -5,9 +5,9 @@
 #include <atomic>
 #include <ctime>
 
-#include "api/compiled.h"
 #include "binding.h"
-#include "streaming/rows.h"
+#include "treadle/inspect.h"
+#include "treadle/utility.h"
 
 namespace treadle::python {
 namespace {
@@ -176,22 +176,12 @@ struct PythonEngine {
 
 // By name; for the server.
 std::pair<std::map<std::string, int>, std::map<std::string, int>> row_axes(const PythonEngine& self) {
-  const core::Model& model = api::Access::compiled(self.ports->engine)->model();
-  const core::streaming::RowAxes axes = core::streaming::find_row_axes(*model.graph);
+  const Engine& engine = self.ports->engine;
+  const RowAxes axes = treadle::row_axes(engine);
   std::map<std::string, int> inputs, outputs;
-  for (size_t i = 0; i < axes.inputs.size(); ++i) inputs[model.input_names[i]] = axes.inputs[i];
-  for (size_t i = 0; i < axes.outputs.size(); ++i) outputs[model.output_names[i]] = axes.outputs[i];
+  for (size_t i = 0; i < axes.inputs.size(); ++i) inputs[engine.inputs()[i].name] = axes.inputs[i];
+  for (size_t i = 0; i < axes.outputs.size(); ++i) outputs[engine.outputs()[i].name] = axes.outputs[i];
   return {inputs, outputs};
-}
-
-template <class Enum>
-Enum named(const std::string& word, const char* what) {
-  std::string words;
-  for (int i = 0; i < 4; ++i) {
-    if (word == to_string(static_cast<Enum>(i))) return static_cast<Enum>(i);
-    words += (i == 0 ? "" : ", ") + to_string(static_cast<Enum>(i));
-  }
-  throw Error(std::string(what) + ": expected one of " + words + ", found '" + word + "'");
 }
 
 void bind_options(nb::module_& module) {
@@ -200,9 +190,9 @@ void bind_options(nb::module_& module) {
           "__init__",
           [](Options* self, const std::string& device, const std::optional<std::string>& precision, int threads,
              const Names& keep_fp32, int64_t max_loop_trips) {
-            new (self) Options{named<Device>(device, "device"),
-                               precision ? std::optional(named<Precision>(*precision, "precision")) : std::nullopt,
-                               threads, keep_fp32, max_loop_trips};
+            new (self) Options{utility::parse_device(device),
+                               precision ? std::optional(utility::parse_precision(*precision)) : std::nullopt, threads,
+                               keep_fp32, max_loop_trips};
           },
           "device"_a, "precision"_a.none(), "threads"_a, "keep_fp32"_a, "max_loop_trips"_a);
   module.def("build", [](const Path& path, const Options& options, const Cut& cut) {

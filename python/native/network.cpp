@@ -129,7 +129,7 @@ void bind_layers(nb::class_<Network>& network) {
                                                        : nb::cast<Attribute>(value);
             return self.op(op, all_given(inputs), plain);
           },
-          "op"_a, "inputs"_a, "attributes"_a, "Any op of docs/ops.md, or a custom one.")
+          "op"_a, "inputs"_a, "attributes"_a, "Any op of docs/reference/ops.md, or a custom one.")
       .def(
           "conv",
           [](Network& self, const Value& x, const Value& weights, const Optional& bias, const Shape& strides,

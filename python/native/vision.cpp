@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "binding.h"
-#include "vision/image.h"
+#include "treadle/image.h"
 
 namespace treadle::python {
 namespace {
@@ -16,7 +16,7 @@ using Box = std::variant<Points, std::array<float, 4>>;
 using Image = std::variant<Tensor, Path>;
 
 Corners to_corners(const Box& box) {
-  if (const auto* edges = std::get_if<1>(&box)) return std::apply(core::vision::corners_of, *edges);
+  if (const auto* edges = std::get_if<1>(&box)) return std::apply(corners_of, *edges);
   Corners corners;
   std::ranges::transform(std::get<0>(box), corners.begin(),
                          [](const auto& point) { return Point{point.first, point.second}; });

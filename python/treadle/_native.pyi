@@ -11,7 +11,7 @@ class Error(RuntimeError):
 class Cancelled(RuntimeError):
     pass
 
-version: str = '0.1.0'
+version: str
 
 class Size:
     """The size of an axis: a name for a dynamic dimension, or arithmetic on those."""
@@ -197,7 +197,7 @@ class Network:
     def save_onnx(self, path: str | os.PathLike[str]) -> None: ...
 
     def op(self, op: str, inputs: Sequence[Value | float | numpy.typing.NDArray[Any] | None], **attributes) -> list[Value]:
-        """Any op of docs/ops.md, or a custom one."""
+        """Any op of docs/reference/ops.md, or a custom one."""
 
     def conv(self, x: Value | float | numpy.typing.NDArray[Any], weights: Value | float | numpy.typing.NDArray[Any], bias: Value | float | numpy.typing.NDArray[Any] | None = None, strides: Sequence[int] = (), pads: Sequence[int] = (), dilations: Sequence[int] = (), groups: int = 1) -> Value:
         """Pads are all beginnings, then all ends."""

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "api/access.h"
-#include "api/custom_call.h"
 #include "ir/inference.h"
+#include "runtime/custom_call.h"
 
 namespace treadle {
 namespace core {
@@ -36,17 +36,6 @@ void run_custom(Operands& operands) {
 }
 
 }  // namespace
-
-CustomCall::CustomCall(const Operands& operands, Place place)
-    : inputs_(operands.input_count()),
-      outputs_(operands.output_count()),
-      attributes_(api::to_public(operands.attrs())) {
-  for (int i = 0; i < operands.input_count(); ++i)
-    api::Access::point(inputs_[i], {operands.in(i), place == Place::gpu});
-  for (int i = 0; i < operands.output_count(); ++i)
-    api::Access::point(outputs_[i], {operands.out(i), place == Place::gpu});
-}
-
 }  // namespace core
 
 void register_op(CustomOp op) {

@@ -4,6 +4,7 @@
 #include "api/runner.h"
 #include "base/file.h"
 #include "runtime/engine_file.h"
+#include "treadle/memory.h"
 
 namespace treadle {
 
@@ -95,20 +96,35 @@ Tensors Engine::run(const Tensors& inputs) const {
 }
 
 Tensor Engine::copy_to(Place place, const Tensor& tensor) const {
-  Tensor copy = state_->compiled->allocate(place, tensor.dtype(), tensor.shape());
-  const auto runner = state_->borrow();
-  runner->context.follow(nullptr);
-  runner->context.copy(Access::view(copy), Access::view(tensor));
-  runner->context.wait();
-  return copy;
+  Tensor result = state_->compiled->allocate(place, tensor.dtype(), tensor.shape());
+  copy(result, tensor);
+  return result;
 }
 
-void Engine::save(const std::string& path) const {
-  core::Model model = state_->compiled->model().clone();
-  for (const auto& [key, choice] : state_->compiled->engine.backend().choices()) model.kernel_choices[key] = choice;
-  model.settings = state_->settings;
-  save_engine_file(model, path);
+void Engine::copy(const Tensor& to, const Tensor& from) const {
+  require(to.dtype() == from.dtype() && to.shape() == from.shape(), "cannot copy {} into {}",
+          core::View(Access::view(from)), core::View(Access::view(to)));
+  const auto runner = state_->borrow();
+  runner->context.follow(nullptr);
+  runner->context.copy(Access::view(to), Access::view(from));
+  runner->context.wait();
 }
+
+namespace {
+
+core::Model model_to_save(const Engine& engine) {
+  const api::Compiled& compiled = *Access::compiled(engine);
+  core::Model model = compiled.model().clone();
+  for (const auto& [key, choice] : compiled.engine.backend().choices()) model.kernel_choices[key] = choice;
+  model.settings = Access::settings(engine);
+  return model;
+}
+
+}  // namespace
+
+void Engine::save(const std::string& path) const { save_engine_file(model_to_save(*this), path); }
+
+std::string serialize(const Engine& engine) { return engine_file_bytes(model_to_save(engine)); }
 
 Engine build(const std::string& path, const Options& options, const Cut& cut) {
   return api::make_engine(path, core::load_model(path, api::to_core(cut)), options);

@@ -46,15 +46,7 @@ void choose_outputs(Model& model, const std::vector<std::string>& names) {
   model.graph->erase_dead();
 }
 
-void naming(const std::string& path, const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    fail("{}: {}", path, error.what());
-  }
-}
-
-// Development switches, described in docs/architecture.md.
+// Development switches, described in CONTRIBUTING.md.
 void dump(const Model& model, std::string_view stage) {
   if (std::getenv("TREADLE_DUMP")) fmt::print(stderr, "== {}\n{}", stage, to_string(*model.graph));
 }
@@ -66,28 +58,41 @@ int64_t max_rewrites() {
 
 }  // namespace
 
+void naming(const std::string& path, const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    fail("{}: {}", path, error.what());
+  }
+}
+
+void cut_engine(Model& model, const ImportOptions& options) {
+  for (const std::string& name : options.inputs) input_index(model, name);
+  for (const auto& [name, shape] : options.shapes) fix_sizes(model, name, shape);
+  if (!options.shapes.empty()) infer(*model.graph);
+  if (!options.outputs.empty()) choose_outputs(model, options.outputs);
+}
+
+void run_passes(Model& model) {
+  progress("optimising");
+  optimize(model, max_rewrites());
+  dump(model, "optimised");
+}
+
 bool is_engine(const std::string& path) { return path.ends_with(".treadle") || is_engine_file(path); }
 
 Model read_model(const std::string& path, const ImportOptions& options) {
   progress("reading the model");
   if (!is_engine(path)) return import_model(path, options);
   Model model = load_engine_file(path);
-  naming(path, [&] {
-    for (const std::string& name : options.inputs) input_index(model, name);
-    for (const auto& [name, shape] : options.shapes) fix_sizes(model, name, shape);
-    if (!options.shapes.empty()) infer(*model.graph);
-    if (!options.outputs.empty()) choose_outputs(model, options.outputs);
-  });
+  naming(path, [&] { cut_engine(model, options); });
   return model;
 }
 
 Model load_model(const std::string& path, const ImportOptions& options) {
   Model model = read_model(path, options);
   dump(model, "as read");
-  if (is_engine(path)) return model;
-  progress("optimising");
-  naming(path, [&] { optimize(model, max_rewrites()); });
-  dump(model, "optimised");
+  if (!is_engine(path)) naming(path, [&] { run_passes(model); });
   return model;
 }
 

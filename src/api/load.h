@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "import/import.h"
 
 namespace treadle::core {
@@ -13,5 +15,12 @@ Model load_model(const std::string& path, const ImportOptions& options = {});
 
 // The same without the passes.
 Model read_model(const std::string& path, const ImportOptions& options = {});
+
+// The two steps that follow reading: one for an engine, and one for any other model.
+void cut_engine(Model& model, const ImportOptions& options);
+void run_passes(Model& model);
+
+// Puts the path before the message of any Error.
+void naming(const std::string& path, const std::function<void()>& action);
 
 }  // namespace treadle::core

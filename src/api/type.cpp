@@ -1,5 +1,6 @@
 #include "api/access.h"
 #include "base/text.h"
+#include "runtime/custom_call.h"
 
 namespace treadle {
 
@@ -47,17 +48,7 @@ std::vector<Port> to_ports(const std::vector<std::string>& names, const core::Va
   return ports;
 }
 
-Attributes to_public(const core::Attrs& attrs) {
-  Attributes attributes;
-  for (const core::Attr& attr : attrs.all()) {
-    std::visit(
-        [&]<class T>(const T& value) {
-          if constexpr (!std::is_same_v<T, core::Tensor>) attributes[attr.name] = value;
-        },
-        attr.value);
-  }
-  return attributes;
-}
+Attributes to_public(const core::Attrs& attrs) { return public_attributes(attrs); }
 
 core::Attrs to_core(const Attributes& attributes) {
   core::Attrs attrs;

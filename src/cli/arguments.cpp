@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "api/access.h"
-#include "api/load.h"
-#include "base/npy.h"
-#include "base/text_file.h"
 #include "cli/series.h"
 #include "cli/table.h"
-#include "vision/settings.h"
+#include "treadle/settings.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
 std::optional<int64_t> parse_size(std::string_view text) {
@@ -44,7 +40,7 @@ Pairs pairs_of(const std::vector<std::string>& arguments, std::string_view flag,
 void add_settings(Settings& settings, const std::vector<std::string>& arguments) {
   for (const auto& [key, value] : pairs_of(arguments, "a setting", "KEY=VALUE")) {
     try {
-      vision::check_setting(key, value);
+      validate_setting(key, value);
     } catch (const Error& error) {
       throw UsageError(error.what());
     }
@@ -54,7 +50,7 @@ void add_settings(Settings& settings, const std::vector<std::string>& arguments)
 
 void protect_source(const std::string& source, const std::string& path) {
   std::error_code ignored;
-  const bool is_rebuilt = is_engine(source) && !path.ends_with(".onnx") && !path.ends_with(".html");
+  const bool is_rebuilt = is_engine_file(source) && !path.ends_with(".onnx") && !path.ends_with(".html");
   if (std::filesystem::equivalent(source, path, ignored) && !is_rebuilt)
     throw UsageError(fmt::format("writing {} would overwrite the source model", path));
 }
@@ -65,11 +61,11 @@ void make_folder(const std::string& path) {
   require(!error, "cannot make the folder {}: {}", path, error.message());
 }
 
-std::string element_text(const View& tensor, int64_t index) {
-  if (tensor.dtype == DType::f64) return fmt::format("{}", tensor.get(index));
-  if (is_float(tensor.dtype)) return fmt::format("{}", static_cast<float>(tensor.get(index)));
-  return is_unsigned(tensor.dtype) ? std::to_string(static_cast<uint64_t>(tensor.get_int(index)))
-                                   : std::to_string(tensor.get_int(index));
+std::string element_text(const Tensor& tensor, int64_t index) {
+  if (tensor.dtype() == DType::f64) return fmt::format("{}", element(tensor, index));
+  if (is_float(tensor.dtype())) return fmt::format("{}", static_cast<float>(element(tensor, index)));
+  const int64_t value = integer_element(tensor, index);
+  return is_unsigned(tensor.dtype()) ? std::to_string(static_cast<uint64_t>(value)) : std::to_string(value);
 }
 
 ShapeArgument ShapeArgument::parse(const std::string& text) {
@@ -109,12 +105,10 @@ Cut ModelArguments::cut() const {
   return cut;
 }
 
-ImportOptions ModelArguments::import_options() const { return api::to_core(cut()); }
+Engine ModelArguments::build() const { return with_settings(treadle::build(path, options, cut()), settings); }
 
-treadle::Engine ModelArguments::build() const { return with_settings(treadle::build(path, options, cut()), settings); }
-
-treadle::Engine ModelArguments::build(Model optimized) const {
-  return with_settings(api::make_engine(path, std::move(optimized), options), settings);
+Engine ModelArguments::build(Model model) const {
+  return with_settings(treadle::build(std::move(model), options), settings);
 }
 
 InputFiles InputFiles::read(const std::vector<std::string>& arguments, const std::vector<std::string>& columns) {
@@ -127,7 +121,7 @@ InputFiles InputFiles::read(const std::vector<std::string>& arguments, const std
     const bool is_first = std::ranges::all_of(files.tables, &std::string::empty);
     files.names.push_back(name);
     files.tensors.push_back(is_table ? read_table(path, is_first ? columns : std::vector<std::string>())
-                                     : core::read_npy(path));
+                                     : read_npy(path));
     files.tables.push_back(is_table ? path : "");
   }
   return files;
@@ -136,13 +130,13 @@ InputFiles InputFiles::read(const std::vector<std::string>& arguments, const std
 void InputFiles::fit_tables(const Model& model) {
   for (size_t i = 0; i < names.size(); ++i)
     if (!tables[i].empty())
-      tensors[i] = series_for(model, api::port_index(model.input_names, names[i], "input"), tensors[i], tables[i]);
+      tensors[i] = series_for(model, port_index(model.inputs(), names[i], "input"), tensors[i], tables[i]);
 }
 
-void InputFiles::describe_in(ImportOptions& options) const {
-  options.inputs = names;
+void InputFiles::describe_in(Cut& cut, Model::Examples& examples) const {
+  cut.inputs = names;
   for (size_t i = 0; i < names.size(); ++i)
-    if (tables[i].empty()) options.examples[names[i]] = free_type(tensors[i].dtype, tensors[i].rank());
+    if (tables[i].empty()) examples[names[i]] = type_of(tensors[i]);
 }
 
 const Tensor* InputFiles::find(const std::string& name) const {
@@ -150,10 +144,6 @@ const Tensor* InputFiles::find(const std::string& name) const {
   return index < 0 ? nullptr : &tensors[index];
 }
 
-Type free_type(DType dtype, size_t rank) {
-  Dims dims(rank);
-  std::generate(dims.begin(), dims.end(), [] { return Dim::symbol(); });
-  return {dtype, dims};
-}
+Type dynamic_type(DType dtype, size_t rank) { return {dtype, Sizes(rank, Size(""))}; }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

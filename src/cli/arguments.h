@@ -4,10 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "import/import.h"
+#include "cli/common.h"
+#include "treadle/model.h"
 #include "treadle/vision.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
+
+// The largest size and rank that a flag may give.
+inline constexpr int64_t kMaxDimension = INT32_MAX;
+inline constexpr size_t kMaxRank = 12;
 
 // A mistake in the command line itself, which ends with status 2.
 class UsageError : public Error {
@@ -27,7 +32,7 @@ void add_settings(Settings& settings, const std::vector<std::string>& arguments)
 void protect_source(const std::string& source, const std::string& path);
 void make_folder(const std::string& path);
 // The shortest text that reads back as the same element.
-std::string element_text(const View& tensor, int64_t index);
+std::string element_text(const Tensor& tensor, int64_t index);
 
 // What every command that takes a model also takes.
 struct ModelArguments {
@@ -38,9 +43,8 @@ struct ModelArguments {
   Settings settings;
 
   Cut cut() const;
-  ImportOptions import_options() const;
-  treadle::Engine build() const;
-  treadle::Engine build(Model optimized) const;
+  Engine build() const;
+  Engine build(Model model) const;
 };
 
 // NAME=1x3xHx64:640
@@ -65,11 +69,11 @@ struct InputFiles {
   // Gives the tables the shapes and types that the model takes.
   void fit_tables(const Model& model);
   // Makes them the inputs to import, and examples for a model that does not say what it takes.
-  void describe_in(ImportOptions& options) const;
+  void describe_in(Cut& cut, Model::Examples& examples) const;
   const Tensor* find(const std::string& name) const;
 };
 
-// The dtype and rank, with every size free.
-Type free_type(DType dtype, size_t rank);
+// The dtype and rank, with every dimension dynamic.
+Type dynamic_type(DType dtype, size_t rank);
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

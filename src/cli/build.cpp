@@ -1,37 +1,32 @@
 // The commands that write a model: build, edit and export.
 #include <filesystem>
 
-#include "api/access.h"
-#include "api/load.h"
-#include "base/text_file.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "export/onnx.h"
 #include "treadle/network.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
 // A file, or one number for every element.
-treadle::Tensor bound_value(const Network& network, const std::string& input, const std::string& text) {
+Tensor bound_value(const Network& network, const std::string& input, const std::string& text) {
   const std::optional<double> number = text == "true" ? 1 : text == "false" ? 0 : parse_real(text);
-  if (!number) return treadle::read_npy(text);
-  const treadle::Type type = network.tensor(input).type();
-  Ints shape;
+  if (!number) return read_npy(text);
+  const Type type = network.tensor(input).type();
+  Shape shape;
   for (const Size& size : type.shape.value_or(Sizes())) {
     require(size.value().has_value(), "'{}' is {}; fix its sizes with --shape, or bind it to a .npy file", input, type);
     shape.push_back(*size.value());
   }
-  treadle::Tensor value(type.dtype, shape);
-  const View view = api::host_view(value);
-  for (int64_t i = 0; i < view.count(); ++i) view.set(i, *number);
-  require(is_float(type.dtype) || view.count() == 0 || view.get(0) == *number, "'{}' is {}, which cannot hold {}",
-          input, type, text);
+  Tensor value(type.dtype, shape);
+  for (int64_t i = 0, count = value.count(); i < count; ++i) set_element(value, i, *number);
+  require(is_float(type.dtype) || value.count() == 0 || element(value, 0) == *number,
+          "'{}' is {}, which cannot hold {}", input, type, text);
   return value;
 }
 
-Ints parse_order(const std::string& text) {
-  Ints order;
+Shape parse_order(const std::string& text) {
+  Shape order;
   for (const std::string& word : split(text, ",")) {
     if (!parse_integer(word)) misuse("--transpose", "an order of axes such as 0,2,3,1", text);
     order.push_back(*parse_integer(word));
@@ -52,7 +47,7 @@ int build(const ModelArguments& arguments, const std::string& engine_path) {
 int export_onnx(const ModelArguments& arguments, const std::string& path) {
   protect_source(arguments.path, path);
   const Progress progress;
-  save_onnx(load_model(arguments.path, arguments.import_options()), path);
+  Model::read_optimized(arguments.path, arguments.cut()).save_onnx(path);
   return 0;
 }
 
@@ -74,4 +69,4 @@ int edit(const ModelArguments& arguments, const EditArguments& edits, const std:
   return 0;
 }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -3,9 +3,7 @@
 #include "cli/arguments.h"
 
 // Each returns the exit status, or throws.
-namespace treadle::core::cli {
-
-using Words = std::vector<std::string>;
+namespace treadle::cli {
 
 struct RunArguments {
   std::string save_folder, format = "text";
@@ -55,4 +53,4 @@ int read_images(ImageArguments::Task task, const ModelArguments& arguments, cons
 // `words` are trtexec's flags.
 int exec(const std::string& program, const Words& words);
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -3,32 +3,29 @@
 #include <cmath>
 #include <filesystem>
 
-#include "api/compiled.h"
-#include "base/log.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/terminal.h"
-#include "vision/image.h"
-#include "vision/parser.h"
+#include "treadle/image.h"
+#include "treadle/settings.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
 using Task = ImageArguments::Task;
 
 // The command decides the parser, unless the user or the engine has.
-treadle::Engine with_parser(const treadle::Engine& engine, Task task, const std::string& path) {
-  const Settings& settings = api::Access::settings(engine);
-  if (settings.contains("parser")) return engine;
+Engine with_parser(const Engine& engine, Task task, const std::string& path) {
+  if (settings_of(engine).contains("parser")) return engine;
   if (task != Task::detect) return with_settings(engine, {{"parser", task == Task::ocr ? "ctc" : "classes"}});
-  const std::string found = vision::choose_parser(api::Access::compiled(engine)->model(), settings).name;
+  const std::string found = parser_of(engine);
   require(found != "classes" && found != "ctc", "{}: expected a model that finds boxes, found one for 'treadle {}'",
           path, found == "ctc" ? "ocr" : "classify");
   return engine;
 }
 
 Pipeline make_pipeline(Task task, const ModelArguments& arguments, const ImageArguments& images) {
-  const treadle::Engine engine = with_parser(arguments.build(), task, arguments.path);
+  const Engine engine = with_parser(arguments.build(), task, arguments.path);
   if (images.other_model.empty()) return Pipeline(engine);
   ModelArguments other{.path = images.other_model, .options = arguments.options};
   other.options.keep_fp32.clear();
@@ -53,7 +50,7 @@ Json as_json(const Findings& findings) {
     Json item = {{"text", finding.text}, {"score", rounded(finding.score, 1e6)}};
     if (finding.class_id >= 0) item["class"] = finding.class_id;
     if (finding.box) {
-      for (const float edge : vision::bounds_of(*finding.box)) item["box"].push_back(rounded(edge, 100));
+      for (const float edge : bounds_of(*finding.box)) item["box"].push_back(rounded(edge, 100));
       for (const Point& corner : *finding.box)
         item["corners"].push_back({rounded(corner.x, 100), rounded(corner.y, 100)});
     }
@@ -76,7 +73,7 @@ std::string as_text(Task task, const Frame& frame, const Findings& findings) {
     text += source + "\t" + field(finding.text);
     if (task != Task::ocr) text += fmt::format("\t{:.4f}", finding.score);
     if (task != Task::ocr && finding.box)
-      for (const float edge : vision::bounds_of(*finding.box)) text += fmt::format("\t{:.1f}", edge);
+      for (const float edge : bounds_of(*finding.box)) text += fmt::format("\t{:.1f}", edge);
     for (const Finding& part : finding.parts) text += "\t" + field(part.text);
     text += "\n";
   }
@@ -129,4 +126,4 @@ int read_images(Task task, const ModelArguments& arguments, const ImageArguments
   return status;
 }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 
 using Json = nlohmann::ordered_json;
 
@@ -15,4 +15,4 @@ inline std::string json_text(const Json& json, int indent = -1) {
 
 inline void print_json(const Json& json) { fmt::print("{}\n", json_text(json, 2)); }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -1,19 +1,18 @@
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "treadle/custom_op.h"
-#include "vision/settings.h"
+#include "treadle/settings.h"
+#include "treadle/version.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
 constexpr const char* kShapeHelp =
     "An input's shape, such as image=Nx1x32xW. A word is a dynamic dimension and 'scalar' is rank 0. Needed only where "
-    "the "
-    "file gives no rank, or to free or fix a size";
+    "the file gives no rank, or to free or fix a size";
 constexpr const char* kInputHelp = "A tensor to feed, perhaps an interior one. Default: the model's inputs";
 
 // `words` are in the order of the enum's values.
@@ -42,7 +41,7 @@ void add_file(CLI::App& app, const std::string& flag, std::string& target, const
 class CommandLine {
  public:
   CommandLine() {
-    app_.set_version_flag("--version", "treadle " TREADLE_VERSION);
+    app_.set_version_flag("--version", std::string("treadle ") + version());
     app_.require_subcommand(1);
     app_.footer(
         "Run 'treadle COMMAND --help' for a command's options.\nExit status: 0; 1 for a bad model or input; 2 for bad "
@@ -85,9 +84,9 @@ class CommandLine {
     add_list(command, "--output", model_.outputs, "NAME",
              "A tensor to return, perhaps an interior one. Default: the model's outputs");
     command.add_option("--signature", model_.signature, "The signature of a SavedModel to use")->type_name("NAME");
-    add_choice<Device>(command, "--device", model_.options.device, kDevices,
+    add_choice<Device>(command, "--device", model_.options.device, device_names(),
                        "Where to run. Default: auto, a GPU if there is one. 'reference' is slow and exact");
-    add_choice<Precision>(command, "--precision", model_.options.precision, kPrecisions,
+    add_choice<Precision>(command, "--precision", model_.options.precision, precision_names(),
                           "How a GPU computes; inputs and outputs keep their types. Default: an engine's own, or fp32");
     add_list(command, "--keep-fp32", model_.options.keep_fp32, "NODE",
              "A source node that computes in fp32 whatever the precision");
@@ -119,7 +118,7 @@ class CommandLine {
 
   void add_image_settings(CLI::App& command) {
     constexpr const char* kGroup = "Settings for images";
-    for (const vision::SettingKey& key : vision::setting_keys()) {
+    for (const SettingInfo& key : known_settings()) {
       const std::string name(key.name);
       const auto set = [this, name](const std::string& value) { settings_.push_back(name + "=" + value); };
       command.add_option_function<std::string>("--" + name, set, std::string(key.help))
@@ -171,7 +170,8 @@ class CommandLine {
     command.add_option("--duration", bench_.seconds, "How long to run. Default: 3")
         ->check(CLI::NonNegativeNumber)
         ->option_text("SECONDS");
-    command.add_flag("--profile", bench_.profile, "Also give the time of each kernel, with its source nodes");
+    command.add_flag("--profile", bench_.profile,
+                     "Also give the slowest kernels, with their source nodes, and totals by op");
     command.add_flag("--json", bench_.json, "Print one JSON object");
   }
 
@@ -196,9 +196,9 @@ class CommandLine {
              "The framework's value of an output or of an interior tensor");
     add_file(command, "--expect-dir", compare_.expected_folder, "DIR",
              "The same for every output, as out_0.npy, out_1.npy, ...");
-    add_choice<Device>(command, "--against-device", compare_.device, kDevices,
+    add_choice<Device>(command, "--against-device", compare_.device, device_names(),
                        "Default: cpu for a GPU, and otherwise reference");
-    add_choice<Precision>(command, "--against-precision", compare_.precision, kPrecisions, "Default: fp32");
+    add_choice<Precision>(command, "--against-precision", compare_.precision, precision_names(), "Default: fp32");
     command
         .add_option_function<double>(
             "--tolerance", [this](double value) { compare_.tolerance = value; },
@@ -262,7 +262,6 @@ class CommandLine {
                       "resnet.onnx photos --labels labels.txt --top 5");
   }
 
-  const Words kDevices = {"auto", "cpu", "cuda", "reference"}, kPrecisions = {"fp32", "tf32", "fp16", "bf16"};
   CLI::App app_{"Treadle compiles a trained model, as its framework saved it, into an engine that runs any input size.",
                 "treadle"};
   std::map<const CLI::App*, std::function<int()>> actions_;
@@ -286,13 +285,13 @@ int dispatch(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli
 
 int main(int argc, char** argv) {
-  using namespace treadle::core;
+  namespace cli = treadle::cli;
   try {
     const int status = cli::dispatch(argc, argv);
-    require(std::fflush(stdout) == 0, "cannot write to standard output");
+    cli::require(std::fflush(stdout) == 0, "cannot write to standard output");
     return status;
   } catch (const cli::UsageError& error) {
     cli::print_error(fmt::format("{}\n  run 'treadle --help' for usage", error.what()));

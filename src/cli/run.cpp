@@ -1,26 +1,22 @@
 #include <cmath>
 
-#include "api/access.h"
-#include "api/load.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/table.h"
 #include "cli/terminal.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
-using Outputs = std::span<const treadle::Tensor>;
+using Outputs = std::span<const Tensor>;
 
 void print_summary(const std::vector<Port>& ports, Outputs outputs) {
   constexpr int64_t kShown = 12;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const View tensor = api::host_view(outputs[i]);
+    const Tensor& tensor = outputs[i];
     Words words;
     for (int64_t k = 0; k < std::min(tensor.count(), kShown); ++k)
-      words.push_back(is_float(tensor.dtype) ? fmt::format("{:.6g}", tensor.get(k)) : element_text(tensor, k));
+      words.push_back(is_float(tensor.dtype()) ? fmt::format("{:.6g}", element(tensor, k)) : element_text(tensor, k));
     if (tensor.count() > kShown) words.emplace_back("...");
     fmt::print("{}\t{}\t{}\n", ports[i].name, tensor, joined(words, " "));
   }
@@ -28,9 +24,7 @@ void print_summary(const std::vector<Port>& ports, Outputs outputs) {
 
 // Side by side, with the last axis of each as its columns.
 void print_csv(const std::vector<Port>& ports, Outputs outputs) {
-  const auto columns_of = [](const treadle::Tensor& output) {
-    return output.shape().empty() ? 1 : output.shape().back();
-  };
+  const auto columns_of = [](const Tensor& output) { return output.shape().empty() ? 1 : output.shape().back(); };
   Words cells;
   int64_t rows = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -42,24 +36,23 @@ void print_csv(const std::vector<Port>& ports, Outputs outputs) {
   fmt::print("{}\n", joined(cells, ","));
   for (int64_t row = 0; row < rows; ++row) {
     cells.clear();
-    for (const treadle::Tensor& output : outputs) {
-      const View view = api::host_view(output);
+    for (const Tensor& output : outputs) {
       for (int64_t k = row * columns_of(output); k < (row + 1) * columns_of(output); ++k)
-        cells.push_back(k < view.count() ? element_text(view, k) : "");
+        cells.push_back(k < output.count() ? element_text(output, k) : "");
     }
     fmt::print("{}\n", joined(cells, ","));
   }
 }
 
 // JSON has no NaN or infinity, so they are null.
-void print_nested(const View& tensor, int axis, int64_t& next) {
-  if (axis == tensor.rank()) {
+void print_nested(const Tensor& tensor, size_t axis, int64_t& next) {
+  if (axis == tensor.shape().size()) {
     const int64_t index = next++;
-    if (tensor.dtype == DType::boolean) return fmt::print("{}", tensor.get(index) != 0);
-    return fmt::print("{}", std::isfinite(tensor.get(index)) ? element_text(tensor, index) : "null");
+    if (tensor.dtype() == DType::boolean) return fmt::print("{}", element(tensor, index) != 0);
+    return fmt::print("{}", std::isfinite(element(tensor, index)) ? element_text(tensor, index) : "null");
   }
   fmt::print("[");
-  for (int64_t i = 0; i < tensor.shape[axis]; ++i) {
+  for (int64_t i = 0; i < tensor.shape()[axis]; ++i) {
     if (i > 0) fmt::print(",");
     print_nested(tensor, axis + 1, next);
   }
@@ -70,36 +63,37 @@ void print_as_json(const std::vector<Port>& ports, Outputs outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     fmt::print("{}{}:", i == 0 ? "{" : ",", json_text(ports[i].name));
     int64_t next = 0;
-    print_nested(api::host_view(outputs[i]), 0, next);
+    print_nested(outputs[i], 0, next);
   }
   fmt::print("}}\n");
 }
 
 void save(Outputs outputs, const std::string& folder) {
   make_folder(folder);
-  for (size_t i = 0; i < outputs.size(); ++i) treadle::write_npy(fmt::format("{}/out_{}.npy", folder, i), outputs[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) write_npy(fmt::format("{}/out_{}.npy", folder, i), outputs[i]);
 }
 
 }  // namespace
 
 int run(const ModelArguments& arguments, const RunArguments& run) {
   std::optional<Progress> shown(std::in_place);
-  ImportOptions options = arguments.import_options();
+  Cut cut = arguments.cut();
+  Model::Examples examples;
   InputFiles files = InputFiles::read(arguments.inputs, run.columns);
-  files.describe_in(options);
-  Model model = load_model(arguments.path, options);
+  files.describe_in(cut, examples);
+  Model model = Model::read_optimized(arguments.path, cut, examples);
   files.fit_tables(model);
-  const treadle::Engine engine = arguments.build(std::move(model));
+  const Engine engine = arguments.build(std::move(model));
 
-  std::vector<treadle::Tensor> inputs;
+  std::vector<Tensor> inputs;
   for (const Port& port : engine.inputs()) {
     const Tensor* tensor = files.find(port.name);
     require(tensor != nullptr, "expected the input '{0}', {1}, found {2}; add --input {0}=FILE.npy", port.name,
             port.type, files.names.empty() ? "none" : "only " + joined(files.names));
-    inputs.push_back(api::to_public(*tensor));
+    inputs.push_back(*tensor);
   }
   progress("running");
-  treadle::Context context = engine.context();
+  Context context = engine.context();
   const Outputs outputs = context.run(inputs);
   if (!run.save_folder.empty()) save(outputs, run.save_folder);
   shown.reset();
@@ -107,4 +101,4 @@ int run(const ModelArguments& arguments, const RunArguments& run) {
   return 0;
 }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

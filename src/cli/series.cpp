@@ -1,28 +1,26 @@
 #include "cli/series.h"
 
-#include <algorithm>
+#include "treadle/inspect.h"
 
-#include "streaming/time_axis.h"
-
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
 // The last that fits, since features nearly always come last; -1 if one value a step needs no axis.
-int find_feature_axis(const Dims& dims, int64_t columns, const std::optional<Dim>& time) {
+int find_feature_axis(const Sizes& dims, int64_t columns, const std::optional<Size>& time) {
   const int last = static_cast<int>(dims.size()) - 1;
   for (int axis = last; axis >= 0; --axis)
     if (dims[axis] == columns && (columns > 1 || axis == last)) return axis;
-  return columns > 1 && last >= 0 && !dims[last].is_constant() && dims[last] != time ? last : -1;
+  return columns > 1 && last >= 0 && !dims[last].value() && dims[last] != time ? last : -1;
 }
 
 // What the recurrence steps along, or a fixed size that the rows fill, or else the last dynamic dimension.
-int find_time_axis(const Dims& dims, int64_t rows, int features, const std::optional<Dim>& time) {
+int find_time_axis(const Sizes& dims, int64_t rows, int features, const std::optional<Size>& time) {
   int fixed = -1, free = -1;
   for (int axis = 0; axis < std::ssize(dims); ++axis) {
     if (axis == features) continue;
     if (dims[axis] == time) return axis;
     if (dims[axis] == rows && rows > 1) fixed = axis;
-    if (!dims[axis].is_constant()) free = axis;
+    if (!dims[axis].value()) free = axis;
   }
   return fixed >= 0 ? fixed : free;
 }
@@ -30,29 +28,33 @@ int find_time_axis(const Dims& dims, int64_t rows, int features, const std::opti
 }  // namespace
 
 Tensor series_for(const Model& model, size_t input, const Tensor& table, const std::string& path) {
-  const Type& type = model.graph->param(input)->type;
-  const int64_t rows = table.shape[0], columns = table.shape[1];
-  const std::optional<Dim> time = streaming::find_time(*model.graph);
-  const int features = find_feature_axis(type.dims(), columns, time),
-            steps = find_time_axis(type.dims(), rows, features, time);
+  const auto [name, type] = model.inputs()[input];
+  require(type.shape.has_value(), "{0}: the model does not give the rank of '{1}'; add --shape {1}=SIZES", path, name);
+  const int64_t rows = table.shape()[0], columns = table.shape()[1];
+  const std::optional<Size> time = time_size(model);
+  const int features = find_feature_axis(*type.shape, columns, time),
+            steps = find_time_axis(*type.shape, rows, features, time);
   Shape shape;
   bool fits = true;
-  for (int axis = 0; axis < type.rank(); ++axis) {
+  int64_t count = 1;
+  for (int axis = 0; const Size& size : *type.shape) {
     shape.push_back(axis == features ? columns : axis == steps ? rows : 1);
-    fits &= !type.dim(axis).is_constant() || type.dim(axis) == shape[axis];
+    fits &= size.value().value_or(shape[axis]) == shape[axis];
+    count *= shape[axis++];
   }
-  require(fits && shape.count() == table.count(),
+  require(fits && count == table.count(),
           "{}: expected rows and columns that fit the input '{}', {}, found {} rows of {} numbers; --columns can "
           "choose among them",
-          path, model.input_names[input], type, rows, columns);
+          path, name, type, rows, columns);
   Tensor series(type.dtype, shape);
-  for (int64_t i = 0; i < table.count(); ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     const int64_t place = steps < features ? i : i % columns * rows + i / columns;
-    series.set(place, table.get(i));
-    require(is_float(type.dtype) || series.get(place) == table.get(i), "{}: the input '{}' holds {}, but row {} has {}",
-            path, model.input_names[input], type.dtype, i / columns + 1, table.get(i));
+    const double value = element(table, i);
+    set_element(series, place, value);
+    require(is_float(type.dtype) || element(series, place) == value, "{}: the input '{}' holds {}, but row {} has {}",
+            path, name, type.dtype, i / columns + 1, value);
   }
   return series;
 }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

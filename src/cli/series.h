@@ -1,10 +1,11 @@
 #pragma once
 
-#include "ir/model.h"
+#include "cli/common.h"
+#include "treadle/model.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 
 // A table of steps by features, as the one sequence of a batch for this input. `path` is for messages.
 Tensor series_for(const Model& model, size_t input, const Tensor& table, const std::string& path);
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -5,12 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/text.h"
-#include "base/text_file.h"
-
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
 using Cells = std::vector<std::string>;
@@ -59,7 +54,7 @@ class Table {
   Tensor read(const Cells& wanted) const {
     const std::vector<size_t> columns = wanted.empty() ? numeric_columns() : find_columns(wanted);
     Tensor values(DType::f64, {std::ssize(rows_), std::ssize(columns)});
-    double* next = values.as<double>();
+    double* next = values.values<double>().data();
     size_t with_comma = 0, with_point = 0;
     bool is_grouped = true;
     for (const size_t line : rows_) {
@@ -166,12 +161,9 @@ class Table {
 }  // namespace
 
 Tensor read_table(const std::string& path, const std::vector<std::string>& columns) {
-  const auto file = MappedFile::open(path);
-  require(file->bytes().size() <= kMaxTableBytes, "{}: expected at most {} bytes, found {}; use a .npy file", path,
-          kMaxTableBytes, file->bytes().size());
-  const std::string_view text = checked_text(file->bytes(), path);
+  const FileContents text = read_text(path, kMaxTableBytes);
   try {
-    return Table(text).read(columns);
+    return Table(text.bytes).read(columns);
   } catch (const Error& error) {
     fail("{}: {}", path, error.what());
   }
@@ -185,4 +177,4 @@ std::string csv_cell(std::string_view text) {
   return quoted;
 }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <optional>
+#include "cli/common.h"
 
-#include "base/tensor.h"
-
-namespace treadle::core::cli {
+namespace treadle::cli {
 
 inline constexpr size_t kMaxTableBytes = size_t{1} << 30;
 
@@ -15,4 +13,4 @@ Tensor read_table(const std::string& path, const std::vector<std::string>& colum
 // Quoted, and safe from being taken for a formula by a spreadsheet.
 std::string csv_cell(std::string_view text);
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

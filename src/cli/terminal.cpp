@@ -3,14 +3,13 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
 #include "treadle/log.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
 using namespace std::chrono_literals;
@@ -58,14 +57,4 @@ void print(std::FILE* file, std::string_view text) {
 
 void print_error(std::string_view message) { print(stderr, fmt::format("error: {}\n", message)); }
 
-std::string shell_word(std::string_view text) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_-./:").find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
-  return word + "'";
-}
-
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 
 // While it lives, a terminal shows what the command is doing, once that has taken a moment. One at a time.
 class Progress {
@@ -19,7 +19,4 @@ class Progress {
 void print(std::FILE* file, std::string_view text);
 void print_error(std::string_view message);
 
-// As one word for a POSIX shell.
-std::string shell_word(std::string_view text);
-
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -5,8 +5,10 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/memory_file.h"
 #include "base/text.h"
 #include "base/text_file.h"
+#include "import/from_memory.h"
 
 namespace treadle::core {
 namespace {
@@ -34,8 +36,7 @@ void reject_stand_ins(std::string_view bytes) {
           "expected a model, found a web page; download the raw file");
 }
 
-const Importer& importer_for(const std::string& path, bool is_folder) {
-  const std::string extension = is_folder ? "/" : lower_case(std::filesystem::path(path).extension().string());
+const Importer& importer_for(const std::string& extension) {
   std::set<std::string> known = {".treadle"};
   for (const Importer& importer : importers()) {
     for (const std::string& read : importer.extensions) {
@@ -44,7 +45,17 @@ const Importer& importer_for(const std::string& path, bool is_folder) {
     }
   }
   fail("expected one of {}; found {}", joined(known),
-       is_folder ? "a folder" : fmt::format("the extension '{}'", extension));
+       extension == "/" ? "a folder" : fmt::format("the extension '{}'", extension));
+}
+
+Model import_as(const std::string& extension, const std::string& path, const ImportOptions& options) {
+  Model model = importer_for(lower_case(extension)).read(path, options);
+  for (const auto& [name, shape] : options.shapes)
+    require(find_port(model.input_names, name) >= 0, "--shape names '{}', but the inputs are: {}", name,
+            joined(model.input_names));
+  model.graph->erase_dead();
+  model.graph->sweep();
+  return model;
 }
 
 }  // namespace
@@ -67,16 +78,15 @@ Model import_model(const std::string& path, const ImportOptions& options) {
   const auto file = is_folder ? nullptr : MappedFile::open(path);
   try {
     if (file) reject_stand_ins(file->bytes());
-    Model model = importer_for(path, is_folder).read(path, options);
-    for (const auto& [name, shape] : options.shapes)
-      require(find_port(model.input_names, name) >= 0, "--shape names '{}', but the inputs are: {}", name,
-              joined(model.input_names));
-    model.graph->erase_dead();
-    model.graph->sweep();
-    return model;
+    return import_as(is_folder ? "/" : std::filesystem::path(path).extension().string(), path, options);
   } catch (const Error& error) {
     fail("{}: {}", path, error.what());
   }
+}
+
+Model import_bytes(std::string_view bytes, const std::string& format, const ImportOptions& options) {
+  reject_stand_ins(bytes);
+  return import_as("." + format, MemoryFile(bytes).path(), options);
 }
 
 }  // namespace treadle::core

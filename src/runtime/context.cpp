@@ -202,7 +202,7 @@ std::span<const View> Context::outputs() {
 
 void Context::cancel_when(std::function<bool()> should_stop) { state_->session.should_stop = std::move(should_stop); }
 
-std::vector<KernelTime> Context::profile(std::vector<const Node*>* nodes) {
+std::vector<KernelTime> Context::profile() {
   State& s = *state_;
   std::vector<KernelTime> times;
   std::unordered_map<const Kernel*, size_t> rows;
@@ -210,9 +210,9 @@ std::vector<KernelTime> Context::profile(std::vector<const Node*>* nodes) {
     const double microseconds = on_stream ? s.stream->time(task) : s.stream->Stream::time(task);
     const auto [row, is_new] = rows.emplace(task.kernel, times.size());
     if (is_new) {
-      if (nodes) nodes->push_back(&task.call->node());
-      const std::string name = task.kernel->describe(*task.call);
-      times.push_back({name.empty() ? std::string(task.call->node().op().name) : name, task.call->node().sources});
+      const Node& node = task.call->node();
+      const std::string op(node.op().name), name = task.kernel->describe(*task.call);
+      times.push_back({.kernel = name.empty() ? op : name, .sources = node.sources, .op = op, .id = &node});
     }
     times[row->second].microseconds += microseconds;
     ++times[row->second].calls;

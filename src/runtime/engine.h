@@ -74,8 +74,8 @@ class Context {
   void copy(const PlacedView& to, const PlacedView& from);
 
   void cancel_when(std::function<bool()> should_stop);
-  // As execute(), a kernel at a time. In order of first use; `nodes` gets the node of each.
-  std::vector<KernelTime> profile(std::vector<const Node*>* nodes = nullptr);
+  // As execute(), a kernel at a time. In order of first use. The id of each is its node.
+  std::vector<KernelTime> profile();
 
  private:
   struct State;

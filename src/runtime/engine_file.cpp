@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <functional>
 
 #include "base/file.h"
 #include "runtime/engine_codec.h"
@@ -41,26 +42,25 @@ T read(std::string_view bytes, size_t offset) {
   return value;
 }
 
+using Sink = std::function<void(std::string_view)>;
+
 // Pads every part to the alignment, and ends the file with the checksum of them all.
 class Writer {
  public:
-  explicit Writer(const std::string& path) : file_(path) { XXH3_64bits_reset(hash_.get()); }
+  explicit Writer(Sink sink) : sink_(std::move(sink)) { XXH3_64bits_reset(hash_.get()); }
 
   void add_part(std::string_view bytes) {
     static constexpr char kZeros[kEngineAlignment] = {};
     for (const std::string_view piece : {bytes, std::string_view(kZeros, aligned_size(bytes.size()) - bytes.size())}) {
-      file_.write(piece);
+      sink_(piece);
       XXH3_64bits_update(hash_.get(), piece.data(), piece.size());
     }
   }
 
-  void commit() {
-    file_.write(bytes_of(XXH3_64bits_digest(hash_.get())));
-    file_.commit();
-  }
+  void finish() { sink_(bytes_of(XXH3_64bits_digest(hash_.get()))); }
 
  private:
-  AtomicFile file_;
+  Sink sink_;
   std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash_{XXH3_createState(), XXH3_freeState};
 };
 
@@ -84,11 +84,7 @@ Header verified_header(std::string_view bytes) {
   return header;
 }
 
-}  // namespace
-
-uint64_t engine_checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
-
-void save_engine_file(const Model& model, const std::string& path) {
+void write_engine(const Model& model, const Sink& sink) {
   const EncodedModel encoded = encode_model(model);
   size_t weight_bytes = 0;
   for (const Tensor& tensor : encoded.weights) weight_bytes += aligned_size(tensor.bytes());
@@ -103,12 +99,28 @@ void save_engine_file(const Model& model, const std::string& path) {
   Header header{{}, kFormatVersion, sections.size(), offset + sizeof(uint64_t)};
   kMagic.copy(header.magic, sizeof header.magic);
 
-  Writer writer(path);
+  Writer writer(sink);
   writer.add_part(std::string(bytes_of(header)).append(bytes_of(sections)));
   writer.add_part(encoded.graph);
   writer.add_part(encoded.notes);
   for (const Tensor& tensor : encoded.weights) writer.add_part({tensor.as<char>(), tensor.bytes()});
-  writer.commit();
+  writer.finish();
+}
+
+}  // namespace
+
+uint64_t engine_checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+void save_engine_file(const Model& model, const std::string& path) {
+  AtomicFile file(path);
+  write_engine(model, [&](std::string_view piece) { file.write(piece); });
+  file.commit();
+}
+
+std::string engine_file_bytes(const Model& model) {
+  std::string bytes;
+  write_engine(model, [&](std::string_view piece) { bytes += piece; });
+  return bytes;
 }
 
 Model parse_engine_file(std::string_view bytes, const std::shared_ptr<const void>& owner) {
@@ -138,9 +150,11 @@ Model load_engine_file(const std::string& path) {
   }
 }
 
+bool starts_as_engine(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
 bool is_engine_file(const std::string& path) {
   try {
-    return MappedFile::open(path)->bytes().starts_with(kMagic);
+    return starts_as_engine(MappedFile::open(path)->bytes());
   } catch (const Error&) {
     return false;
   }

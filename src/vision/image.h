@@ -1,11 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <functional>
 #include <string_view>
 
 #include "base/tensor.h"
-#include "treadle/vision.h"
+#include "treadle/image.h"
 
 // What the modules do for the core, which links none of their libraries. An image is as in treadle/vision.h.
 namespace treadle::core::vision {
@@ -40,15 +39,7 @@ const ImageCodec& image_codec();
 const Geometry& geometry();
 const VideoDecoder& video_decoder();
 
-inline Corners corners_of(float left, float top, float right, float bottom) {
-  return {{{left, top}, {right, top}, {right, bottom}, {left, bottom}}};
-}
-
-// Left, top, right and bottom.
-inline std::array<float, 4> bounds_of(const Corners& box) {
-  const auto [left, right] = std::minmax({box[0].x, box[1].x, box[2].x, box[3].x});
-  const auto [top, bottom] = std::minmax({box[0].y, box[1].y, box[2].y, box[3].y});
-  return {left, top, right, bottom};
-}
+using treadle::bounds_of;
+using treadle::corners_of;
 
 }  // namespace treadle::core::vision

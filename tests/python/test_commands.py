@@ -62,12 +62,17 @@ def test_bench_prints_its_figures_and_a_profile(treadle, engine, shape):
     report = json.loads(treadle.ok("bench", engine, *flags))
     assert report["runs"] >= 5 and 0 < report["median_us"] <= report["p99_us"] and report["mean_us"] > 0
     assert any("LSTM" in source for kernel in report["profile"] for source in kernel["sources"])
+    for table in (report["profile"], report["ops"]):
+        assert [row["us"] for row in table] == sorted((row["us"] for row in table), reverse=True)
+    for total in report["ops"]:
+        times = [kernel["us"] for kernel in report["profile"] if kernel["op"] == total["op"]]
+        assert (total["kernels"], total["us"]) == (len(times), pytest.approx(sum(times)))
 
 
 @pytest.mark.parametrize(
     ("inputs", "words"),
     [
-        ({"image": line(50)["image"]}, ["image", "image"]),
+        ({"photo": line(50)["image"]}, ["photo", "image"]),
         ({}, ["expected the input 'image'", "found none"]),
         ({"image": np.zeros((1, 32, 50), "f4")}, ["rank", "float32[batch, 1, 32, width]", "found float32[1, 32, 50]"]),
         ({"image": np.zeros((1, 1, 31, 50), "f4")}, ["size", "[batch, 1, 32, width]", "found float32[1, 1, 31, 50]"]),

@@ -1,21 +1,15 @@
 // trtexec's job: build or load an engine, time it, and report.
 #include <algorithm>
 #include <chrono>
-#include <future>
 
-#include "api/compiled.h"
-#include "api/load.h"
-#include "api/network_state.h"
-#include "base/file.h"
-#include "base/npy.h"
-#include "base/text.h"
-#include "base/text_file.h"
 #include "cli/bench_inputs.h"
 #include "cli/exec/report.h"
+#include "cli/exec/timing.h"
 #include "treadle/custom_op.h"
 #include "treadle/log.h"
+#include "treadle/network.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -23,8 +17,7 @@ using Clock = std::chrono::steady_clock;
 // A GPU is chosen by its number among the visible ones.
 Device device_of(const ExecFlags& flags) {
   const std::string word = flags.has("device") ? flags.text("device") : "auto";
-  for (const Device device : {Device::automatic, Device::cpu, Device::cuda, Device::reference})
-    if (word == to_string(device)) return device;
+  if (std::ranges::count(device_names(), word) > 0) return parse_device(word);
   const auto index = static_cast<size_t>(flags.number("device", 0));
   if (index == 0) return Device::automatic;
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
@@ -35,9 +28,9 @@ Device device_of(const ExecFlags& flags) {
 }
 
 std::optional<Precision> precision_of(const ExecFlags& flags) {
-  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16})
-    if (flags.text("precision") == to_string(precision)) return precision;
-  if (flags.has("precision")) misuse("--precision", "fp32, tf32, fp16 or bf16", flags.text("precision"));
+  if (std::ranges::count(precision_names(), flags.text("precision")) > 0)
+    return parse_precision(flags.text("precision"));
+  if (flags.has("precision")) misuse("--precision", "one of " + joined(precision_names()), flags.text("precision"));
   if (flags.has("fp16") || flags.has("best")) return Precision::fp16;
   if (flags.has("bf16")) return Precision::bf16;
   if (flags.has("noTF32")) return Precision::fp32;
@@ -69,7 +62,7 @@ Shape parse_shape(const std::string& input, const std::string& text) {
 Pairs shapes_of(const ExecFlags& flags) { return flags.pairs(flags.has("shapes") ? "shapes" : "optShapes"); }
 
 // TensorRT fed a UFF graph channels first, whatever its own order, unless --uffNHWC said otherwise.
-Model read_uff(const ExecFlags& flags, const std::string& path) {
+Network read_uff(const ExecFlags& flags, const std::string& path) {
   Cut cut{.outputs = flags.list("output")};
   for (const std::string& text : flags.texts("uffInput")) {
     const Words words = split(text, ",");
@@ -81,105 +74,64 @@ Model read_uff(const ExecFlags& flags, const std::string& path) {
   Network network = Network::read(path, cut);
   for (const std::string& input : flags.has("uffNHWC") ? Words() : cut.inputs)
     network.transpose_port(input, {0, 3, 1, 2});
-  return api::optimized(network);
+  return network;
 }
 
-treadle::Engine make_engine(const ExecFlags& flags) {
+Engine make_engine(const ExecFlags& flags) {
   Words paths;
   for (const char* flag : {"onnx", "uff", "model", "loadEngine"})
     if (flags.has(flag)) paths.push_back(flags.text(flag));
   if (paths.empty()) throw UsageError("Model missing or format not recognized: give --onnx=FILE or --loadEngine=FILE");
   for (const char* flag : {"plugins", "staticPlugins", "dynamicPlugins"})
     for (const std::string& library : flags.texts(flag)) load_plugin(library);
-  ImportOptions import{.outputs = flags.list("output")};
+  Model::Examples examples;
   for (const auto& [name, text] : shapes_of(flags))
-    import.examples[name] = free_type(DType::f32, parse_shape(name, text).rank());
+    examples[name] = dynamic_type(DType::f32, parse_shape(name, text).size());
   const std::string& path = paths.back();
   const Options options = options_of(flags);
-  return api::make_engine(
-      path, flags.has("uffInput") && !flags.has("loadEngine") ? read_uff(flags, path) : load_model(path, import),
-      options);
+  if (flags.has("uffInput") && !flags.has("loadEngine")) return treadle::build(read_uff(flags, path), options);
+  return treadle::build(Model::read_optimized(path, {.outputs = flags.list("output")}, examples), options);
 }
 
 Shape default_shape(const ExecFlags& flags, const std::string& name, const Type& type) {
-  require(type.has_rank(), "the model does not give the rank of '{0}'; add --shapes={0}:SIZES", name);
+  require(type.shape.has_value(), "the model does not give the rank of '{0}'; add --shapes={0}:SIZES", name);
   Shape shape;
-  for (const Dim& dim : type.dims())
-    shape.push_back(dim.is_constant()   ? dim.value()
-                    : shape.rank() == 0 ? static_cast<int64_t>(flags.number("batch", 1))
-                                        : 1);
-  if (!type.fixed_shape() && !flags.has("batch"))
+  bool is_fixed = true;
+  for (const Size& size : *type.shape) {
+    shape.push_back(size.value().value_or(shape.empty() ? static_cast<int64_t>(flags.number("batch", 1)) : 1));
+    is_fixed &= size.value().has_value();
+  }
+  if (!is_fixed && !flags.has("batch"))
     log_line('W', fmt::format("Dynamic dimensions required for input: {}, but no shapes were provided. Automatically "
                               "overriding shape to: {}",
                               name, dimensions_of(shape)));
   return shape;
 }
 
-Tensor read_raw(const std::string& path, const std::string& name, const View& wanted) {
-  if (path.ends_with(".npy")) return core::read_npy(path);
-  const auto file = MappedFile::open(path);
-  const size_t size = checked_bytes(wanted.dtype, wanted.shape);
-  require(file->bytes().size() == size, "{}: expected {} bytes for the input '{}', {}, found {}", path, size, name,
-          wanted, file->bytes().size());
-  return Tensor::from_bytes(wanted.dtype, wanted.shape, file->bytes().data(), size);
+Tensor read_raw(const std::string& path, const std::string& name, DType dtype, const Shape& shape) {
+  if (path.ends_with(".npy")) return read_npy(path);
+  const FileContents file = read_file(path);
+  const size_t size = checked_bytes(dtype, shape);
+  require(file.bytes.size() == size, "{}: expected {} bytes for the input '{}', {}, found {}", path, size, name,
+          Type{dtype, Sizes(shape.begin(), shape.end())}, file.bytes.size());
+  return Tensor::borrow(dtype, shape, const_cast<char*>(file.bytes.data())).copy();
 }
 
-std::vector<Tensor> make_inputs(const ExecFlags& flags, const Model& model) {
+std::vector<Tensor> make_inputs(const ExecFlags& flags, const Engine& engine) {
   const Pairs shapes = shapes_of(flags), files = flags.pairs("loadInputs");
   for (const Pairs& pairs : {shapes, files})
     for (const auto& [name, value] : pairs)
-      if (name.find('*') == std::string::npos) api::port_index(model.input_names, name, "input");
+      if (name.find('*') == std::string::npos) port_index(engine.inputs(), name, "input");
   std::vector<Tensor> inputs;
   std::mt19937_64 random(1);
-  for (const std::string& name : model.input_names) {
-    const Type& type = model.graph->param(inputs.size())->type;
+  for (const auto& [name, type] : engine.inputs()) {
     const std::optional<std::string> sizes = ExecFlags::lookup(shapes, name), file = ExecFlags::lookup(files, name);
     const Shape shape = sizes ? parse_shape(name, *sizes) : default_shape(flags, name, type);
-    inputs.push_back(file ? read_raw(*file, name, {type.dtype, shape}) : random_tensor(type.dtype, shape, random));
+    inputs.push_back(file ? read_raw(*file, name, type.dtype, shape) : random_tensor(type.dtype, shape, random));
     log_line('I', fmt::format("Input binding for {} with dimensions {} is created.", name,
-                              dimensions_of(inputs.back().shape)));
+                              dimensions_of(inputs.back().shape())));
   }
   return inputs;
-}
-
-std::vector<CallTimes> time_stream(const ExecFlags& flags, const Engine& engine, std::span<const View> inputs,
-                                   Clock::time_point origin) {
-  constexpr size_t kMostCalls = 2'000'000;
-  const auto now = [&] { return std::chrono::duration<double, std::milli>(Clock::now() - origin).count(); };
-  const bool transfers = !flags.has("noDataTransfers");
-  const double iterations = std::max(flags.number("iterations", 10), 1.0),
-               duration = 1000 * flags.number("duration", 3);
-  Context context(engine);
-  context.set_inputs(inputs);
-  for (const double end = flags.number("warmUp", 200); now() < end;) context.execute();
-  std::vector<CallTimes> calls;
-  while (static_cast<double>(calls.size()) < iterations ||
-         (calls.back().end - calls[0].start < duration && calls.size() < kMostCalls)) {
-    CallTimes& call = calls.emplace_back(now());
-    if (transfers) context.set_inputs(inputs);
-    call.inputs_ready = now();
-    context.enqueue();
-    call.enqueued = now();
-    context.wait();
-    call.computed = now();
-    if (transfers) context.outputs();
-    call.end = now();
-  }
-  return calls;
-}
-
-std::vector<CallTimes> time_streams(const ExecFlags& flags, const Engine& engine, std::span<const View> inputs) {
-  constexpr double kMostStreams = 256;
-  const double count = flags.number("infStreams", flags.number("streams", 1));
-  if (count < 1 || count > kMostStreams) misuse("--infStreams", "1 to 256", fmt::format("{}", count));
-  const Clock::time_point origin = Clock::now();
-  std::vector<std::future<std::vector<CallTimes>>> streams(static_cast<size_t>(count));
-  for (auto& stream : streams)
-    stream = std::async(std::launch::async, [&] { return time_stream(flags, engine, inputs, origin); });
-  std::vector<CallTimes> calls;
-  for (auto& stream : streams) std::ranges::copy(stream.get(), std::back_inserter(calls));
-  std::ranges::sort(calls, {}, &CallTimes::start);
-  return calls;
 }
 
 void run(const ExecFlags& flags) {
@@ -188,31 +140,29 @@ void run(const ExecFlags& flags) {
   });
   for (const std::string& notice : flags.notices) log_line('W', notice);
   const Clock::time_point start = Clock::now();
-  const treadle::Engine built = make_engine(flags);
+  const Engine engine = make_engine(flags);
   log_line('I', fmt::format("Engine {} in {:g} sec.", flags.has("loadEngine") ? "loaded" : "built",
                             std::chrono::duration<double>(Clock::now() - start).count()));
-  log_line('I', fmt::format("Device: {}, precision: {}", to_string(built.device()), to_string(built.precision())));
+  log_line('I', fmt::format("Device: {}, precision: {}", to_string(engine.device()), to_string(engine.precision())));
   if (flags.has("saveEngine")) {
     for (const char* source : {"onnx", "uff", "model"}) protect_source(flags.text(source), flags.text("saveEngine"));
-    built.save(flags.text("saveEngine"));
+    engine.save(flags.text("saveEngine"));
   }
-  const Engine& engine = api::Access::compiled(built)->engine;
   report_layers(flags, engine);
   if (flags.has("skipInference") || flags.has("buildOnly")) return;
 
-  const std::vector<Tensor> tensors = make_inputs(flags, engine.model());
-  const std::vector<View> inputs(tensors.begin(), tensors.end());
-  Context context(engine);
-  const std::span<const View> outputs = context.run(inputs);
+  const std::vector<Tensor> inputs = make_inputs(flags, engine);
+  Context context = engine.context();
+  const std::span<const Tensor> outputs = context.run(inputs);
   for (size_t i = 0; i < outputs.size(); ++i)
-    log_line('I', fmt::format("Output binding for {} with dimensions {} is created.", engine.model().output_names[i],
-                              dimensions_of(outputs[i].shape)));
-  report_times(flags, time_streams(flags, engine, inputs));
-  report_outputs(flags, engine.model().output_names, outputs);
+    log_line('I', fmt::format("Output binding for {} with dimensions {} is created.", engine.outputs()[i].name,
+                              dimensions_of(outputs[i].shape())));
+  report_times(flags, time_streams(flags, engine, inputs, outputs));
+  report_outputs(flags, names_of(engine.outputs()), outputs);
   if (!flags.has("dumpProfile") && !flags.has("exportProfile")) return;
   std::vector<std::vector<KernelTime>> runs(
       static_cast<size_t>(std::clamp(flags.number("iterations", 10), 1.0, 1000.0)));
-  for (std::vector<KernelTime>& times : runs) times = context.profile();
+  for (std::vector<KernelTime>& times : runs) times = context.profile(inputs);
   report_profile(flags, runs);
 }
 
@@ -235,4 +185,4 @@ int exec(const std::string& program, const Words& words) {
   return status;
 }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/text_file.h"
-
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
 constexpr std::string_view kWithValue =
@@ -108,4 +106,4 @@ TensorRT's tuning flags are ignored with a notice. --int8 and DLA are errors.
 )";
 }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 
 // trtexec's command line, of versions 8 to 11 at once.
 class ExecFlags {
@@ -30,4 +30,4 @@ class ExecFlags {
 
 std::string exec_help();
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

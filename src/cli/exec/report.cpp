@@ -4,23 +4,17 @@
 #include <ctime>
 #include <numeric>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "base/text_file.h"
 #include "cli/json.h"
 #include "cli/terminal.h"
-#include "import/foreign.h"
+#include "treadle/inspect.h"
 
-namespace treadle::core::cli {
+namespace treadle::cli {
 namespace {
 
 using Times = std::vector<double>;
 
 void export_json(const ExecFlags& flags, const std::string& flag, const Json& json) {
-  if (!flags.has(flag)) return;
-  AtomicFile file(flags.text(flag));
-  file.write(json_text(json) + "\n");
-  file.commit();
+  if (flags.has(flag)) write_file(flags.text(flag), json_text(json) + "\n");
 }
 
 double sum_of(std::span<const double> times) { return std::accumulate(times.begin(), times.end(), 0.0); }
@@ -52,6 +46,13 @@ void summarise(const ExecFlags& flags, std::string_view title, const Times& time
   log_line('I', line);
 }
 
+Json elements_of(const Tensor& tensor) {
+  Json values = Json::array();
+  for (int64_t i = 0, count = tensor.count(); i < count; ++i)
+    values.push_back(is_float(tensor.dtype()) ? Json(element(tensor, i)) : Json(integer_element(tensor, i)));
+  return values;
+}
+
 std::string layer_name(const std::vector<std::string>& sources, const std::string& fallback) {
   return sources.empty() ? fallback : joined(sources, " + ");
 }
@@ -67,7 +68,7 @@ void log_line(char level, std::string_view text) {
   print(level == 'E' || level == 'W' ? stderr : stdout, fmt::format("[{}] [{}] {}\n", stamp, level, text));
 }
 
-std::string dimensions_of(const Shape& shape) { return shape.rank() == 0 ? "scalar" : joined(shape, "x"); }
+std::string dimensions_of(const Shape& shape) { return shape.empty() ? "scalar" : joined(shape, "x"); }
 
 void report_times(const ExecFlags& flags, const std::vector<CallTimes>& calls) {
   const Times latency = spans(calls, &CallTimes::start, &CallTimes::end),
@@ -106,19 +107,18 @@ void report_times(const ExecFlags& flags, const std::vector<CallTimes>& calls) {
   export_json(flags, "exportTimes", trace);
 }
 
-void report_outputs(const ExecFlags& flags, const Words& names, std::span<const View> outputs) {
+void report_outputs(const ExecFlags& flags, const Words& names, std::span<const Tensor> outputs) {
   if (flags.has("dumpOutput")) log_line('I', "Output Tensors:");
   Json tensors = Json::array();
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const View& output = outputs[i];
+    const Tensor& output = outputs[i];
     if (flags.has("exportOutput"))
-      tensors.push_back({{"name", names[i]},
-                         {"dimensions", dimensions_of(output.shape)},
-                         {"values", is_float(output.dtype) ? Json(output.doubles()) : Json(output.ints())}});
+      tensors.push_back(
+          {{"name", names[i]}, {"dimensions", dimensions_of(output.shape())}, {"values", elements_of(output)}});
     if (!flags.has("dumpOutput")) continue;
     Words values;
     for (int64_t k = 0; k < output.count(); ++k) values.push_back(element_text(output, k));
-    log_line('I', fmt::format("{}: ({})", names[i], dimensions_of(output.shape)));
+    log_line('I', fmt::format("{}: ({})", names[i], dimensions_of(output.shape())));
     log_line('I', joined(values, " "));
   }
   export_json(flags, "exportOutput", tensors);
@@ -147,14 +147,13 @@ void report_profile(const ExecFlags& flags, const std::vector<std::vector<Kernel
 }
 
 void report_layers(const ExecFlags& flags, const Engine& engine) {
-  Words layers, bindings = engine.model().input_names;
-  for (const Node* node : engine.lowered_graph().nodes())
-    if (!node->is(op::Const) && !node->op().has(kView)) layers.push_back(layer_name(node->sources, shown_op(*node)));
-  bindings.insert(bindings.end(), engine.model().output_names.begin(), engine.model().output_names.end());
+  Words layers, bindings = names_of(engine.inputs());
+  for (const Layer& layer : layers_of(engine)) layers.push_back(layer_name(layer.sources, layer.op));
+  for (const Port& output : engine.outputs()) bindings.push_back(output.name);
   if (flags.has("dumpLayerInfo"))
     log_line('I', fmt::format("Layer Information:\nLayers:\n{}\n\nBindings:\n{}", joined(layers, "\n"),
                               joined(bindings, "\n")));
   export_json(flags, "exportLayerInfo", {{"Layers", layers}, {"Bindings", bindings}});
 }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::cli

@@ -1,6 +1,6 @@
-#include "api/custom_call.h"
 #include "cuda/registry.h"
 #include "cuda/stream.h"
+#include "runtime/custom_call.h"
 
 namespace treadle::core::cuda {
 namespace {

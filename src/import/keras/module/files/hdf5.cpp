@@ -76,6 +76,7 @@ Hdf5File::~Hdf5File() { H5Fclose(id_); }
 Hdf5File Hdf5File::open(const std::string& path) {
   configure_library();
   const Handle access(H5Pcreate(H5P_FILE_ACCESS), path);
+  H5Pset_fapl_stdio(*access);  // the default driver resolves links, and a file in memory has no real path
   H5Pset_file_locking(*access, false, true);  // read-only and network file systems may have no locks
   return Hdf5File(H5Fopen(path.c_str(), H5F_ACC_RDONLY, *access));
 }

@@ -2,7 +2,7 @@
 
 #include "base/tensor.h"
 
-namespace treadle::core::cli {
+namespace treadle::core::inspect {
 
 // The largest error that rounding explains, by norm and relative to the answer's.
 double usual_tolerance(Precision precision);
@@ -23,4 +23,4 @@ struct Extremes {
   int64_t nans = 0;
 };
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::core::inspect

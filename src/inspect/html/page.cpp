@@ -1,20 +1,25 @@
 // Lays each graph out, and hands it to the page's script as JSON.
-#include "cli/page/page.h"
+#include "inspect/html/page.h"
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <set>
+#include <unordered_map>
 
+#include "api/compiled.h"
+#include "api/model_state.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/module.h"
-#include "cli/json.h"
-#include "cli/layout/layout.h"
 #include "import/foreign.h"
+#include "inspect/html/layout.h"
 #include "lower/ops.h"
 
-namespace treadle::core::cli {
+namespace treadle::core::inspect {
 namespace {
+
+using Json = nlohmann::ordered_json;
+using Times = std::unordered_map<const void*, KernelTime>;  // by node
 
 constexpr std::string_view kTemplate =
 #include "page.inc"
@@ -23,20 +28,20 @@ constexpr std::string_view kTemplate =
 constexpr double kLetterWidth = 6.7, kBoxHeight = 50, kMargin = 10;
 constexpr size_t kLongestLine = 36;
 
-bool is_product(const Node& node) { return node.is(lower::FusedConv::kOp) || node.is(lower::Dense::kOp); }
+bool is_gemm(const Node& node) { return node.is(lower::FusedConv::kOp) || node.is(lower::Dense::kOp); }
 
-// For a node of a lowered graph that did not join the product before it, or did not become one.
+// For a node of a lowered graph that did not join the GEMM before it, or did not become one.
 std::string why_not_fused(const Node& node) {
   if (node.is(op::MatMul) || node.is(op::Conv) || node.is(op::ConvTranspose))
     return node.input(1)->constant() ? "only matrices, and windows of one or two axes, are packed and take an epilogue"
                                      : "its weights are not constant, so they are not packed and it takes no epilogue";
   if (!node.is(lower::Elementwise::kOp) && !node.op().has(kElementwise)) return "";
   for (const Value* input : node.inputs()) {
-    if (!input || !input->producer() || !is_product(*input->producer())) continue;
-    if (input->is_result()) return "the product's own result is an output";
+    if (!input || !input->producer() || !is_gemm(*input->producer())) continue;
+    if (input->is_result()) return "the GEMM's own result is an output";
     if (std::set(input->users().begin(), input->users().end()).size() > 1)
-      return "other nodes read the product's result too";
-    return "a product's epilogue holds one bias, one residual and one activation, and this is more";
+      return "other nodes read the GEMM's result too";
+    return "a GEMM's epilogue holds one bias, one residual and one activation, and this is more";
   }
   return "";
 }
@@ -44,9 +49,9 @@ std::string why_not_fused(const Node& node) {
 class GraphDrawer {
  public:
   // `inputs` and `outputs` name the ports; those of a region have no names.
-  GraphDrawer(const Page& page, const Graph& graph, bool is_lowered, const std::vector<std::string>& inputs,
+  GraphDrawer(const Times& times, const Graph& graph, bool is_lowered, const std::vector<std::string>& inputs,
               const std::vector<std::string>& outputs)
-      : page_(page), is_lowered_(is_lowered) {
+      : times_(times), is_lowered_(is_lowered) {
     for (const Value* param : graph.params()) {
       const size_t index = param->index();
       if (index < inputs.size() || (param->is_used() && !param->constant()))
@@ -68,8 +73,6 @@ class GraphDrawer {
   }
 
   Json draw() {
-    static auto* const lay_out =
-        reinterpret_cast<decltype(&treadle_lay_out)>(module_symbol("layout", "treadle_lay_out"));
     if (!nodes_.empty()) lay_out(drawing_);
     for (size_t i = 0; i < nodes_.size(); ++i) {
       const Drawing::Box& box = drawing_.boxes[i];
@@ -128,46 +131,51 @@ class GraphDrawer {
     for (const Attr& attr : node.attrs.all())
       if (!is_stand_in(node) && !(Attrs{attr} == Attrs{*node.op().attrs.find(attr.name)}))
         item["attributes"].push_back(to_string(attr));
-    if (const auto time = page_.times.find(&node); time != page_.times.end()) {
+    if (const auto time = times_.find(&node); time != times_.end()) {
       item["us"] = time->second.microseconds;
       item["kernel"] = time->second.kernel;
     }
     if (const std::string reason = is_lowered_ ? why_not_fused(node) : ""; !reason.empty()) item["unfused"] = reason;
     // The regions of a back end's own ops are code for one kernel.
     for (int i = 0; i < node.region_count() && !node.is(lower::Elementwise::kOp); ++i)
-      item["regions"].push_back(GraphDrawer(page_, node.region(i), is_lowered_, {}, {}).draw());
+      item["regions"].push_back(GraphDrawer(times_, node.region(i), is_lowered_, {}, {}).draw());
     if (!item.contains("regions") && item["kind"] == "region") item["kind"] = "op";
     const size_t box = add(std::move(item));
     connect({node.inputs().begin(), node.inputs().end()}, box);
     for (const Value* output : node.outputs()) boxes_[output] = box;
   }
 
-  const Page& page_;
+  const Times& times_;
   bool is_lowered_;
   Drawing drawing_;
   std::vector<Json> nodes_;
   std::unordered_map<const Value*, size_t> boxes_;
 };
 
-}  // namespace
-
-void write_page(const Page& page, const std::string& path) {
+void write_page(const HtmlPage& page, const std::string& path) {
   progress("laying out the graphs");
+  Times times;
+  for (const KernelTime& time : page.times) times[time.id] = time;
   Json data = {{"title", page.title}, {"notes", page.notes}};
   const auto add_view = [&](const std::string& name, const Model& model, const Graph& graph, bool is_lowered) {
     data["views"].push_back(
         {{"name", name},
          {"kernels", is_lowered},
-         {"graph", GraphDrawer(page, graph, is_lowered, model.input_names, model.output_names).draw()}});
+         {"graph", GraphDrawer(times, graph, is_lowered, model.input_names, model.output_names).draw()}});
   };
-  if (page.source) add_view("Source", *page.source, *page.source->graph, false);
+  if (page.source) {
+    const Model& source = api::ModelState::of(*page.source).model;
+    add_view("Source", source, *source.graph, false);
+  }
   if (page.engine) {
-    add_view("Optimised", page.engine->model(), *page.engine->model().graph, false);
-    add_view("Kernels on " + to_string(page.device), page.engine->model(), page.engine->lowered_graph(), true);
+    const Engine& engine = api::Access::compiled(*page.engine)->engine;
+    add_view("Optimised", engine.model(), *engine.model().graph, false);
+    add_view("Kernels on " + to_string(page.engine->device()), engine.model(), engine.lowered_graph(), true);
   }
   // Inside a script element, only this character can start markup.
   std::string text;
-  for (const char c : json_text(data)) text += c == '<' ? "\\u003c" : std::string_view(&c, 1);
+  for (const char c : data.dump(-1, ' ', false, Json::error_handler_t::replace))
+    text += c == '<' ? "\\u003c" : std::string_view(&c, 1);
   constexpr std::string_view kPlace = "{{data}}";
   AtomicFile file(path);
   file.write(kTemplate.substr(0, kTemplate.find(kPlace)));
@@ -176,4 +184,9 @@ void write_page(const Page& page, const std::string& path) {
   file.commit();
 }
 
-}  // namespace treadle::core::cli
+}  // namespace
+}  // namespace treadle::core::inspect
+
+void treadle_write_html(const treadle::HtmlPage& page, const std::string& path) {
+  treadle::core::inspect::write_page(page, path);
+}

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-namespace treadle::core::cli {
+namespace treadle::core::inspect {
 
 // Boxes and arrows, laid out from top to bottom.
 struct Drawing {
@@ -21,7 +21,6 @@ struct Drawing {
   double width = 0, height = 0;
 };
 
-// The layout module's entry.
-extern "C" void treadle_lay_out(Drawing& drawing);
+void lay_out(Drawing& drawing);
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::core::inspect

@@ -5,6 +5,9 @@
 
 namespace treadle::core {
 
+// Tensors among them are left out.
+Attributes public_attributes(const Attrs& attrs);
+
 // A kernel's operands as a user's function takes them.
 class CustomCall {
  public:

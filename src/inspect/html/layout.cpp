@@ -1,15 +1,16 @@
-// The layout module: Graphviz's dot places the boxes. It is given sizes alone, and no user's text.
-#include "cli/layout/layout.h"
+// Graphviz's dot places the boxes. It is given sizes alone, and no user's text.
+#include "inspect/html/layout.h"
 
 #include <gvc.h>
 
 #include <memory>
+#include <mutex>
 
 #include "base/error.h"
 
 extern "C" gvplugin_library_t gvplugin_dot_layout_LTX_library;
 
-namespace treadle::core::cli {
+namespace treadle::core::inspect {
 namespace {
 
 constexpr double kPointsPerInch = 72;
@@ -23,7 +24,9 @@ void set(void* object, std::string name, std::string value) {
 
 }  // namespace
 
-void treadle_lay_out(Drawing& drawing) {
+void lay_out(Drawing& drawing) {
+  static std::mutex mutex;  // Graphviz is not thread-safe
+  const std::lock_guard lock(mutex);
   const lt_symlist_t plugins[] = {{"gvplugin_dot_layout_LTX_library", &gvplugin_dot_layout_LTX_library}, {}};
   static GVC_t* const context = gvContextPlugins(plugins, 0);
   agseterr(AGMAX);
@@ -63,4 +66,4 @@ void treadle_lay_out(Drawing& drawing) {
   gvFreeLayout(context, graph.get());
 }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::core::inspect

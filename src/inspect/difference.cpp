@@ -1,9 +1,9 @@
-#include "cli/difference.h"
+#include "inspect/difference.h"
 
 #include <algorithm>
 #include <cmath>
 
-namespace treadle::core::cli {
+namespace treadle::core::inspect {
 
 double usual_tolerance(Precision precision) {
   constexpr double kTolerances[] = {1e-4, 5e-3, 2e-2, 8e-2};
@@ -59,4 +59,4 @@ Extremes::Extremes(const View& tensor) {
   }
 }
 
-}  // namespace treadle::core::cli
+}  // namespace treadle::core::inspect

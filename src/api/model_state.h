@@ -1,0 +1,16 @@
+#pragma once
+
+#include "api/access.h"
+#include "treadle/model.h"
+
+namespace treadle::api {
+
+struct ModelState {
+  static ModelState& of(const Model& model) { return *model.state_; }
+
+  core::Model model;
+  std::string path;
+  bool is_optimized = false;
+};
+
+}  // namespace treadle::api

@@ -1,0 +1,3 @@
+#include "treadle/version.h"
+
+const char* treadle::version() { return TREADLE_VERSION; }

@@ -1,0 +1,20 @@
+treadle_core_part(inspect ${CMAKE_CURRENT_SOURCE_DIR} FLAT)
+
+if(TREADLE_MODULES)
+  set(page_files html/page.html html/page.css html/page.js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
+  file(READ html/page.css STYLE)
+  file(READ html/page.js SCRIPT)
+  file(READ html/page.html page)
+  string(CONFIGURE "${page}" page @ONLY)
+  file(GENERATE OUTPUT page.inc CONTENT "R\"page(${page})page\"")
+
+  find_package(nlohmann_json REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(GRAPHVIZ REQUIRED IMPORTED_TARGET libgvc)
+  # Linked, not looked up at run time, so that a wheel can carry it.
+  find_library(DOT_LAYOUT NAMES gvplugin_dot_layout libgvplugin_dot_layout.so.6 PATH_SUFFIXES graphviz REQUIRED)
+  treadle_module(html ${CMAKE_CURRENT_SOURCE_DIR}/html)
+  target_include_directories(treadle_html PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(treadle_html PRIVATE nlohmann_json::nlohmann_json PkgConfig::GRAPHVIZ ${DOT_LAYOUT})
+endif()
