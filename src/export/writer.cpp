@@ -76,12 +76,17 @@ std::string Writer::constant(const Tensor& tensor, const std::string& hint) {
   std::string unshared;
   std::string& name = tensor.count() <= kSmallTensor ? small_constants_[to_string(tensor).append(bytes)] : unshared;
   if (!name.empty()) return name;
-  format::Tensor& saved = *root_.add_initializer();
-  saved.set_name(name = fresh(hint.empty() ? source_ + "_constant" : hint));
-  saved.set_data_type(element_type(tensor.dtype).number);
-  saved.mutable_dims()->Add(tensor.shape.begin(), tensor.shape.end());
-  saved.set_raw_data(bytes.data(), bytes.size());
+  name = typed_constant(tensor, element_type(tensor.dtype).number, hint);
   return name;
+}
+
+std::string Writer::typed_constant(const Tensor& tensor, int element_type, const std::string& hint) {
+  format::Tensor& saved = *root_.add_initializer();
+  saved.set_name(fresh(hint.empty() ? source_ + "_constant" : hint));
+  saved.set_data_type(element_type);
+  saved.mutable_dims()->Add(tensor.shape.begin(), tensor.shape.end());
+  saved.set_raw_data(tensor.as<char>(), tensor.bytes());
+  return saved.name();
 }
 
 std::string Writer::operator()(Value* value) {

@@ -25,6 +25,8 @@ class Writer {
   std::string operator()(Value* value);
   Texts operator()(const Values& values);
   void bind(const Value* value, std::string name) { names_[value] = std::move(name); }
+  // Stores the bytes as the standard's element type of that number, which need not be a DType.
+  std::string typed_constant(const Tensor& tensor, int element_type, const std::string& hint = {});
   // Writes every node in order, and returns the names of the results.
   Texts write(const Graph& graph);
 

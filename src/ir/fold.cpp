@@ -1,3 +1,5 @@
+#include "ir/fold.h"
+
 #include <algorithm>
 
 #include "ir/inference.h"
@@ -29,6 +31,12 @@ class ConstantOperands final : public Operands {
 }  // namespace
 
 std::optional<std::vector<Tensor>> fold(const Node& node) {
+  const Type* type = node.is(op::Dequantize) ? &node.output()->type : nullptr;
+  if (node.is(op::Unpack) || (type && type->has_rank() && type->rank() > 1)) return std::nullopt;
+  return evaluate(node);
+}
+
+std::optional<std::vector<Tensor>> evaluate(const Node& node) {
   const OpDef& op = node.op();
   if (!op.reference && !op.has(kView)) return std::nullopt;
   size_t read = 0;

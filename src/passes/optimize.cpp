@@ -4,6 +4,7 @@
 
 #include "ir/inference.h"
 #include "passes/cells/loop_cells.h"
+#include "passes/cleanup/quantization.h"
 #include "passes/common_code.h"
 #include "passes/rewrite.h"
 #include "passes/values.h"
@@ -119,10 +120,11 @@ RewriteCounts optimize(Model& model, int64_t max_rewrites) {
   Driver driver(model, max_rewrites);
   driver.run_stage({folding_rewrites(), float_size_rewrites(), no_op_rewrites(), movement_rewrites(), slice_rewrites(),
                     restacking_rewrites(), list_rewrites(), activation_rewrites(), norm_rewrites(),
-                    loop_port_rewrites(), loop_count_rewrites(), loop_raising_rewrites()});
+                    loop_port_rewrites(), loop_count_rewrites(), loop_raising_rewrites(), quantization_rewrites()});
   driver.run_stage({cell_rewrites(), unrolled_rewrites(), recurrence_rewrites()});
   // These wait, since they would take fills, constants and products out of the patterns above.
-  driver.run_stage({hoisting_rewrites(), broadcast_rewrites(), weight_rewrites(), direction_rewrites()});
+  driver.run_stage(
+      {hoisting_rewrites(), broadcast_rewrites(), weight_rewrites(), direction_rewrites(), integer_matmul_rewrites()});
   explain_loops(*model.graph, model.remarks);
   model.graph->sweep();
   infer(*model.graph);

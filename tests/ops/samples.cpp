@@ -131,6 +131,21 @@ void add_recurrences(Maker& m, Samples& samples) {
   }
 }
 
+void add_quantization(Maker& m, Samples& samples) {
+  const Tensor x = m.real({2, 3, 5, 4}), codes = m.upto({2, 3, 5, 4}, 126, DType::u8), zero(DType::u8, {});
+  const Tensor scales = floats({3, 1, 1}, {0.004, 0.013, 7}), zero_points = m.upto({3, 1, 1}, 100, DType::i8);
+  samples.insert(
+      samples.end(),
+      {
+          {"Quantize", {x, scales, zero_points}, {{"ties_up", m.between(0, 1)}}},
+          {"Quantize", {x, floats({3, 1, 1}, {0.001, 0.13, 70}), zero}, {{"fp8", true}}},
+          {"Dequantize", {codes.converted(DType::i8), scales, zero_points}},
+          {"Dequantize", {codes, scales, zero}, {{"fp8", true}}},
+          {"DynamicQuantize", {x}},
+          {"Unpack", {m.upto({2, 3, 5}, 255, DType::u8)}, {{"bits", 2 * m.between(1, 2)}, {"signed", m.between(0, 1)}}},
+      });
+}
+
 // Those with no row of their own, in the first dtype that they take.
 void add_elementwise(Maker& m, Samples& samples) {
   for (const OpDef* op : all_ops()) {
@@ -179,7 +194,7 @@ std::vector<Tensor> Sample::outputs() const {
 std::vector<Sample> op_samples(uint64_t seed) {
   Maker maker(seed);
   Samples samples;
-  for (const auto add : {add_windows, add_reductions, add_movement, add_recurrences, add_elementwise})
+  for (const auto add : {add_windows, add_reductions, add_movement, add_recurrences, add_quantization, add_elementwise})
     add(maker, samples);
   return samples;
 }

@@ -7,11 +7,13 @@ namespace {
 
 // An operand is followed by its scale and its zero point.
 Value* operand(Builder& b, const SourceNode& n, int first) {
-  return dequantize(b, n.in(first), as_scalar(b, n.in(first + 1)), as_scalar(b, n.optional(first + 2)));
+  return to_float(b, n.in(first), as_scalar(b, n.in(first + 1)), as_scalar(b, n.optional(first + 2)));
 }
 
 Values result(Builder& b, const SourceNode& n, Value* y, int scale) {
-  return {quantize(b, y, as_scalar(b, n.in(scale)), as_scalar(b, n.optional(scale + 1)), n.in(0)->dtype())};
+  Value* zero_point = as_scalar(b, n.optional(scale + 1));
+  const ElementType& type = element_type((zero_point ? zero_point : n.in(0))->dtype());
+  return {from_real(b, y, cast(b, as_scalar(b, n.in(scale)), y->dtype()), zero_point, type)};
 }
 
 template <Binary kFunction>
@@ -46,57 +48,57 @@ Values concat_op(Builder& b, SourceNode& n) {
 }
 
 Values gemm_op(Builder& b, SourceNode& n) {
-  Value* weights = centered(b, n.in(3), per_axis(b, n.optional(5), n.in(3), n.flag("transB") ? 0 : 1), DType::f32);
-  // The bias is in the units of the sums, so alpha scales it too.
-  Value* bias = n.optional(6) ? mul(b, cast(b, n.in(6), DType::f32), n.real("alpha", 1)) : nullptr;
-  Value* y =
-      mul(b, gemm(b, n, centered(b, n.in(0), n.optional(2), DType::f32), weights, bias), mul(b, n.in(1), n.in(4)));
+  const int64_t axis = n.flag("transB") ? 0 : 1;
+  Value* weights = to_float(b, n.in(3), per_axis(b, n.in(4), n.in(3), axis), per_axis(b, n.optional(5), n.in(3), axis));
+  // The bias is in the units of the accumulators, so alpha scales it too.
+  Value* bias = nullptr;
+  if (n.optional(6)) bias = to_float(b, n.in(6), mul(b, mul(b, n.in(1), n.in(4)), n.real("alpha", 1)), nullptr);
+  Value* y = gemm(b, n, operand(b, n, 0), weights, bias);
   return n.optional(7) ? result(b, n, y, 7) : Values{y};
 }
 
-Values product_with_bias(Builder& b, Value* x, Value* weights, Value* bias) {
+Values matmul_with_bias(Builder& b, Value* x, Value* weights, Value* bias) {
   Value* y = b.op("MatMul", {x, cast(b, weights, x->dtype())});
   return {bias ? add(b, y, bias) : y};
 }
 
 Values dynamic_matmul(Builder& b, SourceNode& n) {
   const Values x = quantize_dynamically(b, n.in(0));
-  return product_with_bias(b, dequantize(b, x[0], x[1], x[2]), dequantize(b, n.in(1), n.in(2), n.optional(3)),
-                           n.optional(4));
+  return matmul_with_bias(b, to_float(b, x[0], x[1], x[2]), to_float(b, n.in(1), n.in(2), n.optional(3)),
+                          n.optional(4));
 }
 
 Values matmul_to_float(Builder& b, SourceNode& n) {
-  Value* x = cast(b, dequantize(b, n.in(0), n.in(2), n.optional(4)), n.in(2)->dtype());
-  return product_with_bias(b, x, dequantize(b, n.in(1), n.in(3), n.optional(5)), n.optional(6));
-}
-
-// [rows, values]: each byte holds 8 / bits of them, the first in its low bits.
-Value* unpacked(Builder& b, Value* bytes, int64_t rows, int64_t bits) {
-  Ints shifts;
-  for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
-  Value* shifted = b.op("ShiftRight", {reshape(b, bytes, Ints{rows, -1, 1}), cast(b, b.ints(shifts), DType::u8)});
-  return merge_axes(b, b.op("And", {shifted, b.scalar(DType::u8, (1 << bits) - 1)}), 1);
+  Value* x = cast(b, to_float(b, n.in(0), n.in(2), n.optional(4)), n.in(2)->dtype());
+  return matmul_with_bias(b, x, to_float(b, n.in(1), n.in(3), n.optional(5)), n.optional(6));
 }
 
 Values matmul_n_bits(Builder& b, SourceNode& n) {
   const int64_t bits = n.integer("bits", 4), columns = n.integer("N");
   require(bits == 2 || bits == 4 || bits == 8, "bits is {}, but must be 2, 4 or 8", bits);
   require(!n.optional(4), "group indices are not supported");
-  Value* blocks = reshape(b, unpacked(b, n.in(1), columns, bits), Ints{columns, -1, n.integer("block_size")});
-  Value* zero_points = n.optional(3) ? n.in(3) : b.scalar(DType::f32, 1 << (bits - 1));
-  if (zero_points->dtype() == DType::u8)
-    zero_points = slice_between(b, unpacked(b, zero_points, columns, bits), 1, b.integer(0), axis_size(b, blocks, 1));
-  const auto per_block = [&](Value* x) { return x->rank() == 0 ? x : reshape(b, x, Ints{columns, -1, 1}); };
-  Value* weights = slice(b, merge_axes(b, dequantize(b, blocks, per_block(n.in(2)), per_block(zero_points)), 1), 1, 0,
-                         n.integer("K"));
-  return product_with_bias(b, n.in(0), transpose(b, weights, {1, 0}), n.optional(5));
+  const auto unpacked = [&](Value* bytes) {
+    bytes = reshape(b, bytes, Ints{columns, -1});
+    return bits == 8 ? bytes : unpack(b, bytes, bits, false);
+  };
+  Value* blocks = reshape(b, unpacked(n.in(1)), Ints{columns, -1, n.integer("block_size")});
+  const auto per_block = [&](Value* x) { return reshape(b, x, Ints{columns, -1, 1}); };
+  Value *scales = per_block(n.in(2)), *given = n.optional(3);
+  Value* zero_points = b.scalar(DType::u8, 1 << (bits - 1));
+  if (given && given->dtype() == DType::u8)
+    zero_points = per_block(slice_between(b, unpacked(given), 1, b.integer(0), axis_size(b, blocks, 1)));
+  Value* weights = given && is_float(given->dtype())
+                       ? sub(b, dequantize(b, blocks, scales), mul(b, per_block(given), scales))
+                       : dequantize(b, blocks, scales, zero_points);
+  weights = slice(b, merge_axes(b, weights, 1), 1, 0, n.integer("K"));
+  return matmul_with_bias(b, n.in(0), transpose(b, weights, {1, 0}), n.optional(5));
 }
 
 constexpr OpEntry kEntries[] = {
     {"com.microsoft.DequantizeLinear", dequantize_linear},
     {"com.microsoft.DynamicQuantizeMatMul", dynamic_matmul},
     {"com.microsoft.MatMulIntegerToFloat", matmul_to_float},
-    {"com.microsoft.MatMulNBits", matmul_n_bits, "No group indices; the weights are widened when the model is built"},
+    {"com.microsoft.MatMulNBits", matmul_n_bits, "No group indices"},
     {"com.microsoft.QGemm", gemm_op},
     {"com.microsoft.QLinearAdd", binary<Binary::Add>},
     {"com.microsoft.QLinearAveragePool", pool},

@@ -1,5 +1,6 @@
 #include "import/onnx/ops/quantize.h"
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numbers>
@@ -22,11 +23,19 @@ Value* round_mantissa(Builder& b, Value* x, const ElementType& type) {
   return mul(b, b.op("Round", {div(b, x, spacing)}), spacing);
 }
 
-Value* quantize_to(Builder& b, Value* x, Value* scale, Value* zero_point, const ElementType& type, bool saturate) {
-  Value* y = widened(b, div(b, x, cast(b, scale, x->dtype())));
-  if (!is_float(type.dtype)) y = b.op("Round", {y});
-  if (zero_point) y = add(b, y, cast(b, zero_point, y->dtype()));
-  return is_float(type.dtype) ? round_to(b, y, type, saturate) : cast(b, saturated(b, y, type), type.dtype);
+constexpr int kFloat8E4M3FN = 17;
+
+bool is_zero(const Value* zero_point) {
+  if (!zero_point) return true;
+  const Tensor* known = zero_point->constant();
+  return known && std::ranges::all_of(known->doubles(), [](double number) { return number == 0; });
+}
+
+// The importer holds narrow floats by value. This undoes the decoding, where it can, or else encodes them again.
+Value* fp8_codes(Builder& b, Value* values) {
+  const Node* decoding = values->producer(op::Dequantize);
+  if (decoding && Quantization::of(*decoding) == Quantization{.fp8 = true}) return decoding->input(kQuantizeX);
+  return quantize_fp8(b, values, scalar_like(b, values, 1));
 }
 
 // Calls `apply` with inputs 0 to 2 shaped to broadcast together, whether the parameters are per tensor, axis or block.
@@ -44,59 +53,55 @@ Value* with_parameters(Builder& b, const SourceNode& n, const std::function<Valu
   return slice_between(b, merge_axes(b, y, axis), axis, b.integer(0), size);
 }
 
-// The left operand of a product has a parameter per row.
+// The left operand of a matmul has a parameter per row.
 Value* per_row(Builder& b, Value* parameter, Value* x) {
   return parameter && parameter->rank() > 1 ? parameter : per_axis(b, parameter, x, -2);
 }
 
-// On the fast float32 kernels, in which a sum of up to 256 products of bytes is exact.
+// Sums of products of bytes are exact in float64. The passes find faster ways.
+Value* centered(Builder& b, Value* x, Value* zero_point) {
+  return dequantize(b, x, b.scalar(DType::f64, 1), zero_point);
+}
+
 Values matmul_integer(Builder& b, SourceNode& n) {
-  constexpr int64_t kExactDepth = 256, kMostPieces = 128;
-  const Dim depth = n.in(1)->type.has_rank() && n.in(1)->rank() >= 2 ? n.in(1)->type.dim(-2) : Dim(0);
-  const bool splits = depth.is_constant() && depth.value() > 0 && depth.value() <= kExactDepth * kMostPieces &&
-                      n.in(0)->type.has_rank() && n.in(0)->rank() > 0 && n.in(0)->dims().back() == depth;
-  const DType dtype = splits ? DType::f32 : DType::i32;
-  Value* x = centered(b, n.in(0), per_row(b, n.optional(2), n.in(0)), dtype);
-  Value* weights = centered(b, n.in(1), n.optional(3), dtype);
-  if (!splits) return {b.op("MatMul", {x, weights})};
-  Value* sum = nullptr;
-  for (int64_t first = 0; first < depth.value(); first += kExactDepth) {
-    const auto piece = [&](Value* whole, int axis) { return slice(b, whole, axis, first, first + kExactDepth); };
-    Value* part = cast(b, b.op("MatMul", {piece(x, -1), piece(weights, -2)}), DType::i32);
-    sum = sum ? add(b, sum, part) : part;
-  }
-  return {sum};
+  Value* x = centered(b, n.in(0), per_row(b, n.optional(2), n.in(0)));
+  return {cast(b, b.op(op::MatMul, {x, centered(b, n.in(1), n.optional(3))}), DType::i32)};
 }
 
-Value* convolve_centered(Builder& b, const SourceNode& n, int weights, int first_zero, int second_zero, DType dtype,
-                         Value* bias) {
-  Value* x = centered(b, n.in(0), as_scalar(b, n.optional(first_zero)), dtype);
-  return convolve(b, n, x, centered(b, n.in(weights), per_axis(b, n.optional(second_zero), n.in(weights), 0), dtype),
-                  bias);
-}
-
-// Sums of products of bytes are exact in float64, and not in float32.
 Values conv_integer(Builder& b, SourceNode& n) {
-  return {cast(b, convolve_centered(b, n, 1, 2, 3, DType::f64, nullptr), DType::i32)};
+  Value* x = centered(b, n.in(0), as_scalar(b, n.optional(2)));
+  Value* weights = centered(b, n.in(1), per_axis(b, n.optional(3), n.in(1), 0));
+  return {cast(b, convolve(b, n, x, weights, nullptr), DType::i32)};
 }
 
-// From sums of products of centred integers to the output's scale and zero point, inputs 6 and 7.
-Value* requantize(Builder& b, const SourceNode& n, Value* sums, Value* left_scale, Value* right_scale) {
-  Value* ratio = div(b, mul(b, widened(b, left_scale), widened(b, right_scale)), widened(b, as_scalar(b, n.in(6))));
-  return quantize_to(b, mul(b, sums, ratio), scalar_like(b, sums, 1), as_scalar(b, n.in(7)), n.input_type(7), true);
+// The scale and the zero point of a QLinear op's output are its inputs 6 and 7.
+Values qlinear_result(Builder& b, SourceNode& n, Value* y) {
+  n.set_output_type(n.input_type(7));
+  return {from_real(b, y, cast(b, as_scalar(b, n.in(6)), y->dtype()), as_scalar(b, n.in(7)), n.input_type(7))};
 }
 
 Values qlinear_conv(Builder& b, SourceNode& n) {
-  Value* sums = convolve_centered(b, n, 3, 2, 5, DType::f32, n.optional(8) ? cast(b, n.in(8), DType::f32) : nullptr);
-  n.set_output_type(n.input_type(7));
-  return {requantize(b, n, sums, as_scalar(b, n.in(1)), per_axis(b, n.in(4), sums, 1))};
+  Value* x = to_float(b, n.in(0), as_scalar(b, n.in(1)), as_scalar(b, n.in(2)));
+  Value* weights = to_float(b, n.in(3), per_axis(b, n.in(4), n.in(3), 0), per_axis(b, n.in(5), n.in(3), 0));
+  Value* bias = n.optional(8) ? to_float(b, n.in(8), mul(b, as_scalar(b, n.in(1)), n.in(4)), nullptr) : nullptr;
+  return qlinear_result(b, n, convolve(b, n, x, weights, bias));
 }
 
 Values qlinear_matmul(Builder& b, SourceNode& n) {
-  Value* sums = b.op("MatMul", {centered(b, n.in(0), per_row(b, n.in(2), n.in(0)), DType::f32),
-                                centered(b, n.in(3), n.in(5), DType::f32)});
-  n.set_output_type(n.input_type(7));
-  return {requantize(b, n, sums, per_row(b, n.in(1), n.in(0)), n.in(4))};
+  Value* x_scale = cast(b, per_row(b, n.in(1), n.in(0)), DType::f32);
+  Value* x = to_real(b, n.in(0), x_scale, per_row(b, n.in(2), n.in(0)), n.input_type(0));
+  Value* weights = to_real(b, n.in(3), cast(b, n.in(4), DType::f32), n.in(5), n.input_type(3));
+  return qlinear_result(b, n, b.op(op::MatMul, {x, weights}));
+}
+
+// TensorRT's own nodes have no zero point, and a vector of scales lies along the first axis unless they name another.
+template <bool kQuantizes>
+Values tensorrt_fp8(Builder& b, SourceNode& n) {
+  const ElementType& type = element_type(kFloat8E4M3FN);
+  Value* scale = per_axis(b, n.in(1), n.in(0), n.integer("axis", 0));
+  n.set_output_type(kQuantizes ? type : element_type(scale->dtype()));
+  if (!kQuantizes) return {to_real(b, n.in(0), scale, nullptr, type)};
+  return {from_real(b, n.in(0), cast(b, scale, n.in(0)->dtype()), nullptr, type)};
 }
 
 constexpr OpEntry kEntries[] = {
@@ -104,9 +109,11 @@ constexpr OpEntry kEntries[] = {
     {"DequantizeLinear", dequantize_linear},
     {"DynamicQuantizeLinear", [](Builder& b, SourceNode& n) { return quantize_dynamically(b, n.in(0)); }},
     {"MatMulInteger", matmul_integer},
-    {"QLinearConv", qlinear_conv, "Sums in float32, so a result next to a rounding boundary can be off by one"},
+    {"QLinearConv", qlinear_conv, "Scales in float32, so a result next to a rounding boundary can be off by one"},
     {"QLinearMatMul", qlinear_matmul, "As QLinearConv"},
     {"QuantizeLinear", quantize_linear},
+    {"trt.TRT_FP8DequantizeLinear", tensorrt_fp8<false>},
+    {"trt.TRT_FP8QuantizeLinear", tensorrt_fp8<true>},
 };
 const OpFamily kFamily("Quantisation", kEntries);
 
@@ -121,17 +128,30 @@ Value* round_to(Builder& b, Value* x, const ElementType& type, bool saturate) {
   return cast(b, where(b, less(b, scalar_like(b, y, type.highest()), b.op("Abs", {y})), overflow, y), type.dtype);
 }
 
-Value* centered(Builder& b, Value* x, Value* zero_point, DType dtype) {
-  x = cast(b, x, dtype);
-  return zero_point ? sub(b, x, cast(b, zero_point, dtype)) : x;
+Value* to_real(Builder& b, Value* x, Value* scale, Value* zero_point, const ElementType& type) {
+  if (type.number == kFloat8E4M3FN && is_zero(zero_point)) return dequantize_fp8(b, fp8_codes(b, x), scale);
+  if (is_float(x->dtype())) {
+    Value* centered = zero_point ? sub(b, x, cast(b, zero_point, x->dtype())) : x;
+    return cast(b, mul(b, centered, cast(b, scale, x->dtype())), scale->dtype());
+  }
+  if (type.is_narrow() && x->constant() && x->rank() > 1) x = packed_constant(b, *x->constant(), type.narrow_bits);
+  return dequantize(b, x, scale, zero_point);
 }
 
-Value* dequantize(Builder& b, Value* x, Value* scale, Value* zero_point) {
-  return mul(b, centered(b, x, zero_point, DType::f32), cast(b, scale, DType::f32));
+Value* from_real(Builder& b, Value* x, Value* scale, Value* zero_point, const ElementType& type, bool saturate) {
+  require(type.is_narrow() || is_integer(type.dtype), "it cannot quantise to {}", type.name);
+  if (type.number == kFloat8E4M3FN && saturate && is_zero(zero_point))
+    return dequantize_fp8(b, quantize_fp8(b, x, scale), b.scalar(type.dtype, 1));
+  if (is_float(type.dtype)) {
+    Value* y = widened(b, div(b, x, scale));
+    return round_to(b, zero_point ? add(b, y, cast(b, zero_point, y->dtype())) : y, type, saturate);
+  }
+  Value* q = quantize(b, x, scale, zero_point ? zero_point : b.scalar(type.dtype, 0));
+  return type.is_narrow() ? saturated(b, q, type) : q;
 }
 
-Value* quantize(Builder& b, Value* x, Value* scale, Value* zero_point, DType fallback) {
-  return quantize_to(b, x, scale, zero_point, element_type(zero_point ? zero_point->dtype() : fallback), true);
+Value* to_float(Builder& b, Value* x, Value* scale, Value* zero_point) {
+  return to_real(b, x, cast(b, scale, DType::f32), zero_point, element_type(x->dtype()));
 }
 
 Value* per_axis(Builder& b, Value* parameter, Value* x, int64_t axis) {
@@ -144,11 +164,10 @@ Values quantize_linear(Builder& b, SourceNode& n) {
   const ElementType& type = n.optional(2) ? n.input_type(2)
                             : stated != 0 ? element_type(stated)
                                           : element_type(DType::u8);
-  require(type.is_narrow() || is_integer(type.dtype), "it cannot quantise to {}", type.name);
   n.set_output_type(type);
   return {with_parameters(b, n, [&](Value* x, Value* scale, Value* zero_point) {
     x = cast(b, x, precision != 0 ? element_type(precision).dtype : scale->dtype());
-    return quantize_to(b, x, scale, zero_point, type, n.flag("saturate", true));
+    return from_real(b, x, cast(b, scale, x->dtype()), zero_point, type, n.flag("saturate", true));
   })};
 }
 
@@ -156,19 +175,11 @@ Values dequantize_linear(Builder& b, SourceNode& n) {
   const int64_t stated = n.integer("output_dtype", 0);
   const ElementType& type = stated != 0 ? element_type(stated) : element_type(n.in(1)->dtype());
   n.set_output_type(type);
-  return {
-      cast(b,
-           with_parameters(
-               b, n, [&](Value* x, Value* scale, Value* zero_point) { return dequantize(b, x, scale, zero_point); }),
-           type.dtype)};
-}
-
-Values quantize_dynamically(Builder& b, Value* x) {
-  Value* zero = scalar_like(b, x, 0);
-  Value *low = clamp(b, b.op("ReduceMin", {x}), nullptr, zero), *high = clamp(b, b.op("ReduceMax", {x}), zero, nullptr);
-  Value* scale = where(b, equals(b, low, high), scalar_like(b, x, 1), div(b, sub(b, high, low), 255.0));
-  Value* zero_point = round_to(b, div(b, b.op("Neg", {low}), scale), element_type(DType::u8));
-  return {quantize(b, x, scale, zero_point, DType::u8), scale, zero_point};
+  const DType dtype = size_of(type.dtype) < size_of(n.in(1)->dtype()) ? n.in(1)->dtype() : type.dtype;
+  Value* y = with_parameters(b, n, [&](Value* x, Value* scale, Value* zero_point) {
+    return to_real(b, x, cast(b, scale, dtype), zero_point, n.input_type(0));
+  });
+  return {cast(b, y, type.dtype)};
 }
 
 }  // namespace treadle::core::onnx

@@ -51,29 +51,36 @@ void read_bias(Builder& b, Value* both, const Cell& cell, Values& inputs) {
   inputs[kRecurrentBias] = add(b, halves[0], halves[1]);
 }
 
+// ONNX's order is i o f g.
+Value* in_gate_order(Builder& b, const Cell& cell, Value* gates) {
+  return cell.kind == Cell::Kind::LSTM ? reordered(b, gates, {0, 2, 3, 1}) : gates;
+}
+
 // ONNX Runtime's quantiser stores weights transposed, with a scale for each direction or for each of its units.
-Value* read_weights(Builder& b, const SourceNode& n, Input weights, Input scale) {
-  if (n.op_type() != "DynamicQuantizeLSTM") return n.in(weights);
-  Value* shape = int_vector(b, {axis_size(b, n.in(weights), 0), b.ints({1, -1})});
-  return transpose(b, dequantize(b, n.in(weights), reshape(b, n.in(scale), shape), reshape(b, n.in(scale + 1), shape)),
-                   {0, 2, 1});
+Value* read_weights(Builder& b, const SourceNode& n, const Cell& cell, Input weights, Input scale) {
+  if (n.op_type() != "DynamicQuantizeLSTM") return in_gate_order(b, cell, n.in(weights));
+  Value* values = transpose(b, n.in(weights), {0, 2, 1});
+  const auto per_row = [&](Value* parameter) {
+    Value* rows = reshape(b, parameter, int_vector(b, {axis_size(b, values, 0), b.ints({-1, 1})}));
+    return in_gate_order(b, cell, expand(b, rows, int_vector(b, {axis_size(b, values, 1), b.integer(1)})));
+  };
+  return b.op(op::Dequantize, {in_gate_order(b, cell, values), per_row(n.in(scale)), per_row(n.in(scale + 1))},
+              {{"rounds_input", true}});
 }
 
 Values read_inputs(Builder& b, const SourceNode& n, const Cell& cell) {
   const auto time_first = [&](Value* x) { return x && n.flag("layout") ? transpose(b, x, {1, 0, 2}) : x; };
   Values inputs(kRecurrentInputCount);
   inputs[kRecurrentX] = time_first(n.in(kX));
-  inputs[kRecurrentW] = read_weights(b, n, kW, kWScale);
-  inputs[kRecurrentR] = read_weights(b, n, kR, kRScale);
+  inputs[kRecurrentW] = read_weights(b, n, cell, kW, kWScale);
+  inputs[kRecurrentR] = read_weights(b, n, cell, kR, kRScale);
   inputs[kRecurrentH0] = time_first(n.optional(kH0));
   if (n.optional(kBias)) read_bias(b, n.in(kBias), cell, inputs);
   if (n.optional(kLengths)) inputs[kRecurrentLengths] = cast(b, n.in(kLengths), DType::i32);
   if (cell.kind != Cell::Kind::LSTM) return inputs;
 
   inputs[kRecurrentC0] = time_first(n.optional(kC0));
-  // ONNX's order is i o f g.
-  for (const int input : {kRecurrentW, kRecurrentR, kRecurrentBias})
-    if (inputs[input]) inputs[input] = reordered(b, inputs[input], {0, 2, 3, 1});
+  if (inputs[kRecurrentBias]) inputs[kRecurrentBias] = in_gate_order(b, cell, inputs[kRecurrentBias]);
   if (n.optional(kPeephole)) inputs[kRecurrentPeephole] = reordered(b, n.in(kPeephole), {0, 2, 1});
   return inputs;
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "import/tensorflow/converter.h"
+#include "ops/quantize.h"
 
 namespace treadle::core::tensorflow {
 namespace {
@@ -13,6 +14,12 @@ Value* round_half_up(Builder& b, Value* x) { return b.op("Floor", {add(b, x, 0.5
 double level_count(int64_t bits) {
   require(bits >= 1 && bits <= 32, "cannot quantize to {} bits", bits);
   return std::ldexp(1.0, static_cast<int>(bits));
+}
+
+// Rounds to levels, of which `zero` stands for 0, in the integer dtype `storage`.
+Value* rounded(Builder& b, Value* x, Value* step, Value* zero, DType storage, bool ties_up) {
+  zero = cast(b, zero, storage);
+  return dequantize(b, b.op(op::Quantize, {x, step, zero}, {{"ties_up", ties_up}}), step, zero);
 }
 
 // The range is first moved so that 0 is one of the levels. An empty range gives zeros.
@@ -28,8 +35,12 @@ Value* fake_quantize(Call& c) {
   zero = round_half_up(b, clamp(b, zero, scalar_like(b, low, first), scalar_like(b, low, last)));
   low = mul(b, sub(b, scalar_like(b, low, first), zero), step);
   high = where(b, is_empty, low, mul(b, sub(b, scalar_like(b, low, last), zero), step));
-  Value* level = round_half_up(b, mul(b, sub(b, clamp(b, c.in(0), low, high), low), b.op("Reciprocal", {step})));
-  return add(b, mul(b, level, step), low);
+  const DType storage = last <= highest_of(DType::u8) ? DType::u8 : DType::u32;
+  Value* x = clamp(b, c.in(0), low, high);
+  if (!x->constant()) return rounded(b, x, step, zero, storage, true);
+  // Weights often lie on ties, which only TensorFlow's own arithmetic settles as it does.
+  Value* level = round_half_up(b, mul(b, sub(b, x, low), b.op("Reciprocal", {step})));
+  return dequantize(b, cast(b, add(b, level, first), storage), step, cast(b, zero, storage));
 }
 
 // Input 1 or 2, shaped for the op's axis.
@@ -52,31 +63,33 @@ Value* quantize_and_dequantize(Call& c) {
     return where(b, fits, div(b, scalar_like(b, bound, level), bound), scalar_like(b, bound, 1e30));
   };
   Value* scale = b.op("Min", {scale_for(range_bound(c, 1), first), scale_for(range_bound(c, 2), last)});
-  Value* level = clamp(b, mul(b, c.in(0), scale), scalar_like(b, scale, first), scalar_like(b, scale, last));
-  return div(b, c.node.text("round_mode") == "HALF_UP" ? round_half_up(b, level) : b.op("Round", {level}), scale);
+  Value* step = b.op("Reciprocal", {scale});
+  const DType storage = levels > 256 ? (is_signed ? DType::i32 : DType::u32) : (is_signed ? DType::i8 : DType::u8);
+  Value* x = clamp(b, c.in(0), mul(b, step, first), mul(b, step, last));
+  return rounded(b, x, step, b.integer(0), storage, c.node.text("round_mode") == "HALF_UP");
 }
 
-Value* dequantize(Call& c) {
+Value* dequantize_op(Call& c) {
   Builder& b = c.b;
   const DType stored = c.in(0)->dtype(), to = c.node.dtype("dtype", DType::f32);
   const double levels = level_count(int64_t{8} * size_of(stored)), first = is_unsigned(stored) ? 0 : -levels / 2;
-  Value *x = cast(b, c.in(0), DType::f32), *low = range_bound(c, 1), *high = range_bound(c, 2);
+  Value *x = c.in(0), *low = range_bound(c, 1), *high = range_bound(c, 2);
   const std::string mode = c.node.text("mode", "MIN_COMBINED");
   if (mode == "SCALED") {
     Value* step = div(b, high, first + levels - 1);
     if (first < 0) step = b.op("Max", {step, div(b, low, first + (c.node.flag("narrow_range") ? 1 : 0))});
-    return cast(b, mul(b, x, step), to);
+    return cast(b, dequantize(b, x, step), to);
   }
   Value* step = div(b, sub(b, high, low), levels - 1);
   if (mode == "MIN_FIRST")
     low = where(b, b.op("Equal", {low, high}), low, mul(b, b.op("Round", {div(b, low, step)}), step));
-  return cast(b, add(b, mul(b, sub(b, x, first), step), low), to);
+  return cast(b, add(b, dequantize(b, x, step, scalar_like(b, x, first)), low), to);
 }
 
 const ConverterRegistration kConverters{
     {"FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", fake_quantize},
     {"QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4", quantize_and_dequantize},
-    {"Dequantize", dequantize},
+    {"Dequantize", dequantize_op},
 };
 
 }  // namespace
