@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "cpu/gemm.h"
+#include "cpu/narrow/select.h"
 #include "lower/ops.h"
 
 namespace treadle::core::cpu {
@@ -121,8 +122,12 @@ class MatMulKernel final : public CpuKernel {
   }
 };
 
+std::unique_ptr<Kernel> make_dense(const Node& node, Resources& resources) {
+  return has_bfloat_weights(node) ? make_bfloat_kernel(node, resources) : make_kernel<DenseKernel>(node, resources);
+}
+
 const KernelRegistration kKernels{
-    {Dense::kOp, make_kernel<DenseKernel>},
+    {Dense::kOp, make_dense},
     {"MatMul", make_float_kernel<MatMulKernel>},
 };
 

@@ -7,9 +7,12 @@
 #include "cpu/conv/chain.h"
 #include "cpu/conv/layer.h"
 #include "cpu/instruction.h"
+#include "cpu/narrow/select.h"
+#include "cpu/recurrent/narrow.h"
 #include "cpu/recurrent/stack.h"
 #include "lower/decompose.h"
 #include "lower/lower.h"
+#include "lower/quantized.h"
 #include "lower/rewrite.h"
 #include "ops/compose.h"
 
@@ -96,11 +99,18 @@ void split_pool(Node& node) {
 }  // namespace
 
 void lower_graph(Graph& graph) {
-  lower::decompose(graph, [](const Node&) { return false; });
+  const Routines& routines = chosen_routines();
   lower::widen(graph);
+  if (lower::has_op(graph, op::Dequantize)) {
+    lower::quantize_gemms(graph, [&](const Node& node) { return has_quantized_kernel(node, routines); });
+    lower::rewrite_nodes(graph, [&](Node& node) { quantize_recurrence(node, routines); });
+  }
+  lower::decompose(graph, [](const Node& node) { return is_per_tensor(node) || has_conversion_kernel(node); });
   lower::rewrite_nodes(graph, declare_rank);
   lower::fuse_gemms(graph);
   lower::fuse_pools(graph);
+  lower::fuse_quantized(graph, true);
+  lower::decompose(graph, has_conversion_kernel);
   lower::rewrite_nodes(graph, [](Node& node) {
     for (const auto rule : {split_pool, repeat_channels, split_layer_norm, expand_lrn}) {
       if (!node.is_erased()) rule(node);

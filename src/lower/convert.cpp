@@ -1,7 +1,6 @@
 // Conv, ConvTranspose, pools and MatMul become the fused ops, between Transposes.
-#include "lower/ops.h"
+#include "lower/channels_last.h"
 #include "lower/rewrite.h"
-#include "ops/compose.h"
 
 namespace treadle::core::lower {
 namespace {
@@ -12,41 +11,6 @@ bool is_line_or_image(const Value* x) { return x->type.has_rank() && (x->rank() 
 
 bool has_constant_operands(const Node& conv) {
   return is_weights(conv.input(1)) && (!conv.input(2) || conv.input(2)->constant());
-}
-
-// A line is an image of one row.
-Value* to_channels_last(Builder& b, Value* x, int rank) {
-  return rank == 4 ? transpose(b, x, {0, 2, 3, 1}) : unsqueeze(b, transpose(b, x, {0, 2, 1}), {1});
-}
-
-Value* to_channels_first(Builder& b, Value* y, int rank) {
-  return rank == 4 ? transpose(b, y, {0, 3, 1, 2}) : transpose(b, squeeze(b, y, {1}), {0, 2, 1});
-}
-
-std::array<WindowAxis, 2> image_window(const Node& node, const Ints& sizes) {
-  const std::vector<WindowAxis> axes = window_of(node.attrs, sizes);
-  return {axes.size() == 2 ? axes[0] : WindowAxis{}, axes.back()};
-}
-
-template <class Bits>
-void move_channels_last(const View& from, const View& to) {
-  const int64_t channels = from.shape[1], taps = from.shape.count(2, from.rank());
-  const Bits* source = from.as<Bits>();
-  for (int64_t filter = 0; filter < from.shape[0]; ++filter) {
-    Bits* target = to.as<Bits>() + filter * channels * taps;
-    for (int64_t c = 0; c < channels; ++c) {
-      for (int64_t tap = 0; tap < taps; ++tap) target[tap * channels + c] = *source++;
-    }
-  }
-}
-
-// The general Transpose would take seconds over a large model's weights.
-Tensor channels_last_weights(const Tensor& w, const std::array<WindowAxis, 2>& window) {
-  const Shape shape{w.shape[0], window[0].size, window[1].size, w.shape[1]};
-  if (w.shape[1] == 1 || shape[1] * shape[2] == 1) return w.reshaped(shape);
-  Tensor moved(w.dtype, shape);
-  (size_of(w.dtype) == 4 ? move_channels_last<uint32_t> : move_channels_last<uint16_t>)(w, moved);
-  return moved;
 }
 
 Value* convolve(Builder& b, const Node& node, Value* x) {

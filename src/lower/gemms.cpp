@@ -1,7 +1,8 @@
-// FusedConv, Dense and FusedPool. Only lowering makes them, from nodes that their own rules have accepted, but sizes
-// are checked again here, since these nodes are all that is left to check them when inputs are bound.
+// FusedConv, Dense, their quantised forms and FusedPool. Only lowering makes them, from nodes that their own rules have
+// accepted, but sizes are checked again here, since these nodes are all that is left to check them when inputs are
+// bound.
 #include "ir/inference.h"
-#include "lower/ops.h"
+#include "lower/quantized.h"
 
 namespace treadle::core::lower {
 namespace {
@@ -63,7 +64,8 @@ void infer_dense(Inference& in) {
   const DType dtype = Dense::of(in.node()).dtype;
   if (!in.in(kGemmX).has_rank()) return in.set(Type(dtype));
   Dims output = in.in(kGemmX).dims();
-  const Dims weights = in.dims(kGemmWeights, 2);
+  Dims weights = in.dims(kGemmWeights, 2);
+  if (in.node().is(QuantizedGemm::kDense) && in.attrs().flag("transposed")) std::swap(weights[0], weights[1]);
   require(!output.empty(), "expected a vector or a matrix, found a scalar");
   in.require_equal(output.back(), weights[0], "the input has {} columns, but the weights have {} rows", output.back(),
                    weights[0]);
@@ -93,6 +95,35 @@ Attrs attrs_of(const FusedPool& pool) {
   return {{"window", encode(pool.window)}, {"average", pool.average}, {"count_pads", pool.count_pads}};
 }
 
+// Empty for none; or the dtype, the scale, the zero point and whether it is fp8.
+Floats encode(const std::optional<Quantization>& levels) {
+  if (!levels) return {};
+  return {static_cast<double>(levels->dtype), levels->scale, static_cast<double>(levels->zero_point),
+          levels->fp8 ? 1.0 : 0.0};
+}
+
+std::optional<Quantization> decode_levels(const Floats& n) {
+  if (n.empty()) return std::nullopt;
+  return Quantization{static_cast<DType>(n[0]), static_cast<float>(n[1]), static_cast<int32_t>(n[2]), n[3] != 0};
+}
+
+Attrs attrs_of(const QuantizedGemm& gemm) {
+  const Attrs own{{"transposed", gemm.transposed},
+                  {"fp8", gemm.fp8},
+                  {"x_zero_point", gemm.x_zero_point},
+                  {"block", gemm.block},
+                  {"bits", gemm.bits},
+                  {"rounds", gemm.rounds},
+                  {"low", gemm.low},
+                  {"high", gemm.high},
+                  {"residual", encode(gemm.residual)},
+                  {"output", encode(gemm.output)}};
+  Attrs attrs =
+      attrs_of(FusedConv{gemm.window, gemm.groups, gemm.activation, gemm.output ? gemm.output->dtype : gemm.dtype});
+  for (const Attr& attr : own.all()) attrs.set(attr);
+  return attrs;
+}
+
 }  // namespace
 
 FusedConv FusedConv::of(const Node& node) {
@@ -114,6 +145,38 @@ Node& Dense::add(Builder& builder, const Values& inputs) const {
   static const OpDef op{
       .name = kOp, .min_inputs = 2, .max_inputs = 4, .attrs = attrs_of(Dense{}), .infer = infer_dense};
   return builder.node(op, inputs, attrs_of(*this));
+}
+
+QuantizedGemm QuantizedGemm::of(const Node& node) {
+  const Attrs& attrs = node.attrs;
+  const FusedConv layer = FusedConv::of(node);
+  return {.is_conv = node.is(kConv),
+          .window = layer.window,
+          .groups = layer.groups,
+          .transposed = attrs.flag("transposed"),
+          .fp8 = attrs.flag("fp8"),
+          .x_zero_point = static_cast<int32_t>(attrs.integer("x_zero_point")),
+          .block = attrs.integer("block"),
+          .bits = attrs.integer("bits"),
+          .rounds = attrs.flag("rounds"),
+          .low = attrs.real("low"),
+          .high = attrs.real("high"),
+          .residual = decode_levels(attrs.reals("residual")),
+          .output = decode_levels(attrs.reals("output")),
+          .activation = layer.activation,
+          .dtype = is_float(layer.dtype) ? layer.dtype : DType::f32};
+}
+
+Node& QuantizedGemm::add(Builder& builder, const Values& inputs) const {
+  const auto define = [](OpHandle name, void (*infer)(Inference&)) {
+    return OpDef{.name = name,
+                 .min_inputs = 3,
+                 .max_inputs = kQuantizedInputCount,
+                 .attrs = attrs_of(QuantizedGemm{}),
+                 .infer = infer};
+  };
+  static const OpDef conv = define(kConv, infer_conv), dense = define(kDense, infer_dense);
+  return builder.node(is_conv ? conv : dense, inputs, attrs_of(*this));
 }
 
 FusedPool FusedPool::of(const Node& node) {

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "lower/ops.h"
+#include "lower/quantized.h"
 #include "lower/rewrite.h"
 #include "lower/sink_rules.h"
 #include "ops/compose.h"
@@ -25,7 +25,7 @@ class Sinker {
   }
 
   void visit(Node& node) {
-    if (node.is(FusedConv::kOp) || node.is(FusedPool::kOp)) channels_last_.insert(node.output());
+    if (node.is_any({FusedConv::kOp, QuantizedGemm::kConv, FusedPool::kOp})) channels_last_.insert(node.output());
     if (node.is(op::Squeeze) && channels_last_.contains(node.input(0))) channels_last_.insert(node.output());
     if (node.is(op::Transpose)) {
       merge(node);

@@ -31,6 +31,7 @@ bool may_exceed_cache(const Value* value) {
 // The weights of all the links must stay in the cache beside the bands.
 bool can_be_link(const Node& node) {
   if (node.is_dynamic || !(node.is(FusedPool::kOp) || node.is(FusedConv::kOp))) return false;
+  if (!is_float(node.output()->dtype())) return false;
   return node.is(FusedPool::kOp) ||
          (winograd_tile(node) == 0 && node.input(kGemmWeights)->constant()->count() <= cache_floats() / 4);
 }

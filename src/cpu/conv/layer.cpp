@@ -1,5 +1,7 @@
 #include "cpu/conv/layer.h"
 
+#include "cpu/narrow/select.h"
+
 namespace treadle::core::cpu {
 namespace {
 
@@ -42,12 +44,17 @@ class LayerKernel final : public PackedKernel {
 };
 
 std::unique_ptr<Kernel> make_conv(const Node& node, Resources& resources) {
+  if (has_bfloat_weights(node)) return make_bfloat_kernel(node, resources);
   return winograd_tile(node) > 0 ? make_winograd_conv(node, resources) : make_kernel<LayerKernel>(node, resources);
+}
+
+std::unique_ptr<Kernel> make_pool_kernel(const Node& node, Resources& resources) {
+  return is_float(node.input(0)->dtype()) ? make_kernel<LayerKernel>(node, resources) : make_byte_pool(node, resources);
 }
 
 const KernelRegistration kKernels{
     {FusedConv::kOp, make_conv},
-    {FusedPool::kOp, make_kernel<LayerKernel>},
+    {FusedPool::kOp, make_pool_kernel},
 };
 
 }  // namespace

@@ -1,6 +1,8 @@
 // LSTM, GRU, RNN and stacks of them.
+#include <list>
 #include <optional>
 
+#include "cpu/recurrent/narrow.h"
 #include "cpu/recurrent/plan.h"
 #include "cpu/recurrent/recurrence.h"
 #include "cpu/recurrent/stack.h"
@@ -20,6 +22,7 @@ class RecurrentKernel final : public CpuKernel {
         layers_(static_cast<int>(divide_up(std::ssize(node.inputs()), kRecurrentInputCount))),
         outputs_per_layer_(node.output_count() / layers_) {
     for (int layer = 0; layer < layers_; ++layer) packed_.push_back(pack_constants(node, layer, resources.weights));
+    if (node.is(kNarrowRecurrence)) pack_narrow(node, resources);
   }
 
   Use use(int input) const override {
@@ -43,7 +46,8 @@ class RecurrentKernel final : public CpuKernel {
       state.plans[layer] = state.pipeline.stages > 1 ? CellPlan{.block = state.pipeline.block} : planner.plan(shape);
       shared += directions_ * (Recurrence::state_floats(shape, state.rows, state.plans[layer].block) +
                                (packed_[layer] ? 0 : round_up(shape.packed_floats(), kLine)));
-      own = std::max(own, Recurrence::worker_floats(shape, state.rows));
+      const CellWeights* weights = packed_[layer] ? packed_[layer]->data() : nullptr;
+      own = std::max(own, Recurrence::worker_floats(shape, weights, state.rows, state.plans[layer].block));
     }
     return state.scratch.plan(shared, own, pool_.threads());
   }
@@ -69,7 +73,8 @@ class RecurrentKernel final : public CpuKernel {
                               : plan.parts > 1          ? fmt::format("units in {} parts", plan.parts)
                               : plan.threads > 1        ? fmt::format("{} sequences", directions_ * plan.groups)
                                                         : "one thread";
-    return fmt::format("{} x{} to {}, {}", rule_.cell.op_name(), layers_, call.out().shape, split);
+    const std::string weights = narrow_.empty() ? "" : fmt::format(", {} weights", call.in(kRecurrentR).dtype);
+    return fmt::format("{} x{} to {}{}, {}", rule_.cell.op_name(), layers_, call.out().shape, weights, split);
   }
 
  private:
@@ -102,11 +107,25 @@ class RecurrentKernel final : public CpuKernel {
     for (const RecurrentInput which : kWeightInputs) {
       if (input(which) == nullptr) continue;
       if (input(which)->constant() == nullptr) return std::nullopt;
-      inputs[which] = input(which)->constant()->as<float>();
+      if (input(which)->dtype() == DType::f32) inputs[which] = input(which)->constant()->as<float>();
     }
     const CellShape shape(rule_.cell, routines_, input(kRecurrentW)->constant()->shape,
                           input(kRecurrentR)->constant()->shape, input(kRecurrentProjection) != nullptr);
     return pack(shape, inputs, store.allocate(directions_ * round_up(shape.packed_floats(), kLine)));
+  }
+
+  void pack_narrow(const Node& node, Resources& resources) {
+    const CellShape shape(rule_.cell, routines_, node.input(kRecurrentW)->constant()->shape,
+                          node.input(kRecurrentR)->constant()->shape, node.input(kRecurrentProjection) != nullptr);
+    for (int d = 0; d < directions_; ++d) {
+      const auto matrix = [&](RecurrentInput which, int first_gate, int gates) {
+        return &narrow_.emplace_back(node, which, d, first_gate, gates, shape, resources);
+      };
+      CellWeights& weights = packed_[0].value()[d];
+      weights.narrow_input = matrix(kRecurrentW, 0, shape.gates);
+      weights.narrow_recurrent = matrix(kRecurrentR, 0, shape.first_gates);
+      if (shape.first_gates < shape.gates) weights.narrow_second = matrix(kRecurrentR, shape.first_gates, 1);
+    }
   }
 
   // Sets a layer's recurrences at their beginning, in `memory`, and returns what is left of that.
@@ -166,12 +185,12 @@ class RecurrentKernel final : public CpuKernel {
   CellRule rule_;
   int directions_, layers_, outputs_per_layer_;
   std::vector<std::optional<Weights>> packed_;  // by layer
+  std::list<NarrowCellMatrix> narrow_;
 };
 
 const KernelRegistration kKernels{
-    {"LSTM", make_float_kernel<RecurrentKernel>},
-    {"GRU", make_float_kernel<RecurrentKernel>},
-    {"RNN", make_float_kernel<RecurrentKernel>},
+    {"LSTM", make_float_kernel<RecurrentKernel>},    {"GRU", make_float_kernel<RecurrentKernel>},
+    {"RNN", make_float_kernel<RecurrentKernel>},     {kNarrowRecurrence, make_kernel<RecurrentKernel>},
     {kRecurrentStack, make_kernel<RecurrentKernel>},
 };
 

@@ -1,5 +1,7 @@
 #include "cpu/recurrent/recurrence.h"
 
+#include "cpu/recurrent/narrow.h"
+
 namespace treadle::core::cpu {
 namespace {
 
@@ -8,6 +10,14 @@ using Kind = CellUpdate::Kind;
 // Whole cache lines, so that threads with different rows or slices share none.
 int64_t row_floats(int64_t count) { return round_up(count, kLine); }
 int64_t slice_columns(const CellShape& shape) { return row_floats(shape.columns_of(0, shape.gates).size()); }
+
+int64_t accumulator_floats(const CellShape& shape, int64_t rows) {
+  return 2 * std::min(rows, Recurrence::kChunkRows) * slice_columns(shape);
+}
+
+int64_t narrow_floats(const NarrowCellMatrix* matrix, int64_t rows, int64_t block = 1) {
+  return matrix ? matrix->scratch_floats(std::min(rows, Recurrence::kChunkRows) * block) : 0;
+}
 
 }  // namespace
 
@@ -28,7 +38,8 @@ struct Recurrence::Place {
   int phase;
   Range rows;
   Out h, next_h;
-  bool backwards;  // the order of slices and panels
+  bool backwards;         // the order of slices and panels
+  bool has_rows = false;  // the slice before has left these rows rounded in the scratch memory
 };
 
 int64_t Recurrence::state_floats(const CellShape& shape, int64_t rows, int64_t block) {
@@ -36,8 +47,10 @@ int64_t Recurrence::state_floats(const CellShape& shape, int64_t rows, int64_t b
   return rows * (2 * row_floats(shape.state) + 2 * row_floats(shape.units) + inputs);
 }
 
-int64_t Recurrence::worker_floats(const CellShape& shape, int64_t rows) {
-  return 2 * std::min(rows, kChunkRows) * slice_columns(shape);
+int64_t Recurrence::worker_floats(const CellShape& shape, const CellWeights* weights, int64_t rows, int64_t block) {
+  if (weights == nullptr) return accumulator_floats(shape, rows);
+  return accumulator_floats(shape, rows) + narrow_floats(weights->narrow_input, rows, block) +
+         narrow_floats(weights->narrow_recurrent, rows);
 }
 
 Recurrence::Recurrence(const Routines& routines, const CellRule& rule, const CellShape& shape,
@@ -50,6 +63,8 @@ Recurrence::Recurrence(const Routines& routines, const CellRule& rule, const Cel
       steps_(ports.steps),
       rows_(ports.rows),
       block_(block),
+      input_scratch_(accumulator_floats(shape, rows_)),
+      recurrent_scratch_(input_scratch_ + narrow_floats(weights.narrow_input, rows_, block)),
       x_{static_cast<const float*>(ports.inputs[kRecurrentX]), shape.features},
       y_{ports.outputs[0] + direction * shape.state, rule.cell.directions() * shape.state},
       final_h_(Out{ports.outputs[1], shape.state}.from(direction * rows_)),
@@ -102,6 +117,7 @@ void Recurrence::advance(int64_t step, int phase, Range rows, int part, int part
   if (rows.size() <= kTileRows) fetch_shared(place, slices);
   for (int64_t i = 0; i < slices.size(); ++i) {
     const int64_t slice = place.backwards ? slices.end - 1 - i : slices.begin + i;
+    place.has_rows = i > 0 && rows.size() <= kChunkRows;
     for_blocks(rows, kChunkRows, [&](Range chunk) {
       place.rows = chunk;
       projects ? project_slice(place, slice) : advance_slice(place, slice, scratch);
@@ -128,15 +144,17 @@ void Recurrence::fetch_shared(const Place& place, Range slices) const {
 }
 
 // x . W + b for the place's rows, in `local` unless it is part of a block.
-In Recurrence::multiply_inputs(const Place& place, int64_t slice, Out local) const {
+In Recurrence::multiply_inputs(const Place& place, int64_t slice, Out local, float* scratch) const {
   const Range columns = shape_.columns_of(slice, shape_.gates);
   const auto multiply = [&](int64_t first_row, int64_t rows, Out to) {
-    routines_.multiply({.a = x_.from(first_row),
-                        .rows = rows,
-                        .b = weights_.input,
-                        .columns = columns,
-                        .c = to,
-                        .bias = weights_.bias ? weights_.bias + columns.begin : nullptr});
+    const Gemm gemm{.a = x_.from(first_row),
+                    .rows = rows,
+                    .b = weights_.input,
+                    .columns = columns,
+                    .c = to,
+                    .bias = weights_.bias ? weights_.bias + columns.begin : nullptr};
+    if (weights_.narrow_input == nullptr) return routines_.multiply(gemm);
+    weights_.narrow_input->multiply(gemm, scratch + input_scratch_, place.has_rows);
   };
   if (block_ == 1) {
     multiply(place.time * rows_ + place.rows.begin, place.rows.size(), local);
@@ -152,21 +170,24 @@ In Recurrence::multiply_inputs(const Place& place, int64_t slice, Out local) con
 void Recurrence::advance_slice(const Place& place, int64_t slice, float* scratch) const {
   const bool is_gru = rule_.cell.kind == Cell::Kind::GRU, is_second = place.phase == 1;
   const Out accumulators{scratch, slice_columns(shape_)};
-  const In inputs = multiply_inputs(place, slice, is_gru ? accumulators.from(place.rows.size()) : accumulators);
+  const In inputs =
+      multiply_inputs(place, slice, is_gru ? accumulators.from(place.rows.size()) : accumulators, scratch);
   const Range columns = shape_.columns_of(slice, is_second ? 1 : shape_.first_gates);
   // Rows at either end that sit the step out need no GEMM.
   Range live = place.rows;
   while (live.size() > 0 && !takes(place.time, live.begin)) ++live.begin;
   while (live.size() > 0 && !takes(place.time, live.end - 1)) --live.end;
   if (const int64_t skipped = live.begin - place.rows.begin; live.size() > 0) {
-    routines_.multiply({.a = (is_second ? between_ : place.h).from(live.begin),
-                        .rows = live.size(),
-                        .b = is_second ? weights_.second : weights_.recurrent,
-                        .columns = columns,
-                        .c = accumulators.from(skipped),
-                        .bias = weights_.recurrent_bias ? weights_.recurrent_bias + columns.begin : nullptr,
-                        .addend = is_gru ? In{} : inputs.from(skipped),
-                        .backwards = place.backwards});
+    const Gemm gemm{.a = (is_second ? between_ : place.h).from(live.begin),
+                    .rows = live.size(),
+                    .b = is_second ? weights_.second : weights_.recurrent,
+                    .columns = columns,
+                    .c = accumulators.from(skipped),
+                    .bias = weights_.recurrent_bias ? weights_.recurrent_bias + columns.begin : nullptr,
+                    .addend = is_gru ? In{} : inputs.from(skipped),
+                    .backwards = place.backwards};
+    const NarrowCellMatrix* narrow = is_second ? weights_.narrow_second : weights_.narrow_recurrent;
+    narrow ? narrow->multiply(gemm, scratch + recurrent_scratch_, place.has_rows) : routines_.multiply(gemm);
   }
   const Kind gru = is_second ? Kind::gru_candidate : shape_.phases == 2 ? Kind::gru_gates : Kind::gru;
   const Kind other = rule_.cell.kind == Cell::Kind::LSTM ? Kind::lstm : Kind::rnn;

@@ -28,7 +28,7 @@ class Recurrence {
   static constexpr int64_t kChunkRows = 8 * kTileRows;
 
   static int64_t state_floats(const CellShape& shape, int64_t rows, int64_t block);
-  static int64_t worker_floats(const CellShape& shape, int64_t rows);
+  static int64_t worker_floats(const CellShape& shape, const CellWeights* weights, int64_t rows, int64_t block);
 
   // The inputs of `block` steps, a power of two, are multiplied at once. If that is more than one, the rows must fit
   // one chunk and stay together.
@@ -47,7 +47,7 @@ class Recurrence {
   void fetch_shared(const Place& place, Range slices) const;
   void advance_slice(const Place& place, int64_t slice, float* scratch) const;
   void project_slice(const Place& place, int64_t slice) const;
-  In multiply_inputs(const Place& place, int64_t slice, Out local) const;
+  In multiply_inputs(const Place& place, int64_t slice, Out local, float* scratch) const;
   void update(const Place& place, Range units, CellUpdate::Kind kind, In accumulators, In inputs) const;
   void hold(const Place& place, Range rows, Range units) const;
   template <class Body>
@@ -61,6 +61,7 @@ class Recurrence {
   CellWeights weights_;
   bool is_backward_;
   int64_t steps_, rows_, block_;
+  int64_t input_scratch_, recurrent_scratch_;  // where the narrow matrices keep their rounded rows
   In x_;
   Out y_, final_h_, final_c_;
   const int32_t* lengths_;

@@ -14,12 +14,16 @@ inline constexpr int64_t kSliceUnits = kMaxPanel;
 // The data of a layer's inputs; null where they are absent.
 using CellInputs = std::array<const void*, kRecurrentInputCount>;
 
+class NarrowCellMatrix;
+
 // One direction's packed weights. What the cell does not have is null.
 struct CellWeights {
   Matrix input, recurrent;
   Matrix second;  // an LSTM's projection, or the recurrent weights of a GRU's candidate unless reset_after
   const float *bias = nullptr, *recurrent_bias = nullptr;
   In peephole;
+  // In place of the first three, if they are in int8 or bfloat16.
+  const NarrowCellMatrix *narrow_input = nullptr, *narrow_recurrent = nullptr, *narrow_second = nullptr;
 };
 
 // The sizes of a recurrent layer, and the layout of its weights.
@@ -40,6 +44,8 @@ struct CellShape {
   Range columns_of(int64_t slice, int count) const {
     return {slice * kSliceUnits * count, std::min(padded_units, (slice + 1) * kSliceUnits) * count};
   }
+  // The row of the op's weights that a packed column of such a matrix holds; -1 for padding.
+  int64_t source_row(int count, int64_t column) const;
   int64_t recurrent_floats() const {
     return state * first_gates * padded_units + (phases == 2 ? units * padded_state : 0);
   }

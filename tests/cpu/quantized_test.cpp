@@ -1,0 +1,230 @@
+#include "support/quantized.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+
+#include "cpu/check.h"
+#include "cpu/narrow/microkernels.h"
+#include "ops/compose.h"
+#include "ops/recurrent.h"
+
+namespace treadle::core::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr double kExact = 1e-12;
+
+// Runs `check` with each microkernel for these weights chosen in turn.
+void for_microkernels(DType weights, const std::function<void()>& check) {
+  for (const cpu::NarrowKernel& kernel : cpu::supported_microkernels()) {
+    if (kernel.weights != weights) continue;
+    SCOPED_TRACE(kernel.name);
+    setenv("TREADLE_CPU_MICROKERNEL", std::string(kernel.name).c_str(), 1);
+    check();
+    unsetenv("TREADLE_CPU_MICROKERNEL");
+  }
+}
+
+Model fixed_model(const std::vector<Tensor>& inputs, const Body& body) {
+  std::vector<Type> types;
+  for (const Tensor& input : inputs) types.push_back(Type::of_constant(input).without_value());
+  return make_model(types, body);
+}
+
+// Returns the kernels that ran last.
+std::string check_integer(const std::vector<Tensor>& inputs, const Body& body, double tolerance = kExact) {
+  const Model model = fixed_model(inputs, body);
+  std::string kernels;
+  for_microkernels(DType::i8, [&] {
+    EXPECT_TRUE(runs_right(model, {inputs}, tolerance));
+    kernels = kernels_of(model, inputs, 1);
+  });
+  return kernels;
+}
+
+Quantization some_levels(Dice& dice, float scale) {
+  const DType dtype = dice.pick({DType::u8, DType::i8});
+  const int64_t zero_point = dice.chance(3) ? 0 : dice.between(-60, 60) + (dtype == DType::u8 ? 128 : 0);
+  return {dtype, scale, static_cast<int32_t>(zero_point)};
+}
+
+// Some of what an epilogue holds, in its order. `bias` broadcasts along the channels.
+Value* some_epilogue(Dice& dice, Builder& b, Value* y, const Shape& bias, Value* residual) {
+  if (dice.chance(3)) y = b.op(op::Relu, {y});
+  if (dice.chance(2)) y = rounded(b, y, some_levels(dice, 0x1p-4F));
+  if (dice.chance(2)) y = add(b, y, exact_bias(b, bias));
+  if (dice.chance(3)) y = mul(b, y, 0.5);
+  if (residual) y = add(b, y, dice.chance(2) ? rounded(b, residual, some_levels(dice, 0x1p-6F)) : residual);
+  if (dice.chance(3)) y = b.op(op::Clip, {y}, {{"alpha", -1.3}, {"beta", 2.0}});
+  if (dice.chance(4)) y = b.op(op::Abs, {y});
+  return dice.chance(2) ? some_levels(dice, 0x1p-3F).quantize(b, y) : y;
+}
+
+TEST(CpuQuantized, DenseLayersGiveTheReferencesBits) {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    Dice dice(seed);
+    const int64_t rows = dice.between(1, 45), columns = dice.between(1, 140);
+    const int64_t depth = dice.chance(2) ? dice.pick({64, 128}) : dice.between(1, 150);
+    const Tensor residual = dice.tensor({rows, columns}, DType::u8, 1).converted(DType::f32);
+    const std::string kernels = check_integer({dice.tensor({rows, depth}), residual}, [&](Builder& b, const Values& x) {
+      const DType dtype = dice.pick({DType::i8, DType::u8});
+      Value* weights = dice.chance(2) ? quantized_weights(b, {depth, columns}, 1, dtype, dice.chance(2))
+                                      : transpose(b, quantized_weights(b, {columns, depth}, 0, dtype), {1, 0});
+      Value* y = b.op(op::MatMul, {rounded(b, x[0], some_levels(dice, 0x1p-7F)), weights});
+      return Values{some_epilogue(dice, b, y, {columns}, dice.chance(2) ? x[1] : nullptr)};
+    });
+    EXPECT_THAT(kernels, HasSubstr("QuantizedDense")) << seed;
+  }
+}
+
+TEST(CpuQuantized, ConvolutionsGiveTheReferencesBits) {
+  for (uint64_t seed = 0; seed < 30; ++seed) {
+    Dice dice(seed);
+    const bool is_depthwise = seed % 3 == 0, is_line = seed % 5 == 0;
+    const int64_t groups = is_depthwise ? dice.between(2, 40) : dice.pick({1, 1, 1, 3});
+    const int64_t channels = is_depthwise ? 1 : dice.pick({2, 3, 8, 21});
+    const int64_t filters = groups * (is_depthwise ? 1 : dice.between(1, 70 / groups));
+    Shape image{dice.between(1, 2), groups * channels}, weights{filters, channels}, bias{filters};
+    Ints strides, dilations, pads;
+    for (int axis = is_line ? 1 : 0; axis < 2; ++axis) {
+      image.push_back(dice.between(5, 9));
+      weights.push_back(dice.between(1, 3));
+      bias.push_back(1);
+      strides.push_back(dice.between(1, 2));
+      dilations.push_back(dice.pick({1, 1, 2}));
+      pads.insert(pads.end(), {dice.between(0, 2), dice.between(0, 1)});
+    }
+    const std::string kernels = check_integer({dice.tensor(image)}, [&](Builder& b, const Values& x) {
+      const Attrs attrs{{"groups", groups}, {"strides", strides}, {"dilations", dilations}, {"pads", pads}};
+      Value* w = quantized_weights(b, weights, 0, dice.pick({DType::i8, DType::u8}), dice.chance(2));
+      Value* y = b.op(op::Conv, {rounded(b, x[0], some_levels(dice, 0x1p-7F)), w, exact_bias(b, {filters})}, attrs);
+      return Values{some_epilogue(dice, b, y, bias, nullptr)};
+    });
+    EXPECT_THAT(kernels, HasSubstr(is_depthwise ? "QuantizedDepthwiseConv" : "QuantizedConv")) << seed;
+  }
+}
+
+TEST(CpuQuantized, TheLargestBytesDoNotSaturate) {
+  const Tensor x = Tensor::from_ints(DType::u8, {7, 256}, Ints(size_t{7} * 256, 255));
+  check_integer({x}, [](Builder& b, const Values& in) {
+    Value* one = b.scalar(DType::f32, 1);
+    Value* weights = b.constant(Tensor::from_ints(DType::i8, {256, 20}, Ints(size_t{256} * 20, -128)));
+    return Values{b.op(op::MatMul, {dequantize(b, in[0], one), dequantize(b, weights, one)})};
+  });
+}
+
+TEST(CpuQuantized, TensorsStayInBytesThroughPoolsResidualsAndConcat) {
+  const Quantization wide{DType::u8, 0x1p-4F, 128}, positive{DType::i8, 0x1p-5F, -128};
+  const std::string kernels = check_integer({Dice(1).tensor({2, 5, 12, 13})}, [&](Builder& b, const Values& x) {
+    const auto conv = [&](Value* input, int64_t filters, int64_t size) {
+      Value* weights = quantized_weights(b, {filters, input->dims()[1].value(), size, size}, 0);
+      return b.op(op::Conv, {input, weights}, {{"pads", Ints(4, size / 2)}});
+    };
+    Value* stem = rounded(b, b.op(op::Relu, {conv(rounded(b, x[0], wide), 20, 3)}), positive);
+    const Attrs pool{{"size", Ints{3, 3}}, {"strides", Ints{2, 2}}, {"pads", Ints(4, 1)}};
+    stem = rounded(b, b.op(op::MaxPool, {stem}, pool), positive);
+    Value* block = rounded(b, add(b, rounded(b, conv(stem, 20, 1), wide), stem), positive);
+    return Values{wide.quantize(b, conv(rounded(b, concat(b, {stem, block}, 1), positive), 4, 1))};
+  });
+  EXPECT_THAT(kernels, HasSubstr("QuantizedMaxPool"));
+  EXPECT_THAT(kernels, Not(testing::AnyOf(HasSubstr("Dequantize"), HasSubstr("Elementwise"))));
+}
+
+TEST(CpuQuantized, DynamicQuantisationFollowsEachCallsRange) {
+  Dice dice(2);
+  const Model model = free_model({dice.tensor({1, 1, 72})}, [](Builder& b, const Values& x) {
+    const Values q = quantize_dynamically(b, x[0]);
+    Value* y = b.op(op::MatMul, {dequantize(b, q[0], q[1], q[2]), quantized_weights(b, {72, 90}, 1, DType::u8, false)});
+    return Values{b.op(op::Gelu, {add(b, y, exact_bias(b, {90}))}), q[0], q[1], q[2]};
+  });
+  const InputSets sets{{dice.tensor({2, 300, 72}, DType::f32, 9)},
+                       {Tensor(DType::f32, {1, 3, 72})},
+                       {dice.tensor({1, 0, 72})},
+                       {dice.tensor({1, 1, 72})}};
+  for_microkernels(DType::i8, [&] {
+    EXPECT_TRUE(runs_right(model, sets, 1e-5));
+    EXPECT_THAT(kernels_of(model, sets[3], 1), HasSubstr("QuantizedDense 72 to [1, 1, 90], int8"));
+  });
+}
+
+TEST(CpuQuantized, WeightsStayNarrowBesideFloatInputs) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    Dice dice(seed);
+    const int64_t block = dice.pick({5, 16, 128}), blocks = dice.between(2, 6), columns = dice.between(2, 100);
+    const int64_t depth = block * blocks - dice.between(0, 3), bits = dice.pick({2, 4, 8});
+    const std::vector<Tensor> inputs{dice.tensor({dice.pick({1, 5, 20}), depth})};
+    const Model model = free_model(inputs, [&](Builder& b, const Values& x) {
+      const DType dtype = dice.pick({DType::u8, DType::i8});
+      const auto integers = [&](const Shape& shape) {
+        Value* values = b.constant(dice.tensor(shape, DType::i32, (1 << bits) - 1));
+        return cast(b, sub(b, values, dtype == DType::i8 ? 1 << (bits - 1) : 0), dtype);
+      };
+      Value* q = integers({columns, blocks, block});
+      if (bits < 8) q = packed_constant(b, *q->constant(), bits);
+      Value* weights = dequantize(b, q, b.constant(dice.tensor({columns, blocks, 1})), integers({columns, blocks, 1}));
+      weights = transpose(b, slice(b, merge_axes(b, weights, 1), 1, 0, depth), {1, 0});
+      return Values{b.op(op::Relu, {add(b, b.op(op::MatMul, {x[0], weights}), exact_bias(b, {columns}))})};
+    });
+    EXPECT_TRUE(runs_right(model, {inputs})) << seed;
+    EXPECT_THAT(kernels_of(model, inputs, 1), HasSubstr(fmt::format("{}-bit weights in blocks of {}", bits, block)));
+  }
+}
+
+TEST(CpuQuantized, ConversionsMatchTheReference) {
+  Dice dice(3);
+  EXPECT_TRUE(runs_right({dice.tensor({3, 37}, DType::f32, 5)}, [&](Builder& b, const Values& x) {
+    Value *scale = b.scalar(DType::f32, 0.0137), *scales = b.constant(dice.tensor({37}));
+    Value *codes = quantize_fp8(b, x[0], scale), *zero = b.scalar(DType::i8, -7);
+    return Values{codes, dequantize_fp8(b, codes, scale), quantize(b, x[0], scale, zero),
+                  dequantize(b, quantize(b, x[0], scales, zero), scales, zero),
+                  b.op(op::Quantize, {b.op(op::Round, {x[0]}), b.scalar(DType::f32, 2), zero}, {{"ties_up", true}})};
+  }));
+}
+
+// Large enough for narrow weights, with a partial slice and a partial vector.
+Model recurrent_model(const Cell& cell, const std::function<Value*(Builder&, const Shape&)>& weights) {
+  const int64_t units = cell.kind == Cell::Kind::RNN ? 185 : 107, rows = cell.gates() * units;
+  return free_model({Tensor(DType::f32, {1, 1, 19})}, [&](Builder& b, const Values& x) {
+    const Values inputs{x[0], weights(b, {cell.directions(), rows, 19}), weights(b, {cell.directions(), rows, units}),
+                        exact_bias(b, {cell.directions(), rows})};
+    return b.node(cell.op_name(), inputs, cell.attrs()).outputs();
+  });
+}
+
+const Cell kCells[] = {{.direction = Cell::Direction::both},
+                       {.kind = Cell::Kind::GRU},
+                       {.kind = Cell::Kind::GRU, .reset_after = true},
+                       {.kind = Cell::Kind::RNN}};
+
+TEST(CpuQuantized, RecurrencesMultiplyInIntegersOnlyWhereTheWeightsAllowIt) {
+  Dice dice(4);
+  const InputSets sets{{dice.tensor({5, 1, 19})}, {dice.tensor({2, 50, 19})}};
+  for (const Cell& cell : kCells) {
+    for (const bool rounds_input : {false, true}) {
+      const Model model = recurrent_model(cell, [&](Builder& b, const Shape& shape) {
+        Values parts = quantized_weights(b, shape, 1, DType::i8, cell.reset_after)->producer()->inputs();
+        parts[kQuantizeScale] = mul(b, parts[kQuantizeScale], 0.125);
+        return b.op(op::Dequantize, parts, {{"rounds_input", rounds_input}});
+      });
+      if (!rounds_input) {
+        EXPECT_TRUE(matches_reference(model, {sets[0]}, Device::cpu));
+        continue;
+      }
+      for_microkernels(DType::i8, [&] {
+        for (size_t i = 0; i < sets.size(); ++i)
+          EXPECT_TRUE(are_close(run(model, sets[i], Device::cpu, {.threads = 3}), run(model, sets[i]), 5e-3));
+        EXPECT_THAT(kernels_of(model, sets[0], 1), HasSubstr("int8 weights"));
+      });
+    }
+  }
+}
+
+TEST(CpuQuantized, AnOperandTypeWithNoMicrokernelIsAnError) {
+  EXPECT_THAT(error_of([] { cpu::find_microkernel(cpu::chosen_routines(), DType::f16); }), HasSubstr("float16"));
+}
+
+}  // namespace
+}  // namespace treadle::core::test
