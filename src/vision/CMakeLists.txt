@@ -1,7 +1,7 @@
 treadle_core_part(vision ${CMAKE_CURRENT_SOURCE_DIR} FLAT)
-file(GLOB parsers CONFIGURE_DEPENDS parsers/*.cpp)
+file(GLOB parsers CONFIGURE_DEPENDS choice/*.cpp parsers/*.cpp)
 target_sources(treadle_vision PRIVATE ${parsers})
-set_source_files_properties(preprocess.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(preprocess.cpp parsers/masks.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 if(TREADLE_MODULES)
   find_package(PkgConfig REQUIRED)
@@ -14,6 +14,11 @@ if(TREADLE_MODULES)
   treadle_module(geometry ${CMAKE_CURRENT_SOURCE_DIR}/modules/geometry)
   target_include_directories(treadle_geometry SYSTEM PRIVATE ${OPENCV_HEADERS})
   target_link_libraries(treadle_geometry PRIVATE opencv_imgproc opencv_core)
+
+  # Protobuf's text format is only in its full library.
+  treadle_module(label_map ${CMAKE_CURRENT_SOURCE_DIR}/modules/label_map)
+  target_link_libraries(treadle_label_map PRIVATE protobuf::libprotobuf)
+  treadle_add_schemas(treadle_label_map ${CMAKE_CURRENT_SOURCE_DIR}/modules/label_map)
 
   pkg_check_modules(VIDEO REQUIRED IMPORTED_TARGET gstreamer-app-1.0 gstreamer-video-1.0)
   treadle_module(video ${CMAKE_CURRENT_SOURCE_DIR}/modules/video)

@@ -20,36 +20,13 @@ std::map<std::string, ParserKind>& kinds() {
   return *all;
 }
 
-std::string likely_parser(const Model& model, const Settings& settings) {
-  if (settings.contains("alphabet")) return "ctc";
-  const Values& outputs = model.graph->results();
-  if (std::ranges::any_of(model.output_names,
-                          [](const std::string& name) { return name.find("detection_boxes") != std::string::npos; }))
-    return "detections";
-  const auto dims_of = [](const Value* output) { return output->type.shape.value_or(Dims()); };
-  const auto holds_boxes = [&](const Value* output) {
-    return dims_of(output).size() >= 3 && dims_of(output).back() == 4;
-  };
-  if (outputs.size() == 2 && std::ranges::any_of(outputs, holds_boxes)) return "boxes";
-  const Dims dims = dims_of(outputs.at(0));
-  const auto longer =
-      dims.empty() ? 0 : std::count_if(dims.begin() + 1, dims.end(), [](const Dim& dim) { return dim != 1; });
-  if (dims.size() >= 2 && longer <= 1) return "classes";
-  if (dims.size() == 4 && longer == 2) return "db";
-  // The attributes of a box are fewer than the boxes.
-  if (dims.size() == 3) return dims[2].is_constant() && at_least(dims[1], dims[2]) != Truth::no ? "yolov5" : "yolov8";
-  fail("cannot tell what the output '{}', {}, holds; name its parser with --parser", model.output_names[0],
-       outputs[0]->type);
-}
-
 }  // namespace
 
 ParserRegistration::ParserRegistration(std::vector<ParserKind> added) {
   for (ParserKind& kind : added) kinds().emplace(kind.name, kind);
 }
 
-ParserKind choose_parser(const Model& model, const Settings& settings) {
-  const std::string name = settings.contains("parser") ? settings.at("parser") : likely_parser(model, settings);
+ParserKind parser_named(const std::string& name) {
   const std::lock_guard lock(kinds_mutex);
   // The user's come first, so that no later built-in parser takes a name from them.
   for (const std::string& key : {std::string(kCustomPrefix) + name, name})
@@ -59,11 +36,17 @@ ParserKind choose_parser(const Model& model, const Settings& settings) {
   fail("there is no parser named '{}'; the parsers are {}, and --plugin can add more", name, joined(names));
 }
 
+Misread::Misread(const std::string& parser, std::string_view expected, double found, std::string_view remedy)
+    : Error(fmt::format("the outputs are not what the parser {} reads: expected {}, found {:g}\n  {}", parser, expected,
+                        found, remedy)) {}
+
 std::vector<float> first_row(const treadle::Tensor& output) {
   View row = api::host_view(output);
   if (row.rank() > 1) row.shape[0] = std::min<int64_t>(row.shape[0], 1);
   return row.floats();
 }
+
+std::vector<float> all_floats(const treadle::Tensor& output) { return api::host_view(output).floats(); }
 
 void make_probabilities(std::span<float> scores) {
   if (scores.empty()) return;
@@ -74,6 +57,8 @@ void make_probabilities(std::span<float> scores) {
   for (float& score : scores) sum += score = std::exp(score - highest);
   for (float& score : scores) score /= sum;
 }
+
+float sigmoid(float logit) { return 1 / (1 + std::exp(-logit)); }
 
 }  // namespace core::vision
 

@@ -8,9 +8,13 @@
 namespace treadle::core::vision {
 namespace {
 
+constexpr double kSmallestCrop = 0.1;
+
 bool is_channels(const Dim& dim) { return dim == 1 || dim == 3; }
 
 std::string find_layout(const Dims& dims, bool reads_text) {
+  // As torchvision's detectors take it: one image, with no batch axis.
+  if (dims.size() == 3 && !reads_text && (dims[0] == 3 || dims[2] == 3)) return dims[0] == 3 ? "chw" : "hwc";
   if (dims.size() == 4 && (is_channels(dims[1]) || !is_channels(dims[3]))) return "nchw";
   // A line of text is wider than it is high, and if only one size is free, that is the width.
   const bool is_width_first = dims[2].is_constant() && (!dims[1].is_constant() || dims[1].value() > dims[2].value());
@@ -30,16 +34,42 @@ int64_t scaled(int64_t size, double factor) {
   return std::max<int64_t>(std::llround(static_cast<double>(size) * factor), 1);
 }
 
+// Rounded down, as by torchvision and Hugging Face's processors.
+int64_t scaled_down(int64_t size, double factor) {
+  constexpr double kRoundingError = 1e-6;
+  return std::max<int64_t>(static_cast<int64_t>(static_cast<double>(size) * factor + kRoundingError), 1);
+}
+
 double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
+// The scaled columns from `begin` to `end`, to the start of `line`.
 template <int kChannels>
-void resample_line(const float* wide, const ResizeTaps& taps, const float* weights, int64_t width, float* line) {
-  for (int64_t x = 0; x < width; ++x) {
+void resample_line(const float* wide, const ResizeTaps& taps, const float* weights, int64_t begin, int64_t end,
+                   float* line) {
+  for (int64_t x = begin; x < end; ++x) {
     std::array<float, kChannels> sums{};
     for (int64_t t = x * taps.count; t < (x + 1) * taps.count; ++t)
       for (int c = 0; c < kChannels; ++c) sums[c] += weights[t] * wide[taps.indices[t] * kChannels + c];
-    std::copy(sums.begin(), sums.end(), line + x * kChannels);
+    std::copy(sums.begin(), sums.end(), line + (x - begin) * kChannels);
   }
+}
+
+uint8_t to_byte(float value) { return static_cast<uint8_t>(std::clamp(value + 0.5F, 0.F, 255.F)); }
+
+// Pillow scales the rows first, and rounds to bytes after each direction. That moves a ViT's scores by some percent.
+Tensor with_width(const View& image, int64_t width, const Resampling& how) {
+  const int64_t channels = image.shape[2], line_size = image.shape[1] * channels;
+  Tensor scaled_rows(DType::u8, {image.shape[0], width, channels});
+  ResizeTaps taps;
+  taps.compute(how, {image.shape[1], width});
+  const std::vector<float> weights(taps.weights.begin(), taps.weights.end());
+  std::vector<float> wide(line_size), line(width * channels);
+  for (int64_t y = 0; y < image.shape[0]; ++y) {
+    std::copy_n(image.as<uint8_t>() + y * line_size, line_size, wide.begin());
+    (channels == 3 ? resample_line<3> : resample_line<1>)(wide.data(), taps, weights.data(), 0, width, line.data());
+    std::ranges::transform(line, scaled_rows.as<uint8_t>() + y * width * channels, to_byte);
+  }
+  return scaled_rows;
 }
 
 }  // namespace
@@ -61,9 +91,11 @@ Tensor with_channels(const View& image, int channels) {
 ImageInput::ImageInput(const Type& type, const SettingReader& settings) : dtype(type.dtype) {
   require(type.has_rank() && (type.rank() == 3 || type.rank() == 4),
           "expected a model that takes images, such as [N, 1, 32, W], found the input {}", type);
-  const bool reads_text = settings.text("parser") == "ctc";
+  const std::string parser = settings.text("parser");
+  const bool reads_text = parser == "ctc" || parser == "indices" || parser == "slots";
   axes_ = settings.text("layout", find_layout(type.dims(), reads_text));
-  if (type.rank() == 3) std::erase(axes_, 'c');
+  if (type.rank() == 3 && axes_.size() == 4) std::erase(axes_, 'c');
+  require(std::ssize(axes_) == type.rank(), "the layout {} does not fit the input {}", axes_, type);
   const auto size = [&](char axis) -> std::optional<int64_t> {
     const Dim dim = axes_.find(axis) == std::string::npos ? Dim(1) : type.dims()[axes_.find(axis)];
     return dim.is_constant() ? std::optional(dim.value()) : std::nullopt;
@@ -85,11 +117,20 @@ ImageInput::ImageInput(const Type& type, const SettingReader& settings) : dtype(
           "expected a fixed height in the layout {}, found the input {}; fix it with --shape", axes_, type);
 
   fit_ = settings.text("fit", "stretch");
+  crop_ = settings.real("crop", 1);
+  require(crop_ >= kSmallestCrop && crop_ <= 1, "crop: expected a part from {} to 1, found {}", kSmallestCrop, crop_);
+  is_cubic_ = settings.text("filter") == "pillow-cubic";
+  rounds_ = settings.text("filter").starts_with("pillow");
+  shortest_ = settings.integer("shortest", 0);
   longest_ = settings.integer("longest", kMaxDimension);
   multiple_ = settings.integer("multiple", 1);
   is_bgr_ = settings.text("color") == "bgr";
   fill_ = static_cast<float>(settings.real("fill", 0));
-  mean_ = per_channel(settings, "mean", 0, channels_);
+  const std::vector<double> means = settings.reals("mean", {});
+  if (width_ && std::ssize(means) > channels_ && std::ssize(means) == *height_ * *width_ * channels_)
+    mean_image_.assign(means.begin(), means.end());
+  else
+    mean_ = per_channel(settings, "mean", 0, channels_);
   scale_ = per_channel(settings, "scale", 1, channels_);
   const std::array<float, 3> deviation = per_channel(settings, "deviation", 1, channels_);
   require(std::ranges::count(deviation, 0) == 0, "a deviation cannot be 0");
@@ -97,21 +138,42 @@ ImageInput::ImageInput(const Type& type, const SettingReader& settings) : dtype(
 }
 
 Placement ImageInput::place(int64_t image_width, int64_t image_height) const {
-  Placement at{width_.value_or(0), height_.value_or(0)};
-  if (keeps_aspect()) {
-    at.width = scaled(*height_, ratio(image_width, image_height));
-  } else if (!height_) {
-    const double shrink = std::min(1.0, ratio(longest_, std::max(image_width, image_height)));
-    at.width = scaled(image_width, shrink / static_cast<double>(multiple_)) * multiple_;
-    at.height = scaled(image_height, shrink / static_cast<double>(multiple_)) * multiple_;
+  if (!height_) return place_freely(image_width, image_height);
+  const int64_t width = width_ ? *width_ : scaled(*height_, ratio(image_width, image_height));
+  Placement at{width, *height_, 0, 0, width, *height_};
+  if (keeps_aspect()) return at;
+  const double across = ratio(at.width, image_width), down = ratio(at.height, image_height);
+  if (fit_ == "letterbox" || fit_ == "corner") {
+    at.scaled_width = scaled(image_width, std::min(across, down));
+    at.scaled_height = scaled(image_height, std::min(across, down));
+  } else {
+    const bool covers = fit_ == "cover";
+    at.scaled_width = scaled_down(image_width, (covers ? std::max(across, down) : across) / crop_);
+    at.scaled_height = scaled_down(image_height, (covers ? std::max(across, down) : down) / crop_);
   }
-  at.scaled_width = at.width;
-  at.scaled_height = at.height;
-  if (fit_ == "stretch" || !width_) return at;
-  const double factor = std::min(ratio(at.width, image_width), ratio(at.height, image_height));
-  at.scaled_width = scaled(image_width, factor);
-  at.scaled_height = scaled(image_height, factor);
-  if (fit_ == "letterbox") at.left = (at.width - at.scaled_width) / 2, at.top = (at.height - at.scaled_height) / 2;
+  return aligned(at);
+}
+
+Placement ImageInput::place_freely(int64_t image_width, int64_t image_height) const {
+  const auto [short_side, long_side] = std::minmax(image_width, image_height);
+  const double wanted = shortest_ > 0 ? ratio(shortest_, short_side) : 1;
+  const double factor = std::min(wanted, ratio(longest_, long_side));
+  if (fit_ == "letterbox" || fit_ == "corner") {
+    const auto padded = [&](int64_t size) { return (size + multiple_ - 1) / multiple_ * multiple_; };
+    const int64_t width = scaled(image_width, factor), height = scaled(image_height, factor);
+    return aligned({padded(width), padded(height), 0, 0, width, height});
+  }
+  const auto side = [&](int64_t size) {
+    if (shortest_ > 0 && multiple_ == 1 && factor == wanted) return scaled_down(size, factor);
+    return scaled(size, factor / static_cast<double>(multiple_)) * multiple_;
+  };
+  return {side(image_width), side(image_height), 0, 0, side(image_width), side(image_height)};
+}
+
+Placement ImageInput::aligned(Placement at) const {
+  if (fit_ == "corner") return at;
+  at.left = (at.width - at.scaled_width) / 2;
+  at.top = (at.height - at.scaled_height) / 2;
   return at;
 }
 
@@ -125,12 +187,16 @@ Dims ImageInput::dims(const Dim& rows, const Dim& height, const Dim& width) cons
 void Preprocessor::operator()(const ImageInput& input, const View& given, const Placement& at, const View& batch,
                               int64_t row) {
   const int channels = input.channels_;
-  const Tensor converted = given.shape[2] == channels ? Tensor() : with_channels(given, channels);
-  const View& image = converted ? converted : given;
+  Tensor converted = given.shape[2] == channels ? Tensor() : with_channels(given, channels);
   // Without antialiasing, thin strokes of a large image fall between the samples.
-  constexpr Resampling kHow{.mode = Resampling::Mode::linear, .antialias = true};
-  rows_.compute(kHow, {image.shape[0], at.scaled_height});
-  columns_.compute(kHow, {image.shape[1], at.scaled_width});
+  const Resampling how{.mode = input.is_cubic_ ? Resampling::Mode::cubic : Resampling::Mode::linear,
+                       .cubic_a = -0.5,
+                       .exclude_outside = input.rounds_,
+                       .antialias = true};
+  if (input.rounds_) converted = with_width(converted ? converted : given, at.scaled_width, how);
+  const View& image = converted ? converted : given;
+  rows_.compute(how, {image.shape[0], at.scaled_height});
+  columns_.compute(how, {image.shape[1], at.scaled_width});
   weights_.assign(columns_.weights.begin(), columns_.weights.end());
   wide_.resize(image.shape[1] * channels);
 
@@ -139,6 +205,7 @@ void Preprocessor::operator()(const ImageInput& input, const View& given, const 
     return input.axes_.find(axis) == std::string::npos ? 0 : strides[static_cast<int>(input.axes_.find(axis))];
   };
   const int64_t step = stride('w'), line_size = std::ssize(wide_), width = at.width;
+  const int64_t begin = std::max<int64_t>(-at.left, 0), end = std::min(at.scaled_width, width - at.left);
   for (int64_t y = 0; y < at.height; ++y) {
     line_.assign(width * channels, input.fill_);
     if (const int64_t inner = y - at.top; inner >= 0 && inner < at.scaled_height) {
@@ -149,11 +216,15 @@ void Preprocessor::operator()(const ImageInput& input, const View& given, const 
         const auto weight = static_cast<float>(rows_.weights[t]);
         for (int64_t i = 0; weight != 0 && i < line_size; ++i) wide[i] += weight * static_cast<float>(source[i]);
       }
-      (channels == 3 ? resample_line<3> : resample_line<1>)(wide, columns_, weights_.data(), at.scaled_width,
-                                                            line_.data() + at.left * channels);
+      (channels == 3 ? resample_line<3> : resample_line<1>)(wide, columns_, weights_.data(), begin, end,
+                                                            line_.data() + (at.left + begin) * channels);
+      if (input.rounds_)
+        for (float& value : line_) value = to_byte(value);
     }
     for (int c = 0; c < channels; ++c) {
-      const float* from = line_.data() + (input.is_bgr_ ? channels - 1 - c : c);
+      float* from = line_.data() + (input.is_bgr_ ? channels - 1 - c : c);
+      for (int64_t x = 0; !input.mean_image_.empty() && x < width; ++x)
+        from[x * channels] -= input.mean_image_[(y * width + x) * channels + c];
       const float mean = input.mean_[c], scale = input.scale_[c];
       const int64_t first = row * stride('n') + c * stride('c') + y * stride('h');
       const auto write = [&](auto store) {
@@ -162,9 +233,7 @@ void Preprocessor::operator()(const ImageInput& input, const View& given, const 
       if (batch.dtype == DType::f32)
         write([to = batch.as<float>()](int64_t i, float value) { to[i] = value; });
       else if (batch.dtype == DType::u8)
-        write([to = batch.as<uint8_t>()](int64_t i, float value) {
-          to[i] = static_cast<uint8_t>(std::clamp(value + 0.5F, 0.F, 255.F));
-        });
+        write([to = batch.as<uint8_t>()](int64_t i, float value) { to[i] = to_byte(value); });
       else
         write([&](int64_t i, float value) { batch.set(i, is_float(batch.dtype) ? value : std::nearbyint(value)); });
     }

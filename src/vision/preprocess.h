@@ -12,7 +12,7 @@ inline constexpr int64_t kMaxLineWidth = 32768;
 // A copy in grey or in RGB.
 Tensor with_channels(const View& image, int channels);
 
-// Where an image goes in the model's input.
+// Where an image goes in the model's input. What lies outside the input is cut off.
 struct Placement {
   int64_t width, height;  // of the input
   int64_t left, top, scaled_width, scaled_height;
@@ -21,11 +21,13 @@ struct Placement {
 // How a model takes images.
 class ImageInput {
  public:
-  // An input of rank 3 is grey, with no channel axis. `settings` have the parser's defaults filled in.
+  // An input of rank 3 lacks the batch axis or, if it is grey, the channels'. `settings` have the parser's defaults
+  // filled in.
   ImageInput(const Type& type, const SettingReader& settings);
 
   // With only its height fixed, an image keeps its aspect.
   bool keeps_aspect() const { return height_ && !width_; }
+  bool has_batch_axis() const { return axes_[0] == 'n'; }
   Placement place(int64_t image_width, int64_t image_height) const;
   // In the model's order of axes.
   Dims dims(const Dim& rows, const Dim& height, const Dim& width) const;
@@ -35,14 +37,19 @@ class ImageInput {
 
  private:
   friend class Preprocessor;
+  Placement place_freely(int64_t image_width, int64_t image_height) const;
+  Placement aligned(Placement at) const;
+
   std::string axes_;  // such as "nchw"
   int channels_;
   std::optional<int64_t> height_, width_;
   std::string fit_;
-  int64_t longest_, multiple_;
-  bool is_bgr_;
+  double crop_;
+  int64_t shortest_, longest_, multiple_;
+  bool is_bgr_, is_cubic_, rounds_;
   float fill_;
-  std::array<float, 3> mean_, scale_;
+  std::array<float, 3> mean_{}, scale_;
+  std::vector<float> mean_image_;  // [height, width, channels], in place of mean_
 };
 
 // Scales an image and normalises it into one row of a batch, in a single pass. One thread at a time.

@@ -17,18 +17,21 @@ constexpr size_t kMaxListBytes = 16 << 20;
 constexpr std::string_view kContents = ".text";
 
 constexpr SettingKey kKeys[] = {
-    {"parser", kText, "NAME",
-     "ctc, classes, db, detections, boxes, yolov5, yolov8 or a plugin's. Default: by the outputs"},
-    {"layout", kChoice, "nchw|nhwc|nwhc", "The order of the input's axes. Default: found from its shape"},
+    {"parser", kText, "NAME", "How the outputs are read. Default: by the model's description and its outputs"},
+    {"task", kChoice, "detect|classify|ocr", "What the parser must be for. Each command sets its own"},
+    {"layout", kChoice, "nchw|nhwc|nwhc|chw|hwc", "The order of the input's axes. Default: found from its shape"},
     {"color", kChoice, "rgb|bgr", "The order of the model's channels"},
     {"mean", kReals, "NUMBER", "The model gets (pixel - mean) * scale / deviation. One number, or one per channel"},
     {"scale", kReals, "NUMBER", "One number, or one per channel"},
     {"deviation", kReals, "NUMBER", "One number, or one per channel"},
-    {"fit", kChoice, "stretch|letterbox|corner",
-     "Into a fixed size. A letterbox is centred, or in the top left corner"},
+    {"fit", kChoice, "stretch|letterbox|corner|cover",
+     "Into the input. A letterbox is centred, or in the top left corner; cover cuts off what sticks out"},
+    {"crop", kReal, "NUMBER", "Of stretch and cover: the part of each side that is kept, around the centre"},
+    {"filter", kChoice, "linear|pillow-linear|pillow-cubic", "How an image is scaled. Pillow's filters round to bytes"},
     {"fill", kReal, "NUMBER", "The pixel value around a letterbox"},
     {"size", kSize, "WxH", "The size at which to run a model whose height and width are free"},
     {"longest", kCount, "N", "Without a size: larger images shrink to this longest side"},
+    {"shortest", kCount, "N", "Without a size: images are scaled to this shortest side, as far as longest allows"},
     {"multiple", kCount, "N", "Without a size: height and width are rounded to a multiple of this"},
     {"alphabet", kFile, "FILE", "UTF-8, one symbol a line, without the blank. One symbol short means a final space"},
     {"blank", kChoice, "first|last", "The class of the CTC blank. Default: first; Keras and TensorFlow put it last"},
@@ -40,9 +43,20 @@ constexpr SettingKey kKeys[] = {
     {"threshold", kReal, "NUMBER", "The lowest score that is reported"},
     {"top", kCount, "N", "The most classes, or boxes of one class, that are reported"},
     {"overlap", kReal, "NUMBER", "A box is dropped if its intersection over union with a better one is more"},
-    {"box-order", kChoice, "xyxy|yxyx|cxcywh", "Of the boxes parser. Default: xyxy"},
-    {"box-units", kChoice, "auto|fractions|pixels", "Of the boxes and YOLO parsers. auto: pixels if any is above 4"},
-    {"background", kChoice, "auto|first|last|none", "Of the boxes parser. auto: first, if each box's scores sum to 1"},
+    {"limit", kCount, "N", "The most boxes of all classes that are reported"},
+    {"cluster", kChoice, "nms|dbscan|dbscan-nms|rectangles", "How the boxes of one object become one. Default: nms"},
+    {"cluster-distance", kReal, "NUMBER", "Of dbscan and rectangles: how far apart a cluster's boxes may be"},
+    {"cluster-boxes", kInteger, "N", "Of dbscan and rectangles: the fewest boxes of a cluster; 0 for no clustering"},
+    {"cluster-sum", kReal, "NUMBER", "Of dbscan: the lowest sum of a cluster's scores"},
+    {"cluster-threshold", kReal, "NUMBER", "The lowest score that is reported, after clustering"},
+    {"box-order", kChoice, "xyxy|yxyx|cxcywh|cxcywhr", "A box's numbers. With cxcywhr its angle is the last value"},
+    {"box-units", kChoice, "auto|fractions|pixels", "auto: pixels if any is above 4"},
+    {"row-order", kText, "WORDS", "Of the rows parser: box, score, class and perhaps image. Default: box,score,class"},
+    {"keypoints", kReals, "COUNT,VALUES", "Of the YOLO parsers: the keypoints after the scores, such as 17,3"},
+    {"activation", kChoice, "auto|softmax|sigmoid|none", "What turns the outputs into scores"},
+    {"background", kChoice, "auto|first|last|none", "The class that stands for no object"},
+    {"map-layout", kChoice, "auto|chw|hwc", "Of the segments parser: the order of the output's axes"},
+    {"turn", kChoice, "auto|none", "Of the db parser: auto also reads turned, vertical and upside-down lines"},
     {"map-threshold", kReal, "NUMBER", "Of the db parser: where the map counts as text. Default: 0.3"},
     {"grow", kReal, "NUMBER", "Of the db parser: a box grows by this times its area over its perimeter"},
 };
@@ -51,7 +65,9 @@ const SettingKey& key_named(const std::string& key) {
   const size_t dot = key.find('.');
   const std::string base = key.substr(0, dot), suffix = dot == std::string::npos ? "" : key.substr(dot + 1);
   const SettingKey* found = std::ranges::find(kKeys, base, &SettingKey::name);
-  const bool is_per_class = (base == "threshold" || base == "top" || base == "overlap") && parse_integer(suffix);
+  const bool is_per_class =
+      (base == "threshold" || base == "top" || base == "overlap" || base.starts_with("cluster-")) &&
+      parse_integer(suffix);
   if (found != std::end(kKeys) && (dot == std::string::npos || is_per_class)) return *found;
   std::vector<std::string_view> names;
   for (const SettingKey& known : kKeys) names.push_back(known.name);

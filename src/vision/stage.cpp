@@ -6,56 +6,19 @@
 #include <cstring>
 #include <future>
 
-#include "base/text.h"
+#include "base/log.h"
 #include "cpu/machine.h"
 #include "ir/inference.h"
 #include "streaming/rows.h"
 #include "vision/image.h"
+#include "vision/map_back.h"
 
 namespace treadle::core::vision {
 namespace {
 
 constexpr size_t kLargestBatch = 32, kGpuWorkers = 4;
 
-const Type& image_type(const Model& model) {
-  require(model.input_names.size() == 1,
-          "expected a model with one input, the image, found {} ({}); choose the results with --output",
-          model.input_names.size(), joined(model.input_names));
-  return model.graph->param(0)->type;
-}
-
-Settings with_defaults(Settings settings, const ParserKind& kind, const Type& input) {
-  settings["parser"] = kind.name;
-  // Half of another model's normalisation is of no use.
-  const bool is_scaled = settings.contains("scale") || settings.contains("deviation");
-  const bool is_grey = input.has_rank() && std::ranges::count(input.dims(), 3) == 0;
-  for (const auto& [key, value] : kind.defaults) {
-    if ((key == "mean" || key == "deviation") && (!is_float(input.dtype) || (key == "deviation" && is_scaled)))
-      continue;
-    settings.emplace(key, is_grey ? value.substr(0, value.find(',')) : value);
-  }
-  return settings;
-}
-
 float distance(const Point& a, const Point& b) { return std::hypot(a.x - b.x, a.y - b.y); }
-
-bool is_upright(const Corners& box) { return box[0].y == box[1].y && box[0].x == box[3].x; }
-
-// From the pixels of the model's input to those of the image.
-void map_back(Findings& findings, const Placement& at, const Corners& frame) {
-  for (Finding& finding : findings) {
-    map_back(finding.parts, at, frame);
-    if (!finding.box) continue;
-    const bool clips = is_upright(*finding.box);
-    for (Point& corner : *finding.box) {
-      float u = (corner.x - static_cast<float>(at.left)) / static_cast<float>(at.scaled_width);
-      float v = (corner.y - static_cast<float>(at.top)) / static_cast<float>(at.scaled_height);
-      if (clips) u = std::clamp(u, 0.F, 1.F), v = std::clamp(v, 0.F, 1.F);
-      corner = {frame[0].x + u * (frame[1].x - frame[0].x) + v * (frame[3].x - frame[0].x),
-                frame[0].y + u * (frame[1].y - frame[0].y) + v * (frame[3].y - frame[0].y)};
-    }
-  }
-}
 
 // With every axis kept.
 treadle::Tensor row_of(const treadle::Tensor& output, int axis, int64_t row) {
@@ -75,13 +38,17 @@ treadle::Tensor row_of(const treadle::Tensor& output, int axis, int64_t row) {
 Stage::Stage(const treadle::Engine& engine)
     : engine_(engine),
       model_(api::Access::compiled(engine)->model()),
-      kind_(choose_parser(model_, api::Access::settings(engine))),
-      settings_(with_defaults(api::Access::settings(engine), kind_, image_type(model_))),
-      input_(image_type(model_), settings_) {
-  Dims dims = image_type(model_).dims();
-  dims[0] = input_.batch.value_or(1);
-  parser_ = kind_.make({settings_, model_.output_names, outputs_for(dims), dims[0].value()});
-  if (const streaming::RowAxes rows = streaming::find_row_axes(*model_.graph); rows.inputs == std::vector{0})
+      inputs_(model_),
+      choice_(choose_settings(model_, api::Access::settings(engine))),
+      settings_(choice_.settings),
+      input_(inputs_.image_type(), settings_) {
+  if (!choice_.warning.empty()) notice(choice_.warning);
+  Dims dims = inputs_.image_type().dims();
+  const int64_t batch = input_.batch.value_or(1);
+  if (input_.has_batch_axis()) dims[0] = batch;
+  parser_ = choice_.parser.make({settings_, model_.output_names, outputs_for(dims), batch, choice_.class_names});
+  if (const streaming::RowAxes rows = streaming::find_row_axes(*model_.graph);
+      !input_.batch && rows.inputs == std::vector{0})
     batch_axes_ = rows.outputs;
   const int threads = api::Access::compiled(engine)->options.threads;
   most_workers_ = engine.device() == Device::cuda ? kGpuWorkers : threads > 0 ? threads : cpu::usable_cores();
@@ -89,7 +56,7 @@ Stage::Stage(const treadle::Engine& engine)
 
 std::vector<Type> Stage::outputs_for(const Dims& input) const {
   const auto graph = model_.graph->clone();
-  graph->param(0)->type.shape = input;
+  graph->param(inputs_.image_index())->type.shape = input;
   infer(*graph);
   std::vector<Type> types;
   for (const Value* output : graph->results()) types.push_back(output->type);
@@ -171,7 +138,8 @@ void Stage::run_items(const View& image, std::span<Item> items) {
   for (std::future<void>& helper : helpers) helper.get();
 }
 
-void Stage::run_batch(Worker& worker, const View& image, std::span<Item* const> batch) const {
+std::vector<treadle::Tensor> Stage::make_inputs(Preprocessor& preprocess, const View& image,
+                                                std::span<Item* const> batch) const {
   const Placement& first = batch[0]->placement;
   const int64_t rows = input_.batch.value_or(std::ssize(batch));
   const treadle::Tensor input(input_.dtype, *to_ints(input_.dims(rows, first.height, first.width)));
@@ -181,16 +149,24 @@ void Stage::run_batch(Worker& worker, const View& image, std::span<Item* const> 
     const Tensor crop =
         item.region ? geometry().crop(image, *item.region, static_cast<int>(item.width), static_cast<int>(item.height))
                     : Tensor();
-    worker.preprocess(input_, crop ? crop : image, item.placement, api::host_view(input), row);
+    preprocess(input_, crop ? crop : image, item.placement, api::host_view(input), row);
   }
-  const std::span<const treadle::Tensor> outputs = worker.context.run({&input, 1});
+  return inputs_.around(input, rows, first.height, first.width);
+}
+
+void Stage::parse(std::span<const treadle::Tensor> outputs, Item& item) const {
+  const Placement& at = item.placement;
+  item.findings = parser_({outputs, engine_.outputs(), at.width, at.height, settings_.all()});
+  map_back(item.findings, at,
+           item.region.value_or(corners_of(0, 0, static_cast<float>(item.width), static_cast<float>(item.height))));
+}
+
+void Stage::run_batch(Worker& worker, const View& image, std::span<Item* const> batch) const {
+  const std::span<const treadle::Tensor> outputs = worker.context.run(make_inputs(worker.preprocess, image, batch));
   for (int64_t row = 0; row < std::ssize(batch); ++row) {
     std::vector<treadle::Tensor> own(outputs.begin(), outputs.end());
     for (size_t i = 0; batch.size() > 1 && i < own.size(); ++i) own[i] = row_of(outputs[i], batch_axes_[i], row);
-    Item& item = *batch[row];
-    item.findings = parser_({own, engine_.outputs(), first.width, first.height, settings_.all()});
-    map_back(item.findings, item.placement,
-             item.region.value_or(corners_of(0, 0, static_cast<float>(item.width), static_cast<float>(item.height))));
+    parse(own, *batch[row]);
   }
 }
 

@@ -3,7 +3,8 @@
 #include <deque>
 
 #include "api/compiled.h"
-#include "vision/parser.h"
+#include "vision/choice.h"
+#include "vision/model_inputs.h"
 #include "vision/preprocess.h"
 
 namespace treadle::core::vision {
@@ -13,6 +14,9 @@ namespace treadle::core::vision {
 class Stage {
  public:
   explicit Stage(const treadle::Engine& engine);
+
+  const std::string& parser_name() const { return choice_.parser.name; }
+  const SettingReader& settings() const { return settings_; }
 
   Findings run(const View& image);
   std::vector<Findings> run(const View& image, std::span<const Corners> regions);
@@ -33,11 +37,16 @@ class Stage {
   std::vector<Type> outputs_for(const Dims& input) const;
   int64_t narrowest_line();
   void run_items(const View& image, std::span<Item> items);
+  // The items have one size.
+  std::vector<treadle::Tensor> make_inputs(Preprocessor& preprocess, const View& image,
+                                           std::span<Item* const> batch) const;
+  void parse(std::span<const treadle::Tensor> outputs, Item& item) const;
   void run_batch(Worker& worker, const View& image, std::span<Item* const> batch) const;
 
   treadle::Engine engine_;
   const Model& model_;
-  ParserKind kind_;
+  ModelInputs inputs_;
+  Choice choice_;
   SettingReader settings_;
   ImageInput input_;
   Parser parser_;

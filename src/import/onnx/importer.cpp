@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "import/import.h"
+#include "import/onnx/config_files.h"
 #include "import/onnx/scope.h"
 
 namespace treadle::core::onnx {
@@ -139,9 +140,13 @@ class Reader {
   std::map<std::string, Dim> symbols_;
 };
 
-const ImporterRegistration kRegistration({{".onnx"}, [](const std::string& path, const ImportOptions& options) {
-                                            return Reader(path, options).read();
-                                          }});
+Model read(const std::string& path, const ImportOptions& options) {
+  Model model = Reader(path, options).read();
+  add_config_files(model, path);
+  return model;
+}
+
+const ImporterRegistration kRegistration({{".onnx"}, read});
 
 }  // namespace
 }  // namespace treadle::core::onnx

@@ -62,6 +62,36 @@ Findings find_blobs(const View& map, double level) {
   return blobs;
 }
 
+// Tints the pixels of the object. The mask is stretched over the box, which may be turned.
+void draw_mask(const cv::Mat& canvas, const treadle::Tensor& mask, const Corners& box, const cv::Scalar& colour) {
+  constexpr double kOpacity = 0.45;
+  require(mask.shape().size() == 2, "expected a mask of [height, width], found the shape {}", mask.shape());
+  std::vector<cv::Point2f> corners;
+  for (const Point& corner : box)
+    corners.emplace_back(cv::saturate_cast<short>(corner.x), cv::saturate_cast<short>(corner.y));
+  const cv::Rect part = cv::boundingRect(corners) & cv::Rect({}, canvas.size());
+  if (part.empty() || mask.count() == 0) return;
+  const cv::Mat cells(static_cast<int>(mask.shape()[0]), static_cast<int>(mask.shape()[1]), CV_8U,
+                      mask.values<uint8_t>().data());
+  const cv::Point2f along = (corners[1] - corners[0]) / cells.cols, down = (corners[3] - corners[0]) / cells.rows;
+  const cv::Point2f first = corners[0] + (along + down) / 2 - cv::Point2f(0.5F, 0.5F) - cv::Point2f(part.tl());
+  cv::Mat inside, tinted;
+  cv::warpAffine(cells, inside, cv::Matx23f(along.x, down.x, first.x, along.y, down.y, first.y), part.size(),
+                 cv::INTER_NEAREST);
+  cv::addWeighted(canvas(part), 1 - kOpacity, cv::Mat(part.size(), canvas.type(), colour), kOpacity, 0, tinted);
+  tinted.copyTo(canvas(part), inside);
+}
+
+void draw_keypoints(const cv::Mat& canvas, const std::vector<Keypoint>& keypoints, const cv::Scalar& colour, int pen) {
+  constexpr float kVisible = 0.5;
+  for (const Keypoint& keypoint : keypoints) {
+    if (keypoint.score < kVisible) continue;
+    const cv::Point centre(cv::saturate_cast<short>(keypoint.x), cv::saturate_cast<short>(keypoint.y));
+    cv::circle(canvas, centre, 3 * pen + 1, {255, 255, 255}, cv::FILLED, cv::LINE_AA);
+    cv::circle(canvas, centre, 3 * pen, colour, cv::FILLED, cv::LINE_AA);
+  }
+}
+
 void draw_on(const cv::Mat& canvas, const Findings& findings) {
   const std::array<cv::Scalar, 6> colours{
       {{0, 114, 178}, {213, 94, 0}, {0, 138, 95}, {184, 81, 147}, {150, 110, 0}, {90, 90, 90}}};
@@ -70,6 +100,8 @@ void draw_on(const cv::Mat& canvas, const Findings& findings) {
   int free_row = 0;
   for (const Finding& finding : findings) {
     const cv::Scalar& colour = colours[std::max(finding.class_id, 0) % colours.size()];
+    if (finding.mask && finding.box) draw_mask(canvas, *finding.mask, *finding.box, colour);
+    draw_keypoints(canvas, finding.keypoints, colour, pen);
     std::string caption = finding.text;
     Findings boxed;
     for (const Finding& part : finding.parts) {
