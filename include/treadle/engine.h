@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string_view>
 
 #include "treadle/type.h"
 
@@ -56,6 +57,9 @@ class Engine {
 
   // The outputs by name, with data of their own. They are on the GPU if any input is, and otherwise on the host.
   Tensors run(const Tensors& inputs) const;
+  // Result i equals run(calls[i]), whatever their sizes; they run in batches where that changes no answer. With
+  // `errors`, a call that fails gets no outputs and its message there, and the others an empty one. Without, it throws.
+  std::vector<Tensors> run_many(const std::vector<Tensors>& calls, std::vector<std::string>* errors = nullptr) const;
   // For repeated calls with no allocation.
   Context context() const;
   // Throws the reason if the model cannot be streamed exactly. With `ties`, from an input to an output, the model runs
@@ -101,6 +105,10 @@ class Context {
   // Until what was enqueued is done. Throws if it met an error, such as an index out of range.
   void wait();
 
+  // As Engine::run_many. The outputs have data of their own.
+  std::vector<std::vector<Tensor>> run_many(std::span<const std::vector<Tensor>> calls,
+                                            std::vector<std::string>* errors = nullptr);
+
   // For inputs of these shapes. Throws if one depends on the data.
   std::vector<Shape> output_shapes(const std::vector<Shape>& input_shapes) const;
   // Runs each kernel alone. In order of first use.
@@ -116,20 +124,66 @@ class Context {
   std::unique_ptr<State> state_;
 };
 
-// Runs a sequence a chunk at a time, carrying the state from call to call. One thread at a time.
+// Where a port's steps and a call's streams lie; -1 where they do not.
+struct StreamPort {
+  int time_axis = -1, row_axis = -1;
+  bool is_initial = false;  // an input that only gives an initial state
+};
+
+struct StreamAxes {
+  std::vector<StreamPort> inputs, outputs;
+};
+
+// Runs sequences a chunk at a time, carrying their state from call to call: one with no id, and any number by id.
+// One thread at a time. A call that throws leaves every state as it was.
 class Stream {
  public:
+  using Ids = std::span<const int64_t>;
+
   Stream(Stream&&) noexcept;
   Stream& operator=(Stream&&) noexcept;
   ~Stream();
 
-  // As Context::run. An input that only gives an initial state is read on the first call after a reset alone, and a
-  // default-constructed Tensor stands for zeros there. A call that throws leaves the state as it was.
+  // As Context::run. The outputs hold the steps that this chunk completes, which may be none. An input that only gives
+  // an initial state is read on a sequence's first call alone, and a default-constructed Tensor stands for zeros there.
   std::span<const Tensor> run(std::span<const Tensor> inputs);
+  // Row i of the batch goes on with the stream ids[i], or starts it. It has lengths[i] steps, or all of them. Where the
+  // rows of an output differ in length, zeros fill them up.
+  std::span<const Tensor> run(std::span<const Tensor> inputs, Ids ids, std::span<const int64_t> lengths = {});
+  // The steps in each row of an output of the last call with ids.
+  std::span<const int64_t> output_lengths(size_t output = 0) const;
+
+  // By how many steps of the input the outputs lag, at most, since the model looks ahead.
+  int64_t delay() const;
+  // Ends a sequence, gives the steps that were held back, and forgets it. Only inputs that do not change with time need
+  // be given. A model with ties or variables holds nothing back, and gives no tensors.
+  std::span<const Tensor> flush(std::span<const Tensor> inputs = {});
+  std::span<const Tensor> flush(std::span<const Tensor> inputs, Ids ids);
+  StreamAxes axes() const;
+
+  // Forgets every stream, or these. Their memory serves new ones.
   void reset();
-  // Copies on the host; none before the first call.
+  void reset(Ids ids);
+  // Both are sorted. The second lists the streams whose state holds a NaN or an infinity.
+  std::vector<int64_t> ids() const;
+  std::vector<int64_t> non_finite() const;
+  // Called at the end of a run in which streams have become so. By default they are named in a notice.
+  void on_non_finite(std::function<void(Ids)> report);
+
+  // Copies on the host; none before a stream's first call.
   std::vector<Tensor> state() const;
+  std::vector<Tensor> state(int64_t id) const;
+  std::vector<std::string> state_names() const;
   void restore(const std::vector<Tensor>& state);
+  void restore(const std::vector<Tensor>& state, int64_t id);
+  // Every stream or these, with a note of the caller's own. The file at `path` is either whole or as it was.
+  void save(const std::string& path, std::string_view note = {}) const;
+  void save(const std::string& path, Ids ids, std::string_view note = {}) const;
+  // Replaces every stream, or these, with the file's, and returns its note. Refuses the file of a different model, but
+  // not that of the same one with other weights.
+  std::string load(const std::string& path);
+  std::string load(const std::string& path, Ids ids);
+
   void cancel_when(std::function<bool()> should_stop);
 
  private:

@@ -251,6 +251,10 @@ void bind_callers(nb::module_& module) {
 
 }  // namespace
 
+nb::object to_python(Engine engine) {
+  return nb::cast(new PythonEngine(std::move(engine)), nb::rv_policy::take_ownership);
+}
+
 const Engine& engine_of(nb::handle object) {
   if (!nb::isinstance<PythonEngine>(object)) throw nb::type_error("expected a treadle.Engine");
   return nb::cast<PythonEngine&>(object).ports->engine;
