@@ -7,7 +7,7 @@
 // An image is a uint8 Tensor on the host: [height, width, 3] in RGB, or [height, width, 1] in grey.
 namespace treadle {
 
-// PNG, JPEG (turned as its EXIF says), TIFF, BMP or WebP, as RGB.
+// PNG, JPEG (turned as its EXIF says), TIFF, BMP, WebP or PDF, as RGB. Throws if the file has several pages.
 Tensor read_picture(const std::string& path);
 // As PNG.
 void write_picture(const std::string& path, const Tensor& image);
@@ -60,20 +60,41 @@ void register_parser(const std::string& name, Parser parser);
 // The engine with these settings added to its own, and the files that they name read in, so that saving it saves all.
 Engine with_settings(const Engine& engine, const Settings& settings);
 
-// An image of a file, a folder or a video, with what was found in it.
+// An image of a file, a folder, a document or a video, with what was found in it.
 struct Frame {
   std::string path;
   std::optional<int64_t> index;  // in a video, from 0
   Tensor picture;
   Findings findings;
-  std::string error;  // why it could not be read or run, if so
+  std::string error;              // why it could not be read or run, if so
+  std::optional<int64_t> page;    // in a PDF, or a TIFF of several pages, from 1
+  std::optional<double> seconds;  // from the video's start
+  int64_t source = 0;             // which of the given paths it came from
 };
 
-// Preprocessing, an engine and a parser; and perhaps a second engine for each box that the first finds. One thread at
-// a time.
+// Its path, with its page or its number in a video.
+std::string name_of(const Frame& frame);
+
+// An object that a tracker has followed until it left.
+struct Track {
+  Finding finding;  // as it was last seen, with the parts that won the vote
+  int64_t first_frame = 0, last_frame = 0;
+  std::string path;
+  int64_t source = 0;
+};
+
+// An image, or the part of it in a box.
+struct Region {
+  Tensor image;
+  std::optional<Corners> box;
+};
+
+// Stages of preprocessing, an engine and a parser. The first looks at the image, and each later one at the boxes of
+// the last stage before it that finds boxes. Any number of threads may use it at once.
 class Pipeline {
  public:
   explicit Pipeline(const Engine& first, const std::optional<Engine>& second = {});
+  explicit Pipeline(const std::vector<Engine>& stages);
   Pipeline(Pipeline&&) noexcept;
   Pipeline& operator=(Pipeline&&) noexcept;
   ~Pipeline();
@@ -81,8 +102,15 @@ class Pipeline {
   Findings run(const Tensor& image);
   // For each of the regions instead.
   std::vector<Findings> run(const Tensor& image, std::span<const Corners> regions);
-  // Images, folders and videos, in order. The next image is decoded while one runs. A bad one stops nothing.
+  // For regions of any images, which share the engines' calls.
+  std::vector<Findings> run_many(std::span<const Region> regions);
+  // Images, documents, folders and videos, decoded and run on all threads. `consume` gets them in order, on the
+  // calling thread. A bad one stops nothing.
   void run_files(const std::vector<std::string>& paths, const std::function<void(const Frame&)>& consume);
+  // The same, but side by side: a batch is the next frame of each source, and leaves out a stream that has none ready.
+  // With `conclude`, each source has a Tracker, and every object is given to it once, when it has left.
+  void run_sources(const std::vector<std::string>& paths, const std::function<void(const Frame&)>& consume,
+                   const std::function<void(const Track&)>& conclude = {});
 
  private:
   struct State;

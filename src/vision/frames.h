@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "vision/image.h"
+#include "vision/media.h"
 
 namespace treadle::core::vision {
 

@@ -3,6 +3,7 @@
 #include "api/access.h"
 #include "base/file.h"
 #include "base/module.h"
+#include "vision/media.h"
 #include "vision/preprocess.h"
 
 namespace treadle {

@@ -29,15 +29,9 @@ struct Geometry {
   void (*draw)(const View& image, const Findings& findings);
 };
 
-struct VideoDecoder {
-  // Gives an RGB frame on each call, then an empty Tensor. Both throw the reason that the file cannot be read.
-  std::function<Tensor()> (*open)(const std::string& path);
-};
-
 // Each loads its module on first use.
 const ImageCodec& image_codec();
 const Geometry& geometry();
-const VideoDecoder& video_decoder();
 
 using treadle::bounds_of;
 using treadle::corners_of;
