@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "base/file.h"
-#include "vision/image.h"
+#include "vision/media.h"
 
 namespace treadle::core::vision {
 namespace {
