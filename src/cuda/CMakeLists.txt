@@ -17,4 +17,6 @@ add_custom_command(OUTPUT ${embedded}
 treadle_module(cuda ${CMAKE_CURRENT_SOURCE_DIR})
 target_sources(treadle_cuda PRIVATE ${embedded})
 target_include_directories(treadle_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(treadle_cuda PRIVATE CUDA::nvrtc xxhash ${CMAKE_DL_LIBS})
+cmake_path(GET CUDA_nvrtc_LIBRARY PARENT_PATH toolkit_libraries)
+set_source_files_properties(nvrtc_library.cpp PROPERTIES COMPILE_DEFINITIONS TREADLE_TOOLKIT_LIBRARIES="${toolkit_libraries}")
+target_link_libraries(treadle_cuda PRIVATE xxhash ${CMAKE_DL_LIBS})

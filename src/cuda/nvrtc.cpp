@@ -1,7 +1,6 @@
 #include "cuda/nvrtc.h"
 
 #include <cuda.h>
-#include <nvrtc.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -10,6 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "cuda/disk_cache.h"
+#include "cuda/nvrtc_library.h"
 
 namespace treadle::core::cuda {
 namespace {
@@ -40,7 +40,9 @@ std::vector<std::string> options_for(const Gpu& gpu) {
   };
 }
 
-void check(nvrtcResult result) { require(result == NVRTC_SUCCESS, "NVRTC failed: {}", nvrtcGetErrorString(result)); }
+void check(nvrtcResult result) {
+  require(result == NVRTC_SUCCESS, "NVRTC failed: {}", nvrtc().nvrtcGetErrorString(result));
+}
 
 class Program {
  public:
@@ -50,22 +52,23 @@ class Program {
       texts.push_back(file->text);
       paths.push_back(file->path);
     }
-    check(nvrtcCreateProgram(&program_, text.c_str(), "kernel.cu", static_cast<int>(texts.size()), texts.data(),
-                             paths.data()));
+    check(nvrtc().nvrtcCreateProgram(&program_, text.c_str(), "kernel.cu", static_cast<int>(texts.size()), texts.data(),
+                                     paths.data()));
   }
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
-  ~Program() { nvrtcDestroyProgram(&program_); }
+  ~Program() { nvrtc().nvrtcDestroyProgram(&program_); }
 
   std::string compile(const std::vector<std::string>& options) {
     std::vector<const char*> words;
     for (const std::string& option : options) words.push_back(option.c_str());
-    const nvrtcResult result = nvrtcCompileProgram(program_, static_cast<int>(words.size()), words.data());
-    if (result != NVRTC_SUCCESS) fail("a CUDA kernel did not compile ({}):\n{}", nvrtcGetErrorString(result), log());
-    return fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN);
+    const nvrtcResult result = nvrtc().nvrtcCompileProgram(program_, static_cast<int>(words.size()), words.data());
+    if (result != NVRTC_SUCCESS)
+      fail("a CUDA kernel did not compile ({}):\n{}", nvrtc().nvrtcGetErrorString(result), log());
+    return fetch(nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN);
   }
 
-  std::string log() const { return fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str(); }
+  std::string log() const { return fetch(nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog).c_str(); }
 
  private:
   std::string fetch(nvrtcResult (*get_size)(nvrtcProgram, size_t*), nvrtcResult (*get)(nvrtcProgram, char*)) const {
@@ -93,7 +96,7 @@ std::string compile(const std::string& text, const Gpu& gpu) {
   const std::vector<std::string> options = options_for(gpu);
 
   int major = 0, minor = 0;
-  check(nvrtcVersion(&major, &minor));
+  check(nvrtc().nvrtcVersion(&major, &minor));
   std::string everything = fmt::format("{}.{}\n{}", major, minor, text);
   for (const std::string& option : options) everything += option;
   for (const KernelFile* file : included) everything += file->text;
