@@ -13,7 +13,7 @@ namespace treadle::core {
 void save_engine_file(const Model& model, const std::string& path);
 std::string engine_file_bytes(const Model& model);
 
-// Maps the file; the model's weights point into it. Everything in it is verified.
+// The model's weights point into a copy of the file. Everything in it is verified.
 Model load_engine_file(const std::string& path);
 // The same for 64-byte aligned bytes that `owner` keeps alive. Errors name no path.
 Model parse_engine_file(std::string_view bytes, const std::shared_ptr<const void>& owner);
