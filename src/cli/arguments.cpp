@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "cli/series.h"
-#include "cli/table.h"
 #include "treadle/settings.h"
 
 namespace treadle::cli {
@@ -118,25 +117,24 @@ InputFiles InputFiles::read(const std::vector<std::string>& arguments, const std
     const std::string extension = lower_case(std::filesystem::path(path).extension().string());
     const bool is_table = extension == ".csv" || extension == ".tsv" || extension == ".txt";
     // The columns are those of the series, and not of the lengths or states that follow it.
-    const bool is_first = std::ranges::all_of(files.tables, &std::string::empty);
+    const bool is_first = std::ranges::none_of(files.tables, &std::optional<Table>::has_value);
     files.names.push_back(name);
-    files.tensors.push_back(is_table ? read_table(path, is_first ? columns : std::vector<std::string>())
-                                     : read_npy(path));
-    files.tables.push_back(is_table ? path : "");
+    std::optional<Table>& table = files.tables.emplace_back();
+    if (is_table) table = read_table(path, is_first ? columns : std::vector<std::string>());
+    files.tensors.push_back(table ? table->values : read_npy(path));
   }
   return files;
 }
 
 void InputFiles::fit_tables(const Model& model) {
   for (size_t i = 0; i < names.size(); ++i)
-    if (!tables[i].empty())
-      tensors[i] = series_for(model, port_index(model.inputs(), names[i], "input"), tensors[i], tables[i]);
+    if (tables[i]) tensors[i] = series_for(model, port_index(model.inputs(), names[i], "input"), *tables[i]);
 }
 
 void InputFiles::describe_in(Cut& cut, Model::Examples& examples) const {
   cut.inputs = names;
   for (size_t i = 0; i < names.size(); ++i)
-    if (tables[i].empty()) examples[names[i]] = type_of(tensors[i]);
+    if (!tables[i]) examples[names[i]] = type_of(tensors[i]);
 }
 
 const Tensor* InputFiles::find(const std::string& name) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/common.h"
+#include "cli/table.h"
 #include "treadle/model.h"
 #include "treadle/vision.h"
 
@@ -63,7 +64,7 @@ struct ShapeArgument {
 struct InputFiles {
   std::vector<std::string> names;
   std::vector<Tensor> tensors;
-  std::vector<std::string> tables;  // the paths of those that are tables; empty for the others
+  std::vector<std::optional<Table>> tables;  // of those that are CSV files
 
   static InputFiles read(const std::vector<std::string>& arguments, const std::vector<std::string>& columns = {});
   // Gives the tables the shapes and types that the model takes.

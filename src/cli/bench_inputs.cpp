@@ -29,7 +29,7 @@ BenchInputs::BenchInputs(const ModelArguments& arguments) : files_(InputFiles::r
   for (const std::string& shape : arguments.shapes) given_.push_back(ShapeArgument::parse(shape));
   for (size_t i = 0; i < files_.names.size(); ++i) {
     if (shape_of(files_.names[i])) throw UsageError(fmt::format("'{}' has both --input and --shape", files_.names[i]));
-    if (!files_.tables[i].empty()) continue;
+    if (files_.tables[i]) continue;
     ShapeArgument& shape = given_.emplace_back(ShapeArgument{files_.names[i]});
     for (const int64_t size : files_.tensors[i].shape()) shape.sizes.push_back({{}, size, size});
   }

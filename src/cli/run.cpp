@@ -1,8 +1,9 @@
 #include <cmath>
+#include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/csv.h"
 #include "cli/json.h"
-#include "cli/table.h"
 #include "cli/terminal.h"
 
 namespace treadle::cli {
@@ -18,7 +19,7 @@ void print_summary(const std::vector<Port>& ports, Outputs outputs) {
     for (int64_t k = 0; k < std::min(tensor.count(), kShown); ++k)
       words.push_back(is_float(tensor.dtype()) ? fmt::format("{:.6g}", element(tensor, k)) : element_text(tensor, k));
     if (tensor.count() > kShown) words.emplace_back("...");
-    fmt::print("{}\t{}\t{}\n", ports[i].name, tensor, joined(words, " "));
+    fmt::print("{}\t{}\t{}\n", tsv_cell(ports[i].name), tensor, joined(words, " "));
   }
 }
 
@@ -71,6 +72,12 @@ void print_as_json(const std::vector<Port>& ports, Outputs outputs) {
 void save(Outputs outputs, const std::string& folder) {
   make_folder(folder);
   for (size_t i = 0; i < outputs.size(); ++i) write_npy(fmt::format("{}/out_{}.npy", folder, i), outputs[i]);
+  // An earlier run's further outputs would pass for this one's.
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    const int64_t index = parse_integer(split(entry.path().stem().string(), "_").back()).value_or(-1);
+    if (index >= std::ssize(outputs) && name == fmt::format("out_{}.npy", index)) std::filesystem::remove(entry);
+  }
 }
 
 }  // namespace

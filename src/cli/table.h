@@ -1,16 +1,23 @@
 #pragma once
 
-#include "cli/common.h"
+#include <string>
+#include <vector>
+
+#include "treadle/tensor.h"
 
 namespace treadle::cli {
 
 inline constexpr size_t kMaxTableBytes = size_t{1} << 30;
 
-// The numbers of a CSV file as float64 [rows, columns]. `columns` picks by header or by number from 1; without any,
-// those that hold numbers are taken. Throws, naming the line, on anything that could be read in two ways.
-Tensor read_table(const std::string& path, const std::vector<std::string>& columns);
+struct Table {
+  std::string path;
+  Tensor values;              // float64 [rows, columns]
+  std::vector<size_t> lines;  // by row, from 1
+  bool has_header = false;
+};
 
-// Quoted, and safe from being taken for a formula by a spreadsheet.
-std::string csv_cell(std::string_view text);
+// The numbers of a CSV file. `columns` picks by header or by number from 1; without any, those that hold numbers are
+// taken. Throws, naming the line, on anything that could be read in two ways.
+Table read_table(const std::string& path, const std::vector<std::string>& columns);
 
 }  // namespace treadle::cli
