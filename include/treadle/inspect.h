@@ -19,6 +19,8 @@ Description describe(const Model& model);
 
 // What the source says about itself, such as ONNX's metadata. An engine file keeps it.
 const std::map<std::string, std::string>& metadata_of(const Engine& engine);
+// Those that it was built or loaded with.
+const Options& options_of(const Engine& engine);
 
 // The dynamic dimension that the first recurrence steps along or, failing that, the first one-dimensional convolution.
 std::optional<Size> time_size(const Model& model);

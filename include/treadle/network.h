@@ -4,6 +4,8 @@
 
 namespace treadle {
 
+class Model;
+
 namespace api {
 struct Scope;
 }
@@ -106,6 +108,7 @@ struct Loop {
 class Network {
  public:
   Network();
+  explicit Network(Model model);
   // A model file as its source has it, before any optimisation.
   static Network read(const std::string& path, const Cut& cut = {});
 
@@ -114,6 +117,8 @@ class Network {
   void output(const std::string& name, const Value& value);
   std::vector<Port> inputs() const;
   std::vector<Port> outputs() const;
+  // To read or change; its engine keeps it. Keys that start with "treadle." are not exported to ONNX.
+  std::map<std::string, std::string>& metadata();
 
   // Any op of docs/ops.md, or a custom one.
   Values op(const std::string& op, const Values& inputs, const Attributes& attributes = {});
@@ -162,6 +167,8 @@ class Network {
   void rename(const std::string& port, const std::string& name);
   // The port gets the shape that transposing it by `order` would give.
   void transpose_port(const std::string& port, const Shape& order);
+  // The port gets this type, and is converted from or to the one that it had.
+  void cast_port(const std::string& port, DType dtype);
   // Makes an input a constant.
   void bind(const std::string& input, const Tensor& value);
 

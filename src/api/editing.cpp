@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 #include <unordered_set>
+#include <utility>
 
 #include "api/network_state.h"
 #include "base/text.h"
@@ -144,6 +145,24 @@ void Network::transpose_port(const std::string& port, const Shape& order) {
   core::Values results = graph.results();
   inverse_of(order, results[output]->type, port);
   results[output] = core::transpose(b, results[output], order);
+  graph.set_results(results);
+}
+
+void Network::cast_port(const std::string& port, DType dtype) {
+  core::Model& model = state_->model;
+  core::Graph& graph = *model.graph;
+  core::Builder b(graph);
+  b.sources = {port};
+  const int input = core::find_port(model.input_names, port), output = core::find_port(model.output_names, port);
+  if (input < 0 && output < 0) report_missing_port(model, port);
+  if (input >= 0 && graph.param(input)->dtype() != dtype) {
+    core::Value* value = graph.param(input);
+    const DType old = std::exchange(value->type.dtype, dtype);
+    redirect(model, value, core::cast(b, value, old));
+  }
+  if (output < 0) return;
+  core::Values results = graph.results();
+  results[output] = core::cast(b, results[output], dtype);
   graph.set_results(results);
 }
 

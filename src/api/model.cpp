@@ -1,5 +1,6 @@
 #include "api/load.h"
 #include "api/model_state.h"
+#include "api/network_state.h"
 #include "export/onnx.h"
 #include "runtime/engine_file.h"
 
@@ -59,6 +60,8 @@ std::vector<Port> Model::outputs() const {
 }
 
 void Model::save_onnx(const std::string& path) const { core::save_onnx(take_optimized(Model(*this)), path); }
+
+Network::Network(Model model) : Network(api::Graphs::network(std::move(api::ModelState::of(model).model))) {}
 
 Engine build(Model model, const Options& options) {
   return api::make_engine(api::ModelState::of(model).path, take_optimized(model), options);

@@ -1,6 +1,7 @@
 // A Network's values, ports and control flow.
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "api/load.h"
 #include "api/network_state.h"
@@ -14,6 +15,16 @@ namespace treadle {
 
 using api::Graphs;
 using api::require;
+
+namespace {
+
+std::set<std::string> source_names(const core::Model& model) {
+  std::set<std::string> names;
+  for_each_node(*model.graph, [&](const core::Node& node) { names.insert(node.sources.begin(), node.sources.end()); });
+  return names;
+}
+
+}  // namespace
 
 Network Graphs::network(core::Model model) {
   auto state = std::make_shared<State>(std::move(model));
@@ -238,10 +249,19 @@ Values Network::conditional(const Value& condition, const std::function<Values()
   });
 }
 
+std::map<std::string, std::string>& Network::metadata() { return state_->model.metadata; }
+
 void Network::save_onnx(const std::string& path) const { core::save_onnx(api::optimized(*this), path); }
 
 Engine build(const Network& network, const Options& options) {
-  return api::make_engine(api::optimized(network), options);
+  core::Model model = api::optimized(network);
+  if (options.keep_fp32.empty()) return api::make_engine(std::move(model), options);
+  // A node that the passes have removed needs no precision.
+  const std::set<std::string> before = source_names(Graphs::model(network)), after = source_names(model);
+  Options rest = options;
+  std::erase_if(rest.keep_fp32,
+                [&](const std::string& name) { return before.contains(name) && !after.contains(name); });
+  return api::make_engine(std::move(model), rest);
 }
 
 }  // namespace treadle

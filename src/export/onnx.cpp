@@ -65,6 +65,7 @@ void save_onnx(const Model& model, const std::string& path) {
   file.add_opset_import()->set_version(onnx::kOpset);
   file.mutable_graph()->set_name("model");
   for (const auto& [key, value] : model.metadata) {
+    if (key.starts_with("treadle.")) continue;
     onnx::format::Tensor::Entry& entry = *file.add_metadata();
     entry.set_key(key);
     entry.set_value(value);

@@ -7,6 +7,8 @@
 
 namespace treadle {
 
+const Options& options_of(const Engine& engine) { return api::Access::compiled(engine)->options; }
+
 const std::map<std::string, std::string>& metadata_of(const Engine& engine) {
   return api::Access::compiled(engine)->model().metadata;
 }

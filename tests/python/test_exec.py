@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from onnx_runner import random
+from onnx_runner import parse, random, saved
 from test_ocr import READER
 
 QUICK = ("--device=cpu", "--duration=0", "--warmUp=0", "--iterations=3")
@@ -41,11 +41,47 @@ def test_a_saved_engine_runs_outside_its_shapes_and_exports_files(treadle):
     assert any("LSTM" in str(layer) for layer in layers["Layers"])
 
 
+def test_shapes_come_by_input_from_the_flags_and_then_the_engines_profile(treadle):
+    def shapes(*flags):
+        return re.findall(r"Input binding for \w+ with dimensions (\w+)", treadle.ok("exec", *flags, *QUICK))
+
+    model = saved(treadle, parse("g (float[n] a, float[m] b) => (float[k] y) { y = Concat<axis=0>(a, b) }"))
+    profiles = "--profile=0", "--optShapes=a:2,b:3,", "--profile=1", "--minShapes=*:1", "--optShapes=*:4,b:5"
+    assert shapes(f"--onnx={model}", *profiles, "--shapes=b:7", "--saveEngine=m.plan") == ["2", "7"]
+    assert shapes("--loadEngine=m.plan") == ["2", "3"]
+    assert shapes("--loadEngine=m.plan", "--useProfile=1", "--shapes=a:9") == ["9", "5"]
+    assert "a (profile 1): min=1, opt=4, max=4" in treadle.ok(
+        "exec", "--loadEngine=m.plan", "--dumpOptimizationProfile", *QUICK
+    )
+
+
+def test_io_formats_change_the_ports_types(treadle):
+    model = saved(treadle, parse("g (float[3] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }"))
+    np.float16([1.5, 2.5, 3.5]).tofile(treadle.folder / "x.bin")
+    np.int32([2]).tofile(treadle.folder / "i.bin")
+    formats = "--inputIOFormats=fp16:chw,int32:chw+hwc8", "--outputIOFormats=fp16:chw"
+    treadle.ok("exec", f"--onnx={model}", *formats, "--loadInputs=x:x.bin,i:i.bin", "--dumpRawBindingsToFile", *QUICK)
+    assert np.fromfile(treadle.folder / "y.output.1.fp16.raw", np.float16).tolist() == [3.5]
+
+
+def test_layer_lists_take_patterns_and_the_closest_wins(treadle):
+    model = parse("g (float[n] x) => (float[n] y) { a = Exp(x) b = Identity(a) c = Sin(b) d = Cos(c) y = Tan(d) }")
+    for node, name in zip(model.graph.node, ["/cnn/exp", "/cnn/same", "/cnn/sin", "/rnn/cos", "/rnn/tan"], strict=True):
+        node.name = name
+    layers = "--layerPrecisions=/cnn/s*n:fp16,/cnn/*:fp32,*:fp16", "--layerOutputTypes=*tan:fp32"
+    treadle.ok("exec", f"--onnx={saved(treadle, model)}", "--fp16", *layers, "--saveEngine=m.plan", *QUICK)
+    assert set(treadle.inspect("m.plan")["keep_fp32"]) - {"/cnn/same"} == {"/cnn/exp", "/rnn/tan"}
+
+
 @pytest.mark.parametrize(
     ("flag", "cause"),
     [
         ("--int8", "--int8"),
         ("--useDLACore=0", "DLA"),
+        ("--safe", "safety"),
+        ("--loadRefOutputs=logits:y.bin", "treadle compare"),
+        ("--inputIOFormats=fp16:hwc8", "dense"),
+        ("--useProfile=1", "below 1"),
         ("--fast", "Unknown option"),
         ("--loadInputs=image:short.bin", "bytes"),
     ],
