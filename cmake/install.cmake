@@ -1,17 +1,26 @@
+# CMake pads a search path that it will change on installing with empty entries, which mean the working folder. So
+# whatever is installed is linked with a path that also serves in the build folder.
+function(treadle_search_path path)
+  set_target_properties(${ARGN} PROPERTIES INSTALL_RPATH ${path} INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+endfunction()
+
 # The core finds its modules beside itself. A wheel holds all of them and the command in the package's folder.
+treadle_search_path($ORIGIN treadle_core ${modules})
 if(SKBUILD)
-  set_target_properties(treadle treadle_core _native ${modules} PROPERTIES INSTALL_RPATH $ORIGIN)
-  set_target_properties(${modules} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  treadle_search_path($ORIGIN treadle _native)
   install(TARGETS treadle treadle_core _native ${modules} DESTINATION treadle)
   return()
 endif()
 
-set_target_properties(treadle treadle_core ${modules} PROPERTIES INSTALL_RPATH $ORIGIN/../lib INSTALL_RPATH_USE_LINK_PATH ON)
+# Only the command moves away from the libraries. Its path is spelled long, to leave room for the installed one.
+treadle_search_path($ORIGIN/./././. treadle)
 install(TARGETS treadle DESTINATION bin)
+install(CODE [[file(RPATH_CHANGE FILE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/bin/treadle"
+  OLD_RPATH "$ORIGIN/./././." NEW_RPATH "$ORIGIN/../lib")]])
 install(TARGETS treadle_core ${modules} DESTINATION lib)
 install(DIRECTORY include/treadle DESTINATION include)
 if(TARGET gsttreadle)
-  set_target_properties(gsttreadle PROPERTIES INSTALL_RPATH $ORIGIN/..)
+  treadle_search_path($ORIGIN/.. gsttreadle)
   install(TARGETS gsttreadle DESTINATION lib/gstreamer-1.0)
 endif()
 
