@@ -117,9 +117,15 @@ void Writer::convert(Node& node) {
   Texts names;
   try {
     const auto found = exporters().find(node.op().name);
-    require(found != exporters().end() || node.op().has(kElementwise), "the standard has no such operator");
     Builder b(node);
-    names = (found != exporters().end() ? found->second : export_elementwise)(*this, b, node);
+    if (found != exporters().end()) {
+      names = found->second(*this, b, node);
+    } else if (node.op().decompose) {
+      names = (*this)(node.op().decompose(b, node));
+    } else {
+      require(node.op().has(kElementwise), "the standard has no such operator");
+      names = export_elementwise(*this, b, node);
+    }
   } catch (const Error& error) {
     failures_.emplace(shown_op(node), fmt::format("node '{}': {}", source_, error.what()));
   }

@@ -1,6 +1,7 @@
 // The layers of compose.h, which are compositions of several ops.
 
 #include "ops/compose.h"
+#include "ops/group_norm.h"
 
 namespace treadle::core {
 namespace {
@@ -50,12 +51,9 @@ Value* batch_norm(Builder& b, Value* x, int64_t axis, const NormStatistics& stat
 }
 
 Value* group_norm(Builder& b, Value* x, Value* groups, Value* scale, Value* bias, double epsilon) {
-  const bool is_instance_norm = x->type.has_rank() && x->rank() > 2 && groups->type.contents == Dims{x->type.dim(1)};
-  Value* grouped = is_instance_norm ? x : split_axis(b, x, 1, {groups, b.integer(-1)});
-  Value* y = b.op("LayerNorm", {grouped}, {{"axis", 2}, {"epsilon", epsilon}});
-  if (!is_instance_norm) y = merge_axes(b, y, 1);
-  if (scale) y = mul(b, y, along_axis(b, scale, x, 1));
-  return bias ? add(b, y, along_axis(b, bias, x, 1)) : y;
+  const int64_t count = groups->constant() ? groups->constant()->get_int(0) : 0;
+  require(!groups->constant() || count > 0, "the number of groups must be positive, but is {}", count);
+  return b.op(op::GroupNorm, {x, scale, bias}, {{"groups", count}, {"epsilon", epsilon}});
 }
 
 }  // namespace treadle::core

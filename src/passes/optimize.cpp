@@ -3,7 +3,9 @@
 #include <unordered_set>
 
 #include "ir/inference.h"
+#include "passes/attention/rewrites.h"
 #include "passes/cells/loop_cells.h"
+#include "passes/cleanup/group_norms.h"
 #include "passes/cleanup/quantization.h"
 #include "passes/common_code.h"
 #include "passes/rewrite.h"
@@ -125,6 +127,8 @@ RewriteCounts optimize(Model& model, int64_t max_rewrites) {
   // These wait, since they would take fills, constants and products out of the patterns above.
   driver.run_stage(
       {hoisting_rewrites(), broadcast_rewrites(), weight_rewrites(), direction_rewrites(), integer_matmul_rewrites()});
+  driver.run_stage({attention_rewrites(), group_norm_rewrites()});
+  explain_attention(*model.graph, model.remarks);
   explain_loops(*model.graph, model.remarks);
   model.graph->sweep();
   infer(*model.graph);

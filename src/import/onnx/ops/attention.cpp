@@ -1,3 +1,5 @@
+#include "ops/attention.h"
+
 #include <cmath>
 
 #include "import/onnx/ops/shared.h"
@@ -11,47 +13,52 @@ Value* split_heads(Builder& b, Value* x, int64_t heads) {
 }
 Value* merge_heads(Builder& b, Value* x) { return merge_axes(b, transpose(b, x, {0, 2, 1, 3}), 2); }
 
-// Repeats each key or value head for the query heads that share it.
-Value* shared_heads(Builder& b, Value* x, Value* query) {
-  if (x->type.dim(1) == query->type.dim(1)) return x;
-  Value* repeats = div(b, axis_size(b, query, 1), axis_size(b, x, 1));
-  return merge_axes(b, expand(b, unsqueeze(b, x, {2}), int_vector(b, {repeats, b.ints({1, 1})})), 1);
-}
-
 Value* after_past(Builder& b, Value* past, Value* x) { return past ? concat(b, {past, x}, 2) : x; }
 
-// [batch, heads, queries, keys]. A scale of 0 stands for the default.
-Value* scaled_scores(Builder& b, Value* query, Value* key, double scale) {
-  Value* factor =
-      scale != 0 ? b.scalar(DType::f32, scale) : b.op("Rsqrt", {cast(b, axis_size(b, query, 3), DType::f32)});
-  return b.op("MatMul", {mul(b, query, cast(b, factor, query->dtype())),
-                         transpose(b, shared_heads(b, key, query), {0, 1, 3, 2})});
-}
-
-Value* penalized(Builder& b, Value* scores, Value* allowed, double penalty) {
-  return add(b, scores, where(b, allowed, scalar_like(b, scores, 0), scalar_like(b, scores, penalty)));
-}
-
-// A query sees all of the past, and the new keys up to its own position.
-Value* causal_mask(Builder& b, Value* scores, Value* past) {
-  Value* last = iota(b, axis_size(b, scores, 2));
-  if (past) last = add(b, last, axis_size(b, past, 2));
-  return b.op("LessOrEqual", {iota(b, axis_size(b, scores, 3)), unsqueeze(b, last, {1})});
-}
-
-Value* length_mask(Builder& b, Value* scores, Value* lengths) {
-  return less(b, iota(b, axis_size(b, scores, 3)), along_axis(b, cast(b, lengths, DType::i64), scores, 0));
-}
-
-// The mask is bool or additive, and hides the keys past its end.
-Value* with_mask(Builder& b, Value* scores, Value* mask) {
-  const bool is_bool = mask->dtype() == DType::boolean;
-  if (!is_bool) mask = cast(b, mask, scores->dtype());
-  if (!(mask->type.dim(-1) == scores->type.dim(-1))) {
-    Value* missing = sub(b, axis_size(b, scores, -1), axis_size(b, mask, -1));
-    mask = pad_axes(b, mask, b.integer(0), missing, b.ints({-1}), scalar_like(b, mask, is_bool ? 0 : -HUGE_VAL));
+// The operands of an Attention node, as they are gathered.
+struct Operands {
+  Operands(Builder& b, Value* query, Value* key, Value* value, double scale) : b(b), inputs{query, key, value} {
+    inputs.resize(Attention::kLengths + 1);
+    inputs[Attention::kValue] = cast(b, value, query->dtype());
+    const Dim size = query->type.has_rank() ? query->type.dim(3) : Dim::symbol();
+    if (scale != 0 || size.is_constant()) {
+      attention.scale = scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(size.value()));
+    } else {
+      Value* factor = b.op("Rsqrt", {cast(b, axis_size(b, query, 3), DType::f32)});
+      inputs[Attention::kQuery] = mul(b, query, cast(b, factor, query->dtype()));
+    }
   }
-  return is_bool ? penalized(b, scores, mask, -HUGE_VAL) : add(b, scores, mask);
+
+  Value* key_count() const { return axis_size(b, inputs[Attention::kKey], 2); }
+
+  // A tensor of bools hides keys, and one of floats is added to the scores.
+  void apply(Value* mask) {
+    const bool is_bool = mask->dtype() == DType::boolean;
+    mask = expand(b, is_bool ? mask : cast(b, mask, inputs[Attention::kQuery]->dtype()), b.ints({1, 1, 1, 1}));
+    Value*& held = inputs[is_bool ? Attention::kMask : Attention::kBias];
+    held = held ? b.op(is_bool ? op::And : op::Add, {held, mask}) : mask;
+  }
+
+  // A query sees all of the past, and the new keys up to its own position.
+  void hide_future(Value* past) {
+    Value* last = iota(b, axis_size(b, inputs[Attention::kQuery], 2));
+    if (past) last = add(b, last, axis_size(b, past, 2));
+    apply(b.op("LessOrEqual", {iota(b, key_count()), unsqueeze(b, last, {1})}));
+  }
+
+  Builder& b;
+  Attention attention;
+  Values inputs;
+};
+
+// A mask hides the keys past its end.
+Value* padded_mask(Builder& b, Value* mask, const Operands& operands) {
+  const Type& key = operands.inputs[Attention::kKey]->type;
+  if (key.has_rank() && mask->type.dim(-1) == key.dim(2)) return mask;
+  Value* missing = sub(b, operands.key_count(), axis_size(b, mask, -1));
+  const bool is_bool = mask->dtype() == DType::boolean;
+  if (!is_bool) mask = cast(b, mask, key.dtype);
+  return pad_axes(b, mask, b.integer(0), missing, b.ints({-1}), scalar_like(b, mask, is_bool ? 0 : -HUGE_VAL));
 }
 
 Values attention(Builder& b, SourceNode& n) {
@@ -62,19 +69,21 @@ Values attention(Builder& b, SourceNode& n) {
   Value *query = heads(0, "q_num_heads"), *key = after_past(b, n.optional(4), heads(1, "kv_num_heads"));
   Value* value = after_past(b, n.optional(5), heads(2, "kv_num_heads"));
 
-  Value* raw = scaled_scores(b, query, key, n.real("scale", 0));
-  const double cap = n.real("softcap", 0);
-  Value* capped = cap > 0 ? b.op("ScaledTanh", {raw}, {{"alpha", cap}, {"beta", 1 / cap}}) : raw;
-  Value* masked = n.optional(3) ? with_mask(b, capped, n.in(3)) : capped;
-  if (n.flag("is_causal")) masked = penalized(b, masked, causal_mask(b, raw, n.optional(4)), -HUGE_VAL);
-  if (n.optional(6)) masked = penalized(b, masked, length_mask(b, raw, n.in(6)), -HUGE_VAL);
-  Value* weights = softmax(b, masked, -1);
+  Operands operands(b, query, key, value, n.real("scale", 0));
+  operands.attention.softcap = std::max(n.real("softcap", 0), 0.0);
+  if (n.optional(3)) operands.apply(padded_mask(b, n.in(3), operands));
+  if (n.flag("is_causal")) operands.hide_future(n.optional(4));
+  if (n.optional(6)) operands.inputs[Attention::kLengths] = cast(b, n.in(6), DType::i64);
 
-  Value* y = b.op("MatMul", {weights, cast(b, shared_heads(b, value, query), weights->dtype())});
-  const Values stages{raw, capped, masked, weights};
+  Value* y = operands.attention.add(b, operands.inputs);
+  Values outputs{is_merged ? merge_heads(b, y) : y, key, value, nullptr};
   const int64_t stage = n.integer("qk_matmul_output_mode", 0);
-  require(stage >= 0 && stage < std::ssize(stages), "qk_matmul_output_mode is {}, but must be from 0 to 3", stage);
-  return {is_merged ? merge_heads(b, y) : y, key, value, stages[stage]};
+  require(stage >= 0 && stage <= 3, "qk_matmul_output_mode is {}, but must be from 0 to 3", stage);
+  if (n.wants(3)) {
+    const auto [scaled, capped, masked, weights] = operands.attention.spell_out(b, operands.inputs);
+    outputs[3] = Values{scaled, capped, masked, weights}[stage];
+  }
+  return outputs;
 }
 
 // ONNX Runtime's attention ops, on queries, keys and values whose heads are split.
@@ -84,18 +93,23 @@ struct PaddedAttention {
 };
 
 Value* attend(Builder& b, const SourceNode& n, const PaddedAttention& in) {
-  Value* scores = scaled_scores(b, in.query, in.key, n.real("scale", 0));
-  if (in.bias) scores = add(b, scores, in.bias);
+  Operands operands(b, in.query, in.key, in.value, n.real("scale", 0));
+  if (in.bias) operands.apply(in.bias);
+  const double penalty = n.real("mask_filter_value", -10000);
   if (Value* mask = in.mask) {
     require(mask->rank() <= 3, "a mask of rank {} is not supported", mask->rank());
-    // A vector holds a length for each row; its longer forms fail to reshape.
-    Value* allowed = mask->rank() == 1 ? length_mask(b, scores, reshape(b, mask, axis_sizes(b, scores, 0, 1)))
-                                       : less(b, scalar_like(b, mask, 0),
-                                              unsqueeze(b, mask, mask->rank() == 2 ? Ints{1, 2} : Ints{1}));
-    scores = penalized(b, scores, allowed, n.real("mask_filter_value", -10000));
+    Value* allowed = nullptr;
+    if (mask->rank() == 1) {
+      // It holds a length for each row; its longer forms fail to reshape.
+      Value* lengths = reshape(b, cast(b, mask, DType::i64), axis_sizes(b, in.query, 0, 1));
+      allowed = less(b, iota(b, operands.key_count()), unsqueeze(b, lengths, {1, 2, 3}));
+    } else {
+      allowed = less(b, scalar_like(b, mask, 0), unsqueeze(b, mask, mask->rank() == 2 ? Ints{1, 2} : Ints{1}));
+    }
+    operands.apply(where(b, allowed, scalar_like(b, in.query, 0), scalar_like(b, in.query, penalty)));
   }
-  if (n.flag("unidirectional")) scores = penalized(b, scores, causal_mask(b, scores, in.past), -HUGE_VAL);
-  return merge_heads(b, b.op("MatMul", {softmax(b, scores, -1), in.value}));
+  if (n.flag("unidirectional")) operands.hide_future(in.past);
+  return merge_heads(b, operands.attention.add(b, operands.inputs));
 }
 
 Values projected_attention(Builder& b, SourceNode& n) {
@@ -135,18 +149,14 @@ Values multi_head_attention(Builder& b, SourceNode& n) {
 Values rotary_embedding(Builder& b, SourceNode& n) {
   const bool is_merged = n.in(0)->rank() == 3, interleaved = n.flag("interleaved");
   Value* x = is_merged ? split_heads(b, n.in(0), n.integer("num_heads")) : n.in(0);
+  // Both elements of a pair take the same angle.
   const auto table = [&](int input) {
-    return unsqueeze(b, n.optional(3) ? gather(b, n.in(input), n.in(3), 0) : n.in(input), {1});
+    Value* angles = unsqueeze(b, n.optional(3) ? gather(b, n.in(input), n.in(3), 0) : n.in(input), {1});
+    return merge_axes(b, stack(b, {angles, angles}, interleaved ? -1 : -2), 3);
   };
-  Value *cosine = table(1), *sine = table(2), *two = b.integer(2), *rest = b.integer(-1);
-  const int64_t width = n.integer("rotary_embedding_dim", 0), pair_axis = interleaved ? -1 : -2;
-
-  Value* pairs = split_axis(b, slice(b, x, 3, 0, width > 0 ? width : kOpenEnd), 3,
-                            interleaved ? Values{rest, two} : Values{two, rest});
-  Value *real = element(b, pairs, pair_axis, 0), *imaginary = element(b, pairs, pair_axis, 1);
-  const Values turned{sub(b, mul(b, cosine, real), mul(b, sine, imaginary)),
-                      add(b, mul(b, sine, real), mul(b, cosine, imaginary))};
-  Value* y = merge_axes(b, stack(b, turned, pair_axis), 3);
+  const int64_t width = n.integer("rotary_embedding_dim", 0);
+  Value* y =
+      b.op(op::Rotary, {width > 0 ? slice(b, x, 3, 0, width) : x, table(1), table(2)}, {{"interleaved", interleaved}});
   if (width > 0) y = concat(b, {y, slice(b, x, 3, width, kOpenEnd)}, 3);
   return {is_merged ? merge_heads(b, y) : y};
 }

@@ -1,3 +1,5 @@
+#include "ops/attention.h"
+
 #include <cmath>
 
 #include "import/keras/module/layers/activation.h"
@@ -85,14 +87,11 @@ Value* project(const Call& call, Value* x, Projection projection, int inner) {
   return split_axis(b, y, 2, {axis_sizes(b, kernel, inner)});
 }
 
-// From [N, T, C] to [N, heads, T, size]. Grouped keys and values are repeated for each of their queries' heads.
+// From [N, T, C] to [N, heads, T, size].
 Value* heads_of(const Call& call, const Flow& input, Projection projection) {
   Builder& b = call.b;
   require(input.value->rank() == 3, "only inputs of [batch, steps, features] are supported, not {}", input.value->type);
-  Value* y = swap_axes(b, project(call, cast(b, input.value, call.dtype()), projection, 1), 1, 2);
-  const Dim repeats = floor_div(projection_kernel(call, kQuery)->type.dim(1), y->type.dim(1));
-  if (repeats == 1) return y;
-  return merge_axes(b, expand(b, unsqueeze(b, y, {2}), b.ints({repeats.value(), 1, 1})), 1);
+  return swap_axes(b, project(call, cast(b, input.value, call.dtype()), projection, 1), 1, 2);
 }
 
 // Since Keras 3.8 it takes the masks off its inputs, and heeds only the query's own.
@@ -126,18 +125,18 @@ Flows multi_head_attention(const Call& call) {
   require(call.inputs.size() == 1 && values.size() == 1, "it takes one query and one value");
   const Flow &query = call.inputs[0], &value = values[0], &key = keys.empty() ? value : keys[0];
 
-  Value* queries = heads_of(call, query, kQuery);
-  queries = mul(b, queries, 1 / std::sqrt(static_cast<double>(queries->type.dim(-1).value())));
-  Value* products = b.op("MatMul", {queries, swap_axes(b, heads_of(call, key, kKey), 2, 3)});
+  Values inputs{heads_of(call, query, kQuery), heads_of(call, key, kKey), heads_of(call, value, kValue), nullptr};
   Value* mask = multi_head_mask(call, query, value, keys);
-  Value* scores = masked_softmax(b, products, mask, -1);
+  inputs.push_back(mask != nullptr ? expand(b, mask, b.ints({1, 1, 1, 1})) : nullptr);
   // Keras has two ways to compute this, which differ for a query that sees no key.
-  const bool uses_softmax_layer =
-      call["dropout"].real(0) > 0 || call.arguments.keywords["return_attention_scores"].flag();
-  if (uses_softmax_layer && call.version().at_least(3, 10)) scores = zero_where_masked(b, scores, mask);
+  const bool returns_scores = call.arguments.keywords["return_attention_scores"].flag();
+  const bool zeroes_masked = (call["dropout"].real(0) > 0 || returns_scores) && call.version().at_least(3, 10);
+  const Attention attention{.scale = 1 / std::sqrt(static_cast<double>(inputs[0]->type.dim(-1).value())),
+                            .empty = zeroes_masked ? Attention::Empty::zeros : Attention::Empty::mean};
   if (takes_masks(call)) call.conversion.unmasked.insert({query.value, value.value, key.value});
-  Value* mixed = swap_axes(b, b.op("MatMul", {scores, heads_of(call, value, kValue)}), 1, 2);
-  return with_scores(call, {project(call, merge_axes(b, mixed, 2), kOutput, 2), query.mask}, scores);
+  Value* mixed = merge_axes(b, swap_axes(b, attention.add(b, inputs), 1, 2), 2);
+  return with_scores(call, {project(call, mixed, kOutput, 2), query.mask},
+                     returns_scores ? attention.spell_out(b, inputs).weights : nullptr);
 }
 
 const LayerRegistration kLayers{
