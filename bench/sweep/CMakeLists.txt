@@ -1,2 +1,6 @@
 add_executable(time_layers EXCLUDE_FROM_ALL time_layers.cpp)
 target_link_libraries(time_layers PRIVATE treadle_core)
+if(TARGET treadle_cuda)
+  add_executable(time_tilings EXCLUDE_FROM_ALL time_tilings.cpp)
+  target_link_libraries(time_tilings PRIVATE treadle_cuda)
+endif()

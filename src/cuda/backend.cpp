@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "cuda/precision.h"
+#include "cuda/attention/lowering.h"
 #include "cuda/registry.h"
 #include "cuda/stream.h"
 #include "lower/decompose.h"
@@ -18,13 +18,14 @@ class CudaBackend : public Backend {
   Memory* memory() override { return &target_.memory(); }
 
   void lower(Graph& graph) override {
-    lower::decompose(graph, [](const Node&) { return false; });
+    lower::decompose(graph, [&](const Node& node) { return keeps_attention(node, graph); });
     lower::widen(graph);
     run_steps(LoweringPhase::loops, graph, target_);
     run_steps(LoweringPhase::cells, graph, target_);
     lower::fuse_gemms(graph);
+    fuse_attention(graph);
     run_steps(LoweringPhase::fused, graph, target_);
-    apply_precision(graph, target_);
+    target_.keep_exact(lower::apply_precision(graph, {target_.precision(), target_.keep_fp32(), find_narrow_op}));
     run_steps(LoweringPhase::narrowed, graph, target_);
     lower::group_elementwise(graph, [](const Node&) { return true; });
     run_steps(LoweringPhase::last, graph, target_);

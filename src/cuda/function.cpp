@@ -50,16 +50,4 @@ int Function::resident_blocks(int threads, int shared_bytes) const {
   return blocks;
 }
 
-int Function::resident_clusters(int cluster, int threads, int shared_bytes) const {
-  const auto blocks = static_cast<unsigned>(cluster);
-  CUlaunchAttribute attribute{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value = {.clusterDim = {blocks, 1, 1}}};
-  const CUlaunchConfig config{
-      blocks, 1, 1, static_cast<unsigned>(threads), 1, 1, static_cast<unsigned>(shared_bytes), nullptr, &attribute, 1};
-  int clusters = 0;
-  const CUresult result = driver().cuOccupancyMaxActiveClusters(&clusters, handle_, &config);
-  if (result == CUDA_ERROR_INVALID_CLUSTER_SIZE) return 0;
-  check(result, "find a kernel's occupancy");
-  return clusters;
-}
-
 }  // namespace treadle::core::cuda

@@ -45,10 +45,8 @@ class Function {
 
   const std::string& name() const { return name_; }
   CUfunc_st* handle() const { return handle_; }
-  // How many blocks one multiprocessor holds, and how many clusters the GPU. These ask the driver: call them from
-  // Target::after_compile.
+  // How many blocks one multiprocessor holds. It asks the driver: call it from Target::after_compile.
   int resident_blocks(int threads, int shared_bytes) const;
-  int resident_clusters(int cluster, int threads, int shared_bytes) const;
 
  private:
   friend class Compiler;

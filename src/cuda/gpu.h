@@ -15,7 +15,7 @@ struct Gpu {
   int64_t l2_bytes = 0;
   // Clusters, bulk tensor copies and dependent launch: sm_90 and up. HAS_CLUSTERS in device code.
   bool has_clusters = false;
-  // Warpgroup products: sm_90 alone. HAS_WGMMA in device code.
+  // wgmma: sm_90 alone. HAS_WGMMA in device code.
   bool has_wgmma = false;
   // False for a GPU that is only described: kernels compile for it, and nothing runs.
   bool is_present = false;

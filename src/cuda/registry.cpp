@@ -22,8 +22,8 @@ KernelRegistration::KernelRegistration(std::string_view op, KernelFactory factor
   registry().factories.emplace(op, factory);
 }
 
-LoweringRegistration::LoweringRegistration(LoweringPhase stage, LoweringStep step) {
-  registry().steps[stage].push_back(step);
+LoweringRegistration::LoweringRegistration(LoweringPhase phase, LoweringStep step) {
+  registry().steps[phase].push_back(step);
 }
 
 NarrowRegistration::NarrowRegistration(const NarrowOp& op) { registry().narrow_ops.emplace(op.op, op); }
@@ -38,8 +38,8 @@ const NarrowOp* find_narrow_op(std::string_view op) {
   return found == registry().narrow_ops.end() ? nullptr : &found->second;
 }
 
-void run_steps(LoweringPhase stage, Graph& graph, Target& target) {
-  const auto found = registry().steps.find(stage);
+void run_steps(LoweringPhase phase, Graph& graph, Target& target) {
+  const auto found = registry().steps.find(phase);
   if (found == registry().steps.end()) return;
   for (const LoweringStep step : found->second) step(graph, target);
 }

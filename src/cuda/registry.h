@@ -33,21 +33,12 @@ enum class LoweringPhase : uint8_t {
 
 using LoweringStep = void (*)(Graph& graph, Target& target);
 
-// Steps of one stage run in no fixed order.
+// Steps of one phase run in no fixed order.
 struct LoweringRegistration {
-  LoweringRegistration(LoweringPhase stage, LoweringStep step);
+  LoweringRegistration(LoweringPhase phase, LoweringStep step);
 };
 
-// An op that gains from 16-bit operands. In fp16 and bf16 the precision pass gives it `inputs` in the narrow type;
-// its other inputs, and its outputs after the first, stay float32. If the op has a dtype attribute "to", that is the
-// type of output 0, and the pass sets it to the narrow type or to float32, whichever the readers want. Otherwise the
-// shape rule decides, and a Cast follows where need be.
-struct NarrowOp {
-  std::string_view op;
-  uint32_t inputs = 1;
-  // Whether the kernel would sooner read this input as float32, where that is what there is, than after a Cast.
-  bool (*reads_float32)(const Node& node, int input) = nullptr;
-};
+using lower::NarrowOp;
 
 struct NarrowRegistration {
   explicit NarrowRegistration(const NarrowOp& op);
@@ -55,6 +46,6 @@ struct NarrowRegistration {
 
 KernelFactory find_factory(std::string_view op);      // null if there is none
 const NarrowOp* find_narrow_op(std::string_view op);  // likewise
-void run_steps(LoweringPhase stage, Graph& graph, Target& target);
+void run_steps(LoweringPhase phase, Graph& graph, Target& target);
 
 }  // namespace treadle::core::cuda

@@ -2,12 +2,12 @@
 
 #include <functional>
 #include <memory>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "cuda/function.h"
 #include "cuda/gpu.h"
+#include "lower/precision.h"
 #include "runtime/backend.h"
 
 namespace treadle::core::cuda {
@@ -26,10 +26,10 @@ class Target {
 
   // What the user asked for.
   Precision precision() const { return precision_; }
-  // What this node's products may use: the same, or fp32 if its result must not be rounded.
+  // What this node's GEMMs may use: the same, or fp32 if its result must not be rounded.
   Precision precision(const Node& node) const { return exact_.contains(&node) ? Precision::fp32 : precision_; }
   const std::vector<std::string>& keep_fp32() const { return keep_fp32_; }
-  void keep_exact(const Node& node) { exact_.insert(&node); }
+  void keep_exact(lower::NodeSet nodes) { exact_ = std::move(nodes); }
 
   // Compiled with all others, in parallel, when the back end finishes.
   const Function& function(const Source& source, const std::string& name);
@@ -58,16 +58,13 @@ class Target {
   Precision precision_;
   KernelChoices choices_;
   std::vector<std::string> keep_fp32_;
-  std::set<const Node*> exact_;
+  lower::NodeSet exact_;
   std::unique_ptr<Memory> memory_;
   std::unique_ptr<Compiler> compiler_;
   std::vector<void*> constants_;
   std::vector<std::function<void(CudaStream&)>> actions_;
 };
 
-// float16 for fp16, bfloat16 for bf16, and otherwise float32.
-constexpr DType narrow_dtype(Precision precision) {
-  return precision == Precision::fp16 ? DType::f16 : precision == Precision::bf16 ? DType::bf16 : DType::f32;
-}
+using lower::narrow_dtype;
 
 }  // namespace treadle::core::cuda

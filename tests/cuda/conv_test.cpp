@@ -72,8 +72,8 @@ class ConvTest : public GpuTest, public testing::WithParamInterface<Precision> {
 
 TEST_P(ConvTest, EveryTilingAndSplit) {
   const Model model = model_of({1, 8, 1, 1}, 1, deep_layers);
-  const size_t tilings =
-      cuda::tilings_of(GetParam() == Precision::fp32 ? cuda::Unit::scalar : cuda::Unit::warpgroup).size();
+  const bool is_scalar = GetParam() == Precision::fp32;
+  const size_t tilings = cuda::tilings_of(is_scalar ? cuda::Unit::scalar : cuda::Unit::warpgroup, !is_scalar).size();
   for (size_t index = 0; index < tilings; ++index) {
     for (const int splits : {1, 3, 8}) {
       const std::string plan = fmt::format("{},{}", index, splits);
@@ -91,6 +91,35 @@ TEST_P(ConvTest, ManyTilesPerBlock) {
     return {conv(b, add(b, y, conv(b, conv(b, y, 8, {3, 3}, same()), 8, {1, 1})), 1, {1, 1})};
   };
   check(model_of({1, 8, 1, 1}, 1, layers), {{{3, 8, 211, 301}}, {{0, 8, 5, 5}}});
+}
+
+TEST_P(ConvTest, TeamsTakeTurnsAtManyTiles) {
+  const Body layers = [](Builder& b, Value* x) -> Values {
+    Value* y = dense(b, x, 72);
+    return {dense(b, add(b, y, dense(b, dense(b, y, 64), 72)), 8)};
+  };
+  setenv("TREADLE_CUDA_TILING", "1,1", 1);
+  check(model_of({1, 8}, 1, layers), {{{55000, 8}}});
+  unsetenv("TREADLE_CUDA_TILING");
+}
+
+TEST_P(ConvTest, LargeDepthwiseWindows) {
+  const Body layers = [](Builder& b, Value* x) -> Values {
+    Value* y = conv(b, x, 48, {1, 1});
+    return {conv(b, conv(b, y, 48, {7, 7}, same({{"groups", 48}})), 48, {5, 5}, same({{"groups", 48}}))};
+  };
+  check(model_of({1, 8, 1, 1}, 1, layers), {{{1, 8, 5, 9}}, {{2, 8, 99, 103}}});
+}
+
+TEST_P(ConvTest, AConvolutionOfJoinedImages) {
+  const Body layers = [](Builder& b, Value* x) -> Values {
+    Value* skip = conv(b, x, 16, {1, 1});
+    Value* sizes = int_vector(b, {axis_size(b, x, 0), b.integer(32), axis_sizes(b, x, 2)});
+    Value* grown =
+        b.op("Resize", {conv(b, skip, 32, {2, 2}, {{"strides", Ints{2, 2}}}), nullptr, sizes}, {{"mode", "linear"}});
+    return {relu(b, conv(b, concat(b, {grown, skip}, 1), 16, {3, 3}, same()))};
+  };
+  check(model_of({1, 8, 1, 1}, 1, layers), {{{2, 8, 10, 13}}});
 }
 
 TEST_P(ConvTest, RandomWindows) {

@@ -1,6 +1,6 @@
 // Which tensors the precision pass narrows. Nothing is compiled or run.
 
-#include "cuda/precision.h"
+#include "lower/precision.h"
 
 #include <gmock/gmock.h>
 
@@ -43,7 +43,7 @@ std::vector<DType> written_by(const Model& model, std::string_view op) {
 
 Values two_layers(Builder& b, Value* x) { return {dense(b, reverse(b, dense(b, x), 0))}; }
 
-TEST(CudaPrecision, NarrowsBetweenProductsAndKeepsThePorts) {
+TEST(CudaPrecision, NarrowsBetweenGemmsAndKeepsThePorts) {
   for (const auto& [precision, narrow] :
        {std::pair{Precision::fp16, f16}, {Precision::bf16, bf16}, {Precision::tf32, f32}}) {
     const Model model = lowered(two_layers, precision);
@@ -61,7 +61,7 @@ TEST(CudaPrecision, AModelStoredInFloat16FollowsTheFlag) {
   EXPECT_THAT(written_by(narrow, "Dense"), ElementsAre(f16, f16));
 }
 
-TEST(CudaPrecision, CastsJoinTheElementwiseGroupBetweenProducts) {
+TEST(CudaPrecision, CastsJoinTheElementwiseGroupBetweenGemms) {
   const Model model = lowered(
       [](Builder& b, Value* x) {
         Value* hidden = dense(b, x);
@@ -81,7 +81,7 @@ TEST(CudaPrecision, NormsAndTheirSquaresStayFloat32) {
   EXPECT_THAT(written_by(model, "ReduceMean"), ElementsAre(f32));
 }
 
-TEST(CudaPrecision, ASoftmaxBetweenProductsConvertsForItself) {
+TEST(CudaPrecision, ASoftmaxBetweenGemmsConvertsForItself) {
   const auto attention = [](Builder& b, Value* x) {
     Value* scores = b.op("MatMul", {x, transpose(b, x, {1, 0})});
     return Values{b.op("MatMul", {b.op("Softmax", {scores}), x})};
@@ -115,7 +115,7 @@ TEST(CudaPrecision, ALoopConditionIsTracedThroughCarriedValues) {
     };
     return build_loop(b, {.count = b.integer(5), .carried = {x, steers, rides}}, body).outputs();
   });
-  const auto exact = cuda::find_exact_values(*model.graph);
+  const auto exact = lower::find_exact_values(*model.graph);
   EXPECT_TRUE(exact.contains(steers));
   EXPECT_FALSE(exact.contains(rides));
 }

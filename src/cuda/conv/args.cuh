@@ -1,13 +1,14 @@
 #pragma once
 
-#include "cuda/device/types.cuh"
+#include "cuda/device/quantize.cuh"
+#include "cuda/device/tma.cuh"
 
 // What the host and the kernels of this folder share.
 namespace treadle::core::cuda {
 
-// A product advances through its depth in steps of this many bytes per row, which move in 16-byte chunks.
+// A GEMM advances through its depth in steps of this many bytes per row, which move in 16-byte chunks.
 inline constexpr int kStepBytes = 128;
-// A warp finishes its sums in units of 16 rows and this many columns.
+// A warp finishes its accumulators in units of 16 rows and this many columns.
 inline constexpr int kUnitColumns = 32;
 inline constexpr int kUnitBytes = 16 * kUnitColumns * 4;
 inline constexpr int kBarrierBytes = 256;  // two barriers for each stage, and one for a divided depth
@@ -23,13 +24,20 @@ constexpr int channel_of_column(int column, int run) {
 // Where a chunk lies in a tile: the 128-byte swizzle that wgmma expects, and that spares ldmatrix bank conflicts.
 constexpr int chunk_offset(int row, int chunk) { return row * kStepBytes + (chunk ^ (row & 7)) * 16; }
 
-// y = pool(activation(sums + bias + residual)), with `stride` elements from one pixel to the next.
+// y = pool(activation(accumulators + bias + residual)), with `stride` elements from one pixel to the next.
 struct Epilogue {
   const float* bias = nullptr;
   const void* residual = nullptr;
   void* y = nullptr;
   int channels = 0, stride = 0;
   float low = 0, high = 0;  // the activation, if it is a clamp
+};
+
+// What a GEMM of quantised operands adds to that. The vectors have an element per channel, as the bias has.
+struct Scales {
+  const float *scale = nullptr, *post_scale = nullptr, *post_bias = nullptr;
+  float low = 0, high = 0;  // of the rounding between the two scales
+  ByteScale residual, output;
 };
 
 // One axis of a sliding window, with its padding resolved.
@@ -54,13 +62,15 @@ struct BatchAxis {
   int64_t x_stride = 0, weights_stride = 0;  // in elements
 };
 
-// A batch of products [pixels, depth] x [depth, channels]. A row of the first is a window of an image; a plain matrix
+// A batch of GEMMs [pixels, depth] x [depth, channels]. A row of the first is a window of an image; a plain matrix
 // is an image of one column. The batch is a convolution's groups or a MatMul's leading axes.
-struct ProductArgs {
+struct GemmArgs {
   static constexpr int kMaxBatchAxes = 10;
 
+  TensorMap x_map = {};  // set for a tiling that loads by TMA
   const void *x = nullptr, *weights = nullptr;
   Epilogue out;
+  Scales scales;
   Slide rows, columns;
   int pixels = 0, depth = 0;
   Divisor window_columns, x_channels;
@@ -79,6 +89,16 @@ struct ProductArgs {
   int batches = 1, batch_axes = 1;
   int64_t y_batch_stride = 0;
   BatchAxis batch[kMaxBatchAxes];  // the last axis first
+};
+
+inline constexpr int kFewRows = 16;
+
+struct FewRowsArgs {
+  const void *x, *weights;
+  Epilogue out;
+  int rows;
+  float epsilon;
+  const float *norm_scale, *norm_shift;
 };
 
 // For the plain kernels, on channels-first tensors.

@@ -11,6 +11,8 @@ using lower::FusedConv;
 using lower::FusedPool;
 
 constexpr int kThreads = 128;
+// The most inputs of a window whose weights a thread holds: for four channels, and for one word of them.
+constexpr int64_t kLargestWideWindow = 25, kLargestHeldWindow = 49;
 
 // A kernel of window.cuh, and what one thread computes.
 struct Variant {
@@ -39,13 +41,18 @@ class Depthwise : public LayerKernel {
       : window_(conv.window), numerics_(Numerics::of(node, target, conv.groups)), gpu_(target.gpu()) {
     const auto& [rows, columns] = window_;
     const bool is_small = rows.extent() <= 3 && columns.extent() <= 3 && rows.stride <= 2 && columns.stride <= 2;
-    const int64_t width = std::gcd(conv.groups, 4);
-    few_ = {1, 1, width};
-    many_ = is_small ? Variant{rows.stride == 1 ? 4 : 2, 2, width} : Variant{1, 4, width};
-    Source source = numerics_.source("cuda/conv/depthwise.cuh").define("CHANNELS", conv.groups);
-    few_.compile(Source(source).define("IN_REGISTERS", rows.extent() * columns.extent() <= 25), "depthwise", window_,
+    const int64_t area = rows.extent() * columns.extent(), width = std::gcd(conv.groups, 4);
+    // With one word of channels a thread, the weights of a larger window fit its registers too.
+    const bool is_large = !is_small && area <= kLargestHeldWindow && rows.stride * columns.stride == 1;
+    const int64_t word = std::gcd(conv.groups, 4 / size_of(numerics_.x));
+    few_ = is_large && area > kLargestWideWindow ? Variant{1, 2, word} : Variant{1, 1, width};
+    many_ = is_small   ? Variant{rows.stride == 1 ? 4 : 2, 2, width}
+            : is_large ? Variant{2, 7, word}
+                       : Variant{1, 4, width};
+    Source source = numerics_.source("cuda/conv/depthwise.cuh", target.gpu()).define("CHANNELS", conv.groups);
+    few_.compile(Source(source).define("IN_REGISTERS", is_large || area <= kLargestWideWindow), "depthwise", window_,
                  target);
-    many_.compile(source.define("IN_REGISTERS", is_small), "depthwise", window_, target);
+    many_.compile(source.define("IN_REGISTERS", is_small || is_large), "depthwise", window_, target);
 
     const std::vector<float> given = node.input(lower::kGemmWeights)->constant()->floats();
     std::vector<float> weights(given.size());
@@ -86,7 +93,7 @@ class Pool : public Kernel {
     const int64_t channels = fixed_count(std::span(node.output()->dims()).last(1));
     numerics_ = Numerics::of(node, target, channels);
     variant_ = {1, 1, numerics_.run};
-    Source source = numerics_.source("cuda/conv/pool.cuh").define("CHANNELS", channels);
+    Source source = numerics_.source("cuda/conv/pool.cuh", target.gpu()).define("CHANNELS", channels);
     variant_.compile(source.define("AVERAGE", pool_.average).define("COUNT_PADS", pool_.count_pads), "pool",
                      pool_.window, target);
   }

@@ -12,15 +12,19 @@ __forceinline__ Floats load_constant(const void* from, int index) {
   return *reinterpret_cast<const Floats*>(static_cast<const float*>(from) + index);
 }
 
-__forceinline__ void accumulate(Floats& sums, const XPack& x, const Floats& weights) {
+__forceinline__ void accumulate(Floats& accumulators, const XPack& x, const Floats& weights) {
 #pragma unroll
-  for (int c = 0; c < WIDTH; ++c) sums.at[c] += widen(x.at[c]) * weights.at[c];
+  for (int c = 0; c < WIDTH; ++c) accumulators.at[c] += widen(x.at[c]) * weights.at[c];
 }
 
 #if IN_REGISTERS
 
+constexpr bool is_tap(int distance, int dilation, int size) {
+  return distance >= 0 && distance % dilation == 0 && distance / dilation < size;
+}
+
 // Fetches the weights ahead, and the whole patch before it uses any of it.
-__forceinline__ void convolve(Floats* sums, const WindowArgs& args, const WindowThread& thread) {
+__forceinline__ void convolve(Floats* accumulators, const WindowArgs& args, const WindowThread& thread) {
   Floats weights[kTaps];
 #pragma unroll
   for (int tap = 0; tap < kTaps; ++tap) weights[tap] = load_constant(args.weights, tap * CHANNELS + thread.channel);
@@ -32,18 +36,24 @@ __forceinline__ void convolve(Floats* sums, const WindowArgs& args, const Window
     patch[row][column] = load_if(thread.has_work && thread.in_input(row, column), thread.input(row, column));
   }
 #pragma unroll
-  for (int i = 0; i < kOutputs * kTaps; ++i) {
-    const int output = i / kTaps, tap = i % kTaps;
-    const int row = output / TILE_COLUMNS * STRIDE_ROWS + tap / SIZE_COLUMNS * DILATION_ROWS;
-    const int column = output % TILE_COLUMNS * STRIDE_COLUMNS + tap % SIZE_COLUMNS * DILATION_COLUMNS;
-    accumulate(sums[output], patch[row][column], weights[tap]);
+  for (int i = 0; i < kPatchRows * kPatchColumns; ++i) {
+    // In the patch's order, so that an input is widened once and then done with.
+    const int row = i / kPatchColumns, column = i % kPatchColumns;
+#pragma unroll
+    for (int output = 0; output < kOutputs; ++output) {
+      const int down = row - output / TILE_COLUMNS * STRIDE_ROWS,
+                across = column - output % TILE_COLUMNS * STRIDE_COLUMNS;
+      if (!is_tap(down, DILATION_ROWS, SIZE_ROWS) || !is_tap(across, DILATION_COLUMNS, SIZE_COLUMNS)) continue;
+      accumulate(accumulators[output], patch[row][column],
+                 weights[down / DILATION_ROWS * SIZE_COLUMNS + across / DILATION_COLUMNS]);
+    }
   }
 }
 
 #else
 
 // A row of the window at a time, for a tile of one row.
-__forceinline__ void convolve(Floats* sums, const WindowArgs& args, const WindowThread& thread) {
+__forceinline__ void convolve(Floats* accumulators, const WindowArgs& args, const WindowThread& thread) {
   constexpr int kUnrolledRows = kTaps <= 25 ? SIZE_ROWS : 1, kUnrolledColumns = SIZE_COLUMNS <= 16 ? SIZE_COLUMNS : 8;
   begin_kernel();
 #pragma unroll kUnrolledRows
@@ -54,7 +64,8 @@ __forceinline__ void convolve(Floats* sums, const WindowArgs& args, const Window
 #pragma unroll
       for (int output = 0; output < TILE_COLUMNS; ++output) {
         const int y = row * DILATION_ROWS, x = output * STRIDE_COLUMNS + column * DILATION_COLUMNS;
-        accumulate(sums[output], load_if(thread.has_work && thread.in_input(y, x), thread.input(y, x)), weights);
+        accumulate(accumulators[output], load_if(thread.has_work && thread.in_input(y, x), thread.input(y, x)),
+                   weights);
       }
     }
   }
@@ -64,10 +75,10 @@ __forceinline__ void convolve(Floats* sums, const WindowArgs& args, const Window
 
 extern "C" __global__ void __launch_bounds__(128) depthwise(const __grid_constant__ WindowArgs args) {
   const WindowThread thread(args);
-  Floats sums[kOutputs];
+  Floats accumulators[kOutputs];
 #pragma unroll
-  for (Floats& sum : sums) sum = load_constant(args.out.bias, thread.channel);
-  convolve(sums, args, thread);
+  for (Floats& sum : accumulators) sum = load_constant(args.out.bias, thread.channel);
+  convolve(accumulators, args, thread);
 #pragma unroll
   for (int output = 0; output < kOutputs; ++output) {
     const int row = output / TILE_COLUMNS, column = output % TILE_COLUMNS;
@@ -76,7 +87,8 @@ extern "C" __global__ void __launch_bounds__(128) depthwise(const __grid_constan
     float values[WIDTH];
     if (HAS_RESIDUAL) load_pack<WIDTH>(static_cast<const RESIDUAL*>(args.out.residual) + offset, values);
 #pragma unroll
-    for (int c = 0; c < WIDTH; ++c) values[c] = HAS_RESIDUAL ? sums[output].at[c] + values[c] : sums[output].at[c];
+    for (int c = 0; c < WIDTH; ++c)
+      values[c] = HAS_RESIDUAL ? accumulators[output].at[c] + values[c] : accumulators[output].at[c];
     *reinterpret_cast<Pack<Y, WIDTH>*>(static_cast<Y*>(args.out.y) + offset) = activated(values, args.out);
   }
 }

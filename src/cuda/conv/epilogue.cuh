@@ -1,16 +1,17 @@
 #pragma once
 
-// The start and the end of sums in the tensor cores' layout. Of a unit's 16 rows, a thread has row lane / 4 and the
-// one 8 below it, and 8 values in each. Defines: HAS_RESIDUAL and RESIDUAL, its type; RUN, how many channels
-// a thread stores at once; POOL_ROWS and POOL_COLUMNS.
+// The start and the end of accumulators in the tensor cores' layout. Of a unit's 16 rows, a thread has row lane / 4 and
+// the one 8 below it, and 8 values in each. Defines: HAS_RESIDUAL and RESIDUAL, its type; RUN, how many channels a
+// thread stores at once; POOL_ROWS and POOL_COLUMNS.
 #include "cuda/conv/packs.cuh"
 
 constexpr int kRun = RUN;
-constexpr int kUnitSums = 16;
+constexpr int kUnitAccumulators = 16;
 constexpr int kPoolSize = POOL_ROWS * POOL_COLUMNS;
 
-// A thread's values are counted through all units of a row. This gives a value's place among the thread's sums...
-constexpr int sum_index(int lower, int value) { return value / 2 * 4 + lower * 2 + value % 2; }
+// A thread's values are counted through all units of a row. This gives a value's place among the thread's
+// accumulators...
+constexpr int accumulator_index(int lower, int value) { return value / 2 * 4 + lower * 2 + value % 2; }
 // ...and this its channel, from the thread's first.
 constexpr int channel_index(int value) { return value / kRun * 4 * kRun + value % kRun; }
 
@@ -41,10 +42,10 @@ struct OutputRow {
 
 using OutputRows = Pack<OutputRow, 2>;
 
-// Sums start as the bias and the residual, whose latency then overlaps that of the first operands.
+// Accumulators start as the bias and the residual, whose latency then overlaps that of the first operands.
 template <int kUnits>
-__forceinline__ void start_sums(float* sums, const Epilogue& out, const float* bias, const OutputRows& rows,
-                                int column) {
+__forceinline__ void start_accumulators(float* accumulators, const Epilogue& out, const float* bias,
+                                        const OutputRows& rows, int column) {
   using Residuals = Pack<RESIDUAL, kRun>;
   constexpr int kValues = kUnits * 8;
   Residuals residuals[kValues / kRun][2];
@@ -63,7 +64,7 @@ __forceinline__ void start_sums(float* sums, const Epilogue& out, const float* b
 #pragma unroll
     for (int i = 0; i < 2 * kBiases; ++i) {
       const int lower = i / kBiases, value = first + i % kBiases;
-      float& sum = sums[sum_index(lower, value)] = biases[i % kBiases];
+      float& sum = accumulators[accumulator_index(lower, value)] = biases[i % kBiases];
       if (HAS_RESIDUAL) sum += widen(residuals[value / kRun][lower].at[value % kRun]);
     }
   }
@@ -71,10 +72,11 @@ __forceinline__ void start_sums(float* sums, const Epilogue& out, const float* b
 
 using Run = Pack<Y, kRun>;
 
-__forceinline__ Run finished_run(const float* sums, int lower, int first, const Epilogue& out) {
+template <class Value>
+__forceinline__ Run finished_run(const Value* accumulators, int lower, int first, const Epilogue& out) {
   float values[kRun];
 #pragma unroll
-  for (int i = 0; i < kRun; ++i) values[i] = sums[sum_index(lower, first + i)];
+  for (int i = 0; i < kRun; ++i) values[i] = accumulators[accumulator_index(lower, first + i)];
   return activated(values, out);
 }
 
@@ -93,11 +95,11 @@ __forceinline__ Run partner_run(const Run& run) {
 
 // The whole warp calls it.
 template <int kUnits>
-__forceinline__ void finish_sums(const float* sums, const Epilogue& out, const OutputRows& rows) {
+__forceinline__ void finish_accumulators(const float* accumulators, const Epilogue& out, const OutputRows& rows) {
 #pragma unroll
   for (int first = 0; first < kUnits * 8; first += kRun) {
-    Run upper = finished_run(sums, 0, first, out);
-    const Run lower = finished_run(sums, 1, first, out);
+    Run upper = finished_run(accumulators, 0, first, out);
+    const Run lower = finished_run(accumulators, 1, first, out);
     if constexpr (kPoolSize > 1) upper = extremes<true>(upper, lower);
     if constexpr (kPoolSize == 4) upper = extremes<true>(upper, partner_run(upper));
     if (kPoolSize < 4 || (threadIdx.x & 4) == 0) store_run(upper, first, rows.at[0], out);

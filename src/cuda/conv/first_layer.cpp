@@ -35,7 +35,7 @@ class FirstLayer : public LayerKernel {
     const Tensor& weights = *node.input(lower::kGemmWeights)->constant();
     const int64_t filters = weights.shape[0];
     columns_ = filters > kUnitColumns ? 2 * kUnitColumns : kUnitColumns;
-    Source source = numerics.source("cuda/conv/first_layer.cuh");
+    Source source = numerics.source("cuda/conv/first_layer.cuh", target.gpu());
     define_window(source, conv.window, tile_rows(conv), kTilePixels / tile_rows(conv));
     source.define("PLANAR", conv.planar).define("CHANNELS", weights.shape[3]).define("COLUMNS", columns_);
     function_ = &target.function(source, "first_layer");
@@ -79,7 +79,7 @@ std::unique_ptr<Kernel> make_first_layer(const Node& node, Target& target) {
   const Shape& weights = node.input(lower::kGemmWeights)->constant()->shape;
   const Numerics numerics = Numerics::of(node, target, weights[0]);
   if (conv.groups != 1 || weights[3] > kFirstLayerChannels || !fits(conv, weights)) return nullptr;
-  if (numerics.operand() == DType::f32 || !numerics.has_tensor_cores(target.gpu())) return nullptr;
+  if (numerics.operand() == DType::f32 || !numerics.mma().runs_on(target.gpu())) return nullptr;
   return std::make_unique<FirstLayer>(node, target, conv, numerics);
 }
 

@@ -2,7 +2,7 @@
 // shared memory, two channels to a word, and the tensor cores read their windows straight from there.
 // Defines: X, OPERAND, PLANAR, CHANNELS, COLUMNS, the window, TILE_ROWS and TILE_COLUMNS (128 pixels).
 #include "cuda/conv/epilogue.cuh"
-#include "cuda/conv/mma.cuh"
+#include "cuda/device/mma.cuh"
 
 constexpr int kThreads = 128, kStrips = 2, kUnits = COLUMNS / kUnitColumns;
 constexpr int kPixelWords = (CHANNELS + 1) / 2;
@@ -60,7 +60,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, COLUMNS > 32 ? 4 : 6)
   const uint32_t lane = threadIdx.x % 32;
   const uint32_t* corners[kStrips][2];
   OutputRows rows[kStrips];
-  float sums[kStrips][kUnits * kUnitSums];
+  float accumulators[kStrips][kUnits * kUnitAccumulators];
 #pragma unroll
   for (int i = 0; i < 2 * kStrips; ++i) {
     const RowPlace place = place_of(threadIdx.x / 32 * 16 * kStrips + i * 8 + lane / 4);
@@ -75,7 +75,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, COLUMNS > 32 ? 4 : 6)
   }
 #pragma unroll
   for (int strip = 0; strip < kStrips; ++strip)
-    start_sums<kUnits>(sums[strip], args.out, args.out.bias, rows[strip], channel);
+    start_accumulators<kUnits>(accumulators[strip], args.out, args.out.bias, rows[strip], channel);
   __syncthreads();
 
 #pragma unroll
@@ -88,11 +88,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, COLUMNS > 32 ? 4 : 6)
       const uint4 w = __ldg(weights + (column / 16 * kSteps + step) * 32 + lane);
 #pragma unroll
       for (int strip = 0; strip < kStrips; ++strip) {
-        warp_mma<OPERAND>(sums[strip] + column / 2, x[strip], w.x, w.y);
-        warp_mma<OPERAND>(sums[strip] + column / 2 + 4, x[strip], w.z, w.w);
+        warp_mma(accumulators[strip] + column / 2, x[strip], w.x, w.y);
+        warp_mma(accumulators[strip] + column / 2 + 4, x[strip], w.z, w.w);
       }
     }
   }
 #pragma unroll
-  for (int strip = 0; strip < kStrips; ++strip) finish_sums<kUnits>(sums[strip], args.out, rows[strip]);
+  for (int strip = 0; strip < kStrips; ++strip) finish_accumulators<kUnits>(accumulators[strip], args.out, rows[strip]);
 }

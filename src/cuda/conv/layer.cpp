@@ -29,7 +29,7 @@ int layers_before(const Node& node) {
 Numerics Numerics::of(const Node& node, const Target& target, int64_t channels) {
   const Value* residual = node.input(lower::kGemmResidual);
   const DType y = node.output()->dtype();
-  Numerics numerics{target.precision(node), node.input(0)->dtype(), y, residual ? residual->dtype() : y,
+  Numerics numerics{operand_of(target.precision(node)), node.input(0)->dtype(), y, residual ? residual->dtype() : y,
                     residual != nullptr};
   if (node.is(lower::Dense::kOp)) numerics.activation = lower::Dense::of(node).activation;
   if (node.is(lower::FusedConv::kOp)) {
@@ -37,20 +37,20 @@ Numerics Numerics::of(const Node& node, const Target& target, int64_t channels) 
     numerics.activation = conv.activation;
     numerics.pool = conv.pool;
   }
-  numerics.run = channels > 0 ? static_cast<int>(std::gcd(channels, 16 / size_of(y))) : 1;
+  numerics.run = channels > 0 ? static_cast<int>(std::gcd(channels, std::min(16 / size_of(y), kUnitColumns / 4))) : 1;
   numerics.backwards = layers_before(node) % 2 == 1;
   return numerics;
 }
 
-bool Numerics::has_tensor_cores(const Gpu& gpu) const {
-  return precision == Precision::fp16 || (precision != Precision::fp32 && gpu.architecture >= 80);
-}
+bool Numerics::has_slow_activation() const { return !clamp_bounds(activation); }
 
-Source Numerics::source(std::string file) const {
-  Source source{std::move(file)};
+Source Numerics::source(std::string file, const Gpu& gpu) const {
+  Source source{std::move(file), scaling};
+  mma().define(source, gpu);
+  source.define("SCALED", !scaling.empty());
   source.define("X", x).define("Y", y).define("RESIDUAL", residual).define("OPERAND", operand());
   source.define("HAS_RESIDUAL", has_residual).define("POOL_ROWS", pool[0]).define("POOL_COLUMNS", pool[1]);
-  if (!clamp_bounds(activation)) {
+  if (has_slow_activation()) {
     source.define("ACTIVATE(x)", activation_code(activation, "x", y == DType::f32 ? Accuracy::full : Accuracy::narrow));
   }
   return source.define("RUN", run);

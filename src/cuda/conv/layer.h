@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/conv/args.cuh"
+#include "cuda/mma_traits.h"
 #include "cuda/stream.h"
 #include "cuda/target.h"
 #include "lower/ops.h"
@@ -10,9 +11,9 @@ namespace treadle::core::cuda {
 
 using Window = std::array<WindowAxis, 2>;
 
-// The types of a product, and what it does with its sums.
+// The types of a GEMM, and what it does with its accumulators.
 struct Numerics {
-  Precision precision = Precision::fp32;
+  Operand multiplies = Operand::f32;
   DType x = DType::f32, y = DType::f32, residual = DType::f32;
   bool has_residual = false;
   Activation activation;
@@ -20,14 +21,17 @@ struct Numerics {
   int run = 1;  // how many output channels a thread can store at once
   // Layers take turns at walking backwards, so that each starts on the data that L2 still holds.
   bool backwards = false;
+  // For quantised operands: the definitions of scaled_epilogue.cuh.
+  std::vector<std::pair<std::string, std::string>> scaling;
 
   // `channels` are those of the output, per group; 0 if they vary.
   static Numerics of(const Node& node, const Target& target, int64_t channels);
-  DType operand() const { return narrow_dtype(precision); }
-  bool has_tensor_cores(const Gpu& gpu) const;
+  const MmaTraits& mma() const { return mma_traits(multiplies); }
+  bool has_slow_activation() const;  // one that is no clamp
+  DType operand() const { return mma().stored; }
 
   // For a kernel that includes packs.cuh.
-  Source source(std::string file) const;
+  Source source(std::string file, const Gpu& gpu) const;
   Epilogue epilogue(const Call& call, const float* bias) const;
 };
 
@@ -53,7 +57,7 @@ const float* upload_bias(const Node& node, Target& target, int64_t groups, int64
 class LayerKernel : public Kernel {
  public:
   Use use(int input) const override {
-    return input == lower::kGemmWeights || input == lower::kGemmBias ? Use::shape : Use::data;
+    return input == lower::kGemmX || input == lower::kGemmResidual ? Use::data : Use::shape;
   }
 };
 

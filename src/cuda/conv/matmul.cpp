@@ -1,12 +1,12 @@
 // MatMul of operands that arrive at run time.
 #include "cuda/conv/plain.h"
-#include "cuda/conv/tiled_product.h"
+#include "cuda/conv/tiled_gemm.h"
 #include "cuda/registry.h"
 
 namespace treadle::core::cuda {
 namespace {
 
-ProductArgs matmul_args(const Call& call, const Numerics& numerics) {
+GemmArgs matmul_args(const Call& call, const Numerics& numerics) {
   Shape a = call.in(0).shape, b = call.in(1).shape;
   if (a.rank() == 1) a = {1, a[0]};
   if (b.rank() == 1) b = {b[0], 1};
@@ -15,7 +15,7 @@ ProductArgs matmul_args(const Call& call, const Numerics& numerics) {
   // Where one matrix serves every batch, the batches are just more rows.
   const bool one_matrix = b.count(0, b.rank() - 2) == 1;
 
-  ProductArgs args{.x = call.in(0).data, .weights = call.in(1).data, .out = numerics.epilogue(call, nullptr)};
+  GemmArgs args{.x = call.in(0).data, .weights = call.in(1).data, .out = numerics.epilogue(call, nullptr)};
   set_matrix(args, a.count(one_matrix ? 0 : a.rank() - 2, a.rank() - 1), a.back(), call.in(0).dtype);
   args.out.channels = args.out.stride = to_index(b.back());
   args.y_batch_stride = args.pixels * b.back();
@@ -38,7 +38,7 @@ class TiledMatMul : public Kernel {
  public:
   TiledMatMul(const Node& node, Target& target) {
     const int64_t depth = fixed_last_size(node.input(0), 1), columns = fixed_last_size(node.input(1), 2);
-    ProductForm form{.columns = columns, .depth = depth, .packed = false};
+    GemmForm form{.columns = columns, .depth = depth, .packed = false};
     // Batches count much as rows do.
     if (columns > 0 && node.output()->type.has_rank()) form.pixels = fixed_count(node.output()->dims()) / columns;
     if (depth == 0 || columns == 0) aligned_.emplace(Numerics::of(node, target, kAlignment), form, target);
@@ -48,25 +48,25 @@ class TiledMatMul : public Kernel {
   }
 
   void run(Call& call) const override {
-    const ProductArgs args = matmul_args(call, numerics_);
-    product_for(args).launch(CudaStream::of(call), args);
+    const GemmArgs args = matmul_args(call, numerics_);
+    gemm_for(args).launch(CudaStream::of(call), args);
   }
 
   std::string describe(Call& call) const override {
-    const ProductArgs args = matmul_args(call, numerics_);
-    return product_for(args).describe(args);
+    const GemmArgs args = matmul_args(call, numerics_);
+    return gemm_for(args).describe(args);
   }
 
  private:
   static constexpr int kAlignment = 8;
 
-  const TiledProduct& product_for(const ProductArgs& args) const {
+  const TiledGemm& gemm_for(const GemmArgs& args) const {
     return aligned_ && args.depth % kAlignment == 0 && args.out.channels % kAlignment == 0 ? *aligned_ : *general_;
   }
 
   Numerics numerics_;
   // Where sizes vary, those that allow 16-byte accesses have a kernel of their own.
-  std::optional<TiledProduct> general_, aligned_;
+  std::optional<TiledGemm> general_, aligned_;
 };
 
 class PlainMatMul : public Kernel {

@@ -2,7 +2,7 @@
 #include <bit>
 #include <cmath>
 
-#include "cuda/conv/tiled_product.h"
+#include "cuda/conv/tiled_gemm.h"
 
 namespace treadle::core::cuda {
 namespace {
@@ -45,18 +45,20 @@ Tensor for_truncated_inputs(const Tensor& weights) {
 
 PackedWeights pack_weights(const Tensor& weights, int64_t groups, bool depth_first, const Numerics& numerics, Unit unit,
                            Target& target) {
-  const bool is_truncated = unit == Unit::warpgroup && numerics.precision == Precision::tf32;
-  const Tensor source = is_truncated ? for_truncated_inputs(weights) : weights.converted(numerics.operand());
+  const bool is_truncated = unit == Unit::warpgroup && numerics.multiplies == Operand::tf32;
+  const bool is_quantized = !is_float(weights.dtype);
+  const Tensor source = is_quantized   ? weights
+                        : is_truncated ? for_truncated_inputs(weights)
+                                       : weights.converted(numerics.operand());
   const int bytes = size_of(source.dtype);
   const int64_t first = source.shape[0], rest = source.count() / first;
   const Matrix matrix = depth_first ? Matrix{rest, first, 1, rest} : Matrix{first / groups, rest, rest, 1};
   const int64_t group_bytes = round_up(matrix.depth * bytes, kStepBytes) * round_up(matrix.columns, kUnitColumns);
-  // A tile that overhangs the last columns reads on, and throws those sums away.
+  // A tile that overhangs the last columns reads on, and throws those accumulators away.
   std::vector<char> packed(groups * group_bytes + int64_t{kWidestTile} * kStepBytes);
-  for (int64_t group = 0; group < groups; ++group) {
-    (bytes == 4 ? pack_group<uint32_t> : pack_group<uint16_t>)(source.as<char>() + group * (source.bytes() / groups),
-                                                               &packed[group * group_bytes], matrix, numerics.run);
-  }
+  const auto pack = bytes == 4 ? pack_group<uint32_t> : bytes == 2 ? pack_group<uint16_t> : pack_group<uint8_t>;
+  for (int64_t group = 0; group < groups; ++group)
+    pack(source.as<char>() + group * (source.bytes() / groups), &packed[group * group_bytes], matrix, numerics.run);
   return {target.upload(packed), group_bytes / bytes};
 }
 

@@ -10,6 +10,9 @@ struct Bits : Pack<uint32_t, kBytes / 4> {};
 template <>
 struct Bits<2> : Pack<uint16_t, 1> {};
 
+template <>
+struct Bits<1> : Pack<uint8_t, 1> {};
+
 // Loads whole words: left to itself, the compiler takes 16-bit elements apart under the condition.
 template <class P>
 __forceinline__ P load_if(bool valid, const P* from, P otherwise = {}) {
@@ -17,8 +20,6 @@ __forceinline__ P load_if(bool valid, const P* from, P otherwise = {}) {
   if (valid) bits = *reinterpret_cast<const Bits<sizeof(P)>*>(from);
   return __builtin_bit_cast(P, bits);
 }
-
-__forceinline__ void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 template <int N>
 __forceinline__ Pack<Y, N> repeated(float value) {

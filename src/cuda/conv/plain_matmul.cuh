@@ -1,7 +1,7 @@
-// MatMul of integers and doubles, with a thread to each output element. Defines: X; SUM, the type of sums.
+// MatMul of integers and doubles, with a thread to each output element. Defines: X; SUM, the type of accumulators.
 #include "cuda/conv/args.cuh"
 
-extern "C" __global__ void plain_matmul(const __grid_constant__ ProductArgs args) {
+extern "C" __global__ void plain_matmul(const __grid_constant__ GemmArgs args) {
   begin_kernel();
   const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x, columns = args.out.channels;
   if (index >= args.batches * args.y_batch_stride) return;

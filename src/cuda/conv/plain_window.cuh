@@ -1,5 +1,5 @@
 // The convolutions and pools that lowering leaves, with a thread to each output element. Defines: X; SUM, the type of
-// sums; AXES, the count of spatial axes; MODE, one of those below.
+// accumulators; AXES, the count of spatial axes; MODE, one of those below.
 #include "cuda/conv/args.cuh"
 
 enum Mode { Conv, ConvTranspose, MaxPool, MaxPoolIndices, AveragePool };

@@ -13,7 +13,7 @@ extern "C" __global__ void __launch_bounds__(128) pool(const __grid_constant__ W
   if (!thread.has_work) return;
   const XPack padding = repeated<WIDTH>(AVERAGE ? 0 : -infinity());
   XPack result = padding;
-  float sums[WIDTH] = {};
+  float accumulators[WIDTH] = {};
   int count = 0;
 #pragma unroll 1
   for (int first = 0; first < kTaps; first += kBatch) {
@@ -30,7 +30,7 @@ extern "C" __global__ void __launch_bounds__(128) pool(const __grid_constant__ W
     for (const XPack& pack : packs) {
       if (!AVERAGE) result = extremes<true>(result, pack);
 #pragma unroll
-      for (int c = 0; c < WIDTH; ++c) sums[c] += widen(pack.at[c]);
+      for (int c = 0; c < WIDTH; ++c) accumulators[c] += widen(pack.at[c]);
     }
   }
   if (COUNT_PADS) {
@@ -39,8 +39,8 @@ extern "C" __global__ void __launch_bounds__(128) pool(const __grid_constant__ W
   }
   if (AVERAGE) {
 #pragma unroll
-    for (float& sum : sums) sum /= max(count, 1);
-    store_pack<WIDTH>(result.at, sums);
+    for (float& sum : accumulators) sum /= max(count, 1);
+    store_pack<WIDTH>(result.at, accumulators);
   }
   *reinterpret_cast<XPack*>(static_cast<X*>(args.out.y) + thread.output_offset(0, 0)) = result;
 }

@@ -3,7 +3,7 @@
 // The ring of stages in shared memory, and how the threads that fill it and those that read it wait for one another.
 #include "cuda/conv/tile.cuh"
 
-struct Stage {
+struct RingStage {
   int index = 0;
   uint32_t lap = 0;
 
@@ -12,6 +12,10 @@ struct Stage {
     if (++index < STAGES) return;
     index = 0;
     ++lap;
+  }
+  __forceinline__ void skip(uint32_t stages) {
+    lap += (index + stages) / STAGES;
+    index = (index + stages) % STAGES;
   }
 };
 
@@ -27,7 +31,7 @@ __forceinline__ void copy_chunk(int offset, const void* from, bool valid) {
 }
 
 #if UNIT == UNIT_WARPGROUP
-#include "cuda/conv/barrier.cuh"
+#include "cuda/device/barrier.cuh"
 
 __forceinline__ uint32_t full_barrier(int index) { return shared_address(kBarriersOffset + index * 8); }
 __forceinline__ uint32_t free_barrier(int index) { return full_barrier(STAGES + index); }
@@ -36,7 +40,7 @@ __forceinline__ void init_barriers() {
   if (threadIdx.x == 0) {
 #pragma unroll
     for (int index = 0; index < STAGES; ++index) {
-      init_barrier(full_barrier(index), kLoaders);
+      init_barrier(full_barrier(index), TMA ? 1 : kLoaders);
       init_barrier(free_barrier(index), WARPS);
     }
     publish_barriers();
@@ -44,11 +48,11 @@ __forceinline__ void init_barriers() {
   __syncthreads();
 }
 
-__forceinline__ void await_free(const Stage& stage) { await_phase(free_barrier(stage.index), stage.lap + 1); }
-__forceinline__ void await_full(const Stage& stage) { await_phase(full_barrier(stage.index), stage.lap); }
+__forceinline__ void await_free(const RingStage& stage) { await_phase(free_barrier(stage.index), stage.lap + 1); }
+__forceinline__ void await_full(const RingStage& stage) { await_phase(full_barrier(stage.index), stage.lap); }
 
 // Takes effect when this thread's copies have landed.
-__forceinline__ void mark_full(const Stage& stage) {
+__forceinline__ void mark_full(const RingStage& stage) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(full_barrier(stage.index)) : "memory");
 }
 
@@ -68,14 +72,14 @@ __forceinline__ void copy_weights(int index, const char* from) {
 #else
 
 // Every thread loads and multiplies, and stays STAGES - 1 groups of copies ahead.
-__forceinline__ void mark_full(const Stage&) {
+__forceinline__ void mark_full(const RingStage&) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");
 #endif
 }
 
 // Afterwards the stage before this one is free.
-__forceinline__ void await_full(const Stage&) {
+__forceinline__ void await_full(const RingStage&) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
 #endif

@@ -1,7 +1,9 @@
 #pragma once
 
-// The shape of a block's work. Defines: OPERAND, the type in shared memory; ROWS, COLUMNS, WARPS and STAGES; UNIT.
+// The shape of a block's work. Defines: OPERAND, the type in shared memory; ROWS, COLUMNS, WARPS and STAGES; UNIT;
+// TMA, whether it loads x; TEAMS, how many groups of WARPS warps take turns at the tiles.
 #include "cuda/conv/epilogue.cuh"
+#include "cuda/device/mma.cuh"
 
 #define UNIT_SCALAR 0
 #define UNIT_WARP 1
@@ -9,17 +11,18 @@
 
 // Warpgroups leave all the loading to a producer, which follows them in the block.
 constexpr int kLoaders = UNIT == UNIT_WARPGROUP ? kProducerThreads : WARPS * 32;
-constexpr int kThreads = WARPS * 32 + (UNIT == UNIT_WARPGROUP ? kProducerThreads : 0);
+constexpr int kConsumers = TEAMS * WARPS * 32;
+constexpr int kThreads = kConsumers + (UNIT == UNIT_WARPGROUP ? kProducerThreads : 0);
 // A warp has this many strips of 16 rows, each as wide as the tile.
 constexpr int kStrips = ROWS / (WARPS * 16), kStripUnits = COLUMNS / kUnitColumns;
 constexpr int kChunk = 16 / sizeof(OPERAND), kStepDepth = kStepBytes / sizeof(OPERAND);
 // A stage holds one step of the tile's rows of x, then one of its columns of the weights.
 constexpr int kWeightsOffset = ROWS * kStepBytes, kStageBytes = (ROWS + COLUMNS) * kStepBytes;
 
-// After the stages come their barriers, then the shares of a divided depth.
-constexpr int kBarriersOffset = STAGES * kStageBytes, kSharesOffset = kBarriersOffset + kBarrierBytes;
+// After the stages come their barriers, then the partial accumulators of split-K.
+constexpr int kBarriersOffset = STAGES * kStageBytes, kPartialsOffset = kBarriersOffset + kBarrierBytes;
 
-using Sums = float[kStrips][kStripUnits * kUnitSums];
+using Accumulators = Accumulator[kStrips][kStripUnits * kUnitAccumulators];
 
 extern __shared__ __align__(1024) char shared_memory[];
 
@@ -27,14 +30,15 @@ __forceinline__ uint32_t shared_address(int offset) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(shared_memory)) + offset;
 }
 
-__forceinline__ int strip_row(int strip) { return (strip * WARPS + threadIdx.x / 32) * 16; }
+__forceinline__ int warp_in_team() { return TEAMS > 1 ? threadIdx.x / 32 % WARPS : threadIdx.x / 32; }
+__forceinline__ int strip_row(int strip) { return (strip * WARPS + warp_in_team()) * 16; }
 
 struct Tile {
   int row, column;
   uint32_t batch;
 };
 
-__forceinline__ Tile tile_at(const ProductArgs& args, uint32_t index) {
+__forceinline__ Tile tile_at(const GemmArgs& args, uint32_t index) {
   if (args.backwards) index = args.tiles - 1 - index;
   const int column = args.column_tiles.peel(index), row = args.row_tiles.peel(index);
   return {row * ROWS, column * COLUMNS, index};

@@ -1,4 +1,4 @@
-// The times here are a least-squares fit to every plan of each of many layers on an H100: see docs/cuda-products.md.
+// The times here are for an H100. bench/sweep/fit_tilings.py fits them: see docs/internals/cuda-gemm.md.
 #include "cuda/conv/tiling.h"
 
 #include <algorithm>
@@ -13,6 +13,14 @@ constexpr Tiling kWarpgroupTilings[] = {
     {64, 128, 4, 4, 2, 0.223, 0.114},  {64, 32, 4, 8, 2, 0.148, 0.085},   {128, 96, 4, 4, 2, 0.277, 0.208},
     {128, 256, 8, 4, 1, 0.518, 0.759},
 };
+constexpr Tiling kTmaTilings[] = {
+    {64, 64, 4, 6, 2, 0.15, 0.04, 1, 0.1},        {128, 128, 4, 6, 1, 0.3, 0.05, 0.3, 0.8, 2},
+    {128, 64, 4, 4, 2, 0.2, 0.1, 1, 0.2},         {64, 128, 4, 4, 2, 0.2, 0.1, 1, 0.2},
+    {64, 32, 4, 8, 2, 0.12, 0.08, 1, 0.1},        {128, 96, 4, 7, 1, 0.24, 0.05, 0.3, 0.6, 2},
+    {128, 128, 8, 6, 1, 0.3, 0.5, 0.3, 0.2},      {128, 192, 8, 5, 1, 0.43, 0.7, 0.2, 0.2},
+    {128, 192, 4, 5, 1, 0.43, 0.05, 0.2, 1.2, 2}, {192, 192, 12, 4, 1, 0.63, 1, 0.2, 0.2},
+    {128, 256, 8, 4, 1, 0.56, 0.9, 0.2, 0.2},     {64, 256, 4, 5, 1, 0.3, 0.05, 0.3, 0.8, 2},
+};
 // These fit the 64 KB of sm_75.
 constexpr Tiling kWarpTilings[] = {
     {32, 32, 2, 4, 6, 0.128, 0}, {128, 64, 4, 2, 3, 0.356, 0}, {64, 64, 4, 3, 3, 0.252, 0}};
@@ -26,27 +34,27 @@ struct Split {
 };
 constexpr Split kSplits[] = {{1, 1}, {2, 1}, {3, 0.89}, {4, 0.91}, {6, 0.78}, {8, 0.91}};
 
+// Blocks that share a multiprocessor fill one another's gaps, so a last round that is not full costs this much less.
+constexpr double kFilledShare = 0.46;
+// The share of a step's time that a block waits for its loads: alone on the GPU, and more when all others load too.
+constexpr double kExposedAlone = 0.25, kExposedByOthers = 0.29;
+constexpr double kStallMicroseconds = 0.5;  // per step
+constexpr double kExchangeMicroseconds = 0.13, kExchangeMicrosecondsPerElement = 1.63e-4;
+constexpr double kStoreMicrosecondsPerElement = 5.4e-7;
+
 // In microseconds, less the launch.
-double expected_time(const Tiling& tiling, const Split& split, const ProductSize& size, const Gpu& gpu) {
-  const double load = static_cast<double>(size.tiles(tiling) * split.count) / gpu.multiprocessors;
-  const double rounds = std::ceil(load / split.usable);
-  const double steps = static_cast<double>(divide_up(size.steps, split.count));
-  // Blocks that share a multiprocessor fill one another's gaps, so a last round that is not full costs less.
-  const double busy = split.count > 1 || rounds == 1 ? rounds : rounds - 0.46 * (rounds - load);
-  const double products = busy * (steps * tiling.step_time + tiling.tile_time);
-  const double exposed_loads = steps * tiling.step_time * (0.25 + 0.29 * std::min(load, 1.0));
-  const double stalls = size.stalls ? 0.5 * steps * std::ceil(rounds / tiling.resident) : 0;
-  const double exchange = split.count > 1 ? 0.13 + 1.63e-4 * tiling.rows * tiling.columns * rounds : 0;
-  const double stores = 5.4e-7 * static_cast<double>(size.rows * size.columns * size.batches);
-  return products + exposed_loads + stalls + exchange + stores;
+double expected_time(const Tiling& tiling, int splits, const GemmSize& size, const Gpu& gpu) {
+  const TimeTerms terms = time_terms(tiling, splits, size, gpu);
+  return (terms.steps + terms.exposed_steps * tiling.exposure) * tiling.step_time + terms.tiles * tiling.tile_time +
+         terms.drains * tiling.drain_time + terms.rest;
 }
 
 template <class Visit>
-void for_each_plan(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu, Visit visit) {
+void for_each_plan(std::span<const Tiling> tilings, const GemmSize& size, const Gpu& gpu, Visit visit) {
   for (int index = 0; index < std::ssize(tilings); ++index) {
     for (const Split& split : kSplits) {
       if (!can_split(tilings[index], split.count, size, gpu)) break;
-      visit(Plan{index, split.count, expected_time(tilings[index], split, size, gpu)});
+      visit(Plan{index, split.count, expected_time(tilings[index], split.count, size, gpu)});
     }
   }
 }
@@ -66,24 +74,43 @@ int Tiling::resident_blocks(int splits, const Gpu& gpu) const {
   return std::clamp(gpu.shared_bytes_per_multiprocessor / (bytes + kReservedBytes), 1, resident);
 }
 
-std::span<const Tiling> tilings_of(Unit unit) {
+std::span<const Tiling> tilings_of(Unit unit, bool uses_tma) {
+  if (uses_tma) return kTmaTilings;
   const std::span<const Tiling> by_unit[] = {kScalarTilings, kWarpTilings, kWarpgroupTilings};
   return by_unit[static_cast<int>(unit)];
 }
 
-bool can_split(const Tiling& tiling, int splits, const ProductSize& size, const Gpu& gpu) {
+TimeTerms time_terms(const Tiling& tiling, int splits, const GemmSize& size, const Gpu& gpu) {
+  const Split* split = std::ranges::find(kSplits, splits, &Split::count);
+  const double load = static_cast<double>(size.tiles(tiling) * splits) / gpu.multiprocessors;
+  const double rounds = std::ceil(load / (split == std::end(kSplits) ? 1 : split->usable));
+  const double steps = static_cast<double>(divide_up(size.steps, splits));
+  const bool fills_gaps = splits == 1 && rounds > 1 && (tiling.resident > 1 || tiling.drain_time == 0);
+  const double busy = fills_gaps ? rounds - kFilledShare * (rounds - load) : rounds;
+  const double stalls = size.stalls ? kStallMicroseconds * steps * std::ceil(rounds / tiling.resident) : 0;
+  const double exchange =
+      splits > 1 ? kExchangeMicroseconds + kExchangeMicrosecondsPerElement * tiling.rows * tiling.columns * rounds : 0;
+  const double stores = kStoreMicrosecondsPerElement * static_cast<double>(size.rows * size.columns * size.batches);
+  return {.steps = busy * steps,
+          .tiles = busy * size.epilogue_work,
+          .exposed_steps = steps * (kExposedAlone + kExposedByOthers * std::min(load, 1.0)),
+          .drains = size.epilogue_work,
+          .rest = stalls + exchange + stores};
+}
+
+bool can_split(const Tiling& tiling, int splits, const GemmSize& size, const Gpu& gpu) {
   if (splits == 1) return true;
-  return gpu.has_clusters && splits <= size.steps &&
+  return gpu.has_clusters && tiling.teams == 1 && splits <= size.steps &&
          size.tiles(tiling) * splits <= int64_t{gpu.multiprocessors} * tiling.resident_blocks(splits, gpu);
 }
 
-Plan choose_plan(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu) {
+Plan choose_plan(std::span<const Tiling> tilings, const GemmSize& size, const Gpu& gpu) {
   Plan best{.time = HUGE_VAL};
   for_each_plan(tilings, size, gpu, [&](const Plan& plan) { best = plan.time < best.time ? plan : best; });
   return best;
 }
 
-std::vector<Plan> close_plans(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu) {
+std::vector<Plan> close_plans(std::span<const Tiling> tilings, const GemmSize& size, const Gpu& gpu) {
   constexpr size_t kMostPlans = 4;
   constexpr double kShortestWorthTiming = 1.5;  // below this, the launch is most of a kernel's time
   std::vector<Plan> plans;
@@ -95,13 +122,16 @@ std::vector<Plan> close_plans(std::span<const Tiling> tilings, const ProductSize
   return plans;
 }
 
-std::vector<Tiling> useful_tilings(std::span<const Tiling> tilings, const ProductSize& size, const Gpu& gpu) {
+std::vector<Tiling> useful_tilings(std::span<const Tiling> tilings, const GemmSize& size, const Gpu& gpu) {
   if (size.rows > 0) return {tilings[choose_plan(tilings, size, gpu).tiling]};
   // Each costs half a second to compile, so it stays only if some size would be clearly slower without it.
+  constexpr double kTolerableRatio = 1.06, kTolerableMicroseconds = 0.3;
   const auto suffices = [&](std::span<const Tiling> fewer) {
-    for (ProductSize sample = size; sample.rows < 1 << 20;) {
+    for (GemmSize sample = size; sample.rows < 1 << 20;) {
       sample.rows += 32 + sample.rows / 8;
-      if (choose_plan(fewer, sample, gpu).time > 1.1 * choose_plan(tilings, sample, gpu).time + 0.3) return false;
+      if (choose_plan(fewer, sample, gpu).time >
+          kTolerableRatio * choose_plan(tilings, sample, gpu).time + kTolerableMicroseconds)
+        return false;
     }
     return true;
   };

@@ -195,4 +195,16 @@ __forceinline__ float Tanh(float x, float = 1, float = 0) {
 }
 __forceinline__ float Sigmoid(float x, float = 1, float = 0) { return 0.5F * Tanh(0.5F * x) + 0.5F; }
 
+// x * logistic(2 * argument)
+__forceinline__ float gated(float x, float argument) { return fmaf(0.5F * x, Tanh(argument), 0.5F * x); }
+
+// A minimax fit, within 3e-5 of x * Phi(x). The polynomial turns down past x^2 = 49, where tanh is already 1.
+__forceinline__ float Gelu(float x, float = 1, float = 0) {
+  const float square = fminf(x * x, 49);
+  return gated(x, x * fmaf(square, fmaf(square, -3.515168e-4F, 3.700565e-2F), 0.7975079F));
+}
+__forceinline__ float GeluTanh(float x, float = 1, float = 0) {
+  return gated(x, x * fmaf(x * x, 0.03567741F, 0.7978846F));
+}
+
 }  // namespace narrow_math

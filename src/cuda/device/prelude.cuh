@@ -31,6 +31,8 @@ __forceinline__ void begin_kernel() {
   release_next();
 }
 
+__forceinline__ void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 // The kernel must go on without touching memory out of bounds.
 inline void report_bad_index(const Fault& fault, int64_t index, int64_t size) {
   *fault.record = {fault.node, index, size};

@@ -2,6 +2,8 @@
 
 #include "cuda/ops/normalize.cuh"
 
+#include "cuda/conv/normed_dense.h"
+#include "cuda/ops/row_norm.h"
 #include "cuda/ops/teams.h"
 #include "cuda/registry.h"
 #include "ir/inference.h"
@@ -104,16 +106,23 @@ void absorb_casts(Node& node) {
   if (op == std::end(kOps) || node.output()->dtype() != DType::f32) return;
   Values inputs = node.inputs();
   const Node *before = inputs[0]->producer(op::Cast), *after = node.output()->only_user();
-  // A scale or a bias would have to be narrow too.
-  if (before && is_narrow(before->input(0)) && !node.input(1) && !node.input(2)) inputs[0] = before->input(0);
   Value* result = after && after->is(op::Cast) && is_narrow(after->output()) ? after->output() : node.output();
+  Value* x = before && is_narrow(before->input(0)) ? before->input(0) : inputs[0];
+  Builder b(node);
+  if (const Node* norm = node.is(op::LayerNorm) ? RowNorm::add(b, node, x, result->dtype()) : nullptr)
+    return node.graph().replace(result, norm->output());
+  // A scale or a bias would have to be narrow too.
+  if (!node.input(1) && !node.input(2)) inputs[0] = x;
   if (inputs == node.inputs() && result == node.output()) return;
-  node.graph().replace(result,
-                       Builder(node).node(*op, inputs, Attrs(node.attrs).set({"to", result->dtype()})).output());
+  node.graph().replace(result, b.node(*op, inputs, Attrs(node.attrs).set({"to", result->dtype()})).output());
 }
 
-const LoweringRegistration kAbsorbCasts(LoweringPhase::narrowed,
-                                        [](Graph& graph, Target&) { lower::rewrite_nodes(graph, absorb_casts); });
+void lower_norms(Graph& graph, Target&) {
+  lower::rewrite_nodes(graph, absorb_casts);
+  lower::rewrite_nodes(graph, join_norm_to_dense);
+}
+
+const LoweringRegistration kLowering(LoweringPhase::narrowed, lower_norms);
 
 const KernelRegistration kKernels[] = {
     {"Softmax", make_kernel<SoftmaxKernel>},

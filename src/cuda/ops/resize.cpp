@@ -1,5 +1,6 @@
 #include "cuda/ops/resize.cuh"
 
+#include <algorithm>
 #include <utility>
 
 #include "cuda/ops/walk.h"
@@ -17,6 +18,7 @@ class ResizeKernel : public Kernel {
     source.define("T", dtype).define("REAL", is_float(dtype) && dtype != DType::f64 ? DType::f32 : DType::f64);
     single_ = &target.function(source, "resize");
     packed_ = &target.function(source, "resize_packed");
+    if (is_float(dtype) && dtype != DType::f64) bilinear_ = &target.function(source, "resize_bilinear");
   }
 
   size_t bind(Call& call) const override {
@@ -37,9 +39,13 @@ class ResizeKernel : public Kernel {
     }
     args.walk = make_walk(y.shape, args.from);
     const int width = kPackBytes / size_of(y.dtype);
-    state.packs = pack_width(args.walk, args.from, width) == width;
-    for (int i = 0; i < args.axis_count; ++i) state.packs &= args.axes[i].stride.value % width == 0;
-    if (state.packs) pack_walk(args.walk, {&args.from, 1}, width);
+    bool packs = pack_width(args.walk, args.from, width) == width;
+    for (int i = 0; i < args.axis_count; ++i) packs &= args.axes[i].stride.value % width == 0;
+    if (packs) pack_walk(args.walk, {&args.from, 1}, width);
+    const bool is_bilinear = bilinear_ && args.axis_count == 2 && args.axes[0].taps.value == 2 &&
+                             args.axes[1].taps.value == 2 &&
+                             std::ranges::none_of(state.table, [](const Tap& tap) { return tap.offset < 0; });
+    state.function = !packs ? single_ : is_bilinear ? bilinear_ : packed_;
 
     CudaStream& stream = CudaStream::of(call);
     const size_t bytes = state.table.size() * sizeof(Tap);
@@ -53,13 +59,13 @@ class ResizeKernel : public Kernel {
     State& state = call.state<State>();
     state.args.from.data = call.in(kResizeX).as<char>();
     state.args.to = call.out().data;
-    CudaStream::of(call).launch(state.packs ? *packed_ : *single_, thread_each(state.args.walk.count), state.args);
+    CudaStream::of(call).launch(*state.function, thread_each(state.args.walk.count), state.args);
   }
 
  private:
   struct State {
     ResizeArgs args;
-    bool packs;
+    const Function* function;
     ResizeTaps taps;
     std::vector<Tap> table;
     Counters uploaded;
@@ -74,7 +80,7 @@ class ResizeKernel : public Kernel {
   }
 
   Resampling resampling_;
-  const Function *single_, *packed_;
+  const Function *single_, *packed_, *bilinear_ = nullptr;
 };
 
 const KernelRegistration kKernel("Resize", make_kernel<ResizeKernel>);

@@ -62,6 +62,29 @@ __forceinline__ void resample(const ResizeArgs& args) {
   store_pack<V>(static_cast<T*>(args.to) + position * V, sums);
 }
 
+// Two axes of two taps each, with all four loads in flight at once.
+extern "C" __global__ void resize_bilinear(const __grid_constant__ ResizeArgs args) {
+  constexpr int V = 16 / sizeof(T);
+  begin_kernel();
+  const uint32_t position = thread_position();
+  if (position >= args.walk.count) return;
+  const T* from = reinterpret_cast<const T*>(args.from.data) + locate(args.walk, position, args.from);
+  Tap taps[2][2];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const ResizedAxis& axis = args.axes[i / 2];
+    taps[i / 2][i % 2] =
+        args.taps[axis.first_tap + axis.size.remainder(axis.stride.quotient(position * V)) * 2 + i % 2];
+  }
+  Real values[4][V], sums[V] = {};
+#pragma unroll
+  for (int i = 0; i < 4; ++i) load_pack<V>(from + taps[0][i % 2].offset + taps[1][i / 2].offset, values[i]);
+#pragma unroll
+  for (int i = 0; i < 4 * V; ++i)
+    sums[i % V] += taps[0][i / V % 2].weight * taps[1][i / V / 2].weight * values[i / V][i % V];
+  store_pack<V>(static_cast<T*>(args.to) + position * V, sums);
+}
+
 extern "C" __global__ void resize(const __grid_constant__ ResizeArgs args) { resample<1>(args); }
 extern "C" __global__ void resize_packed(const __grid_constant__ ResizeArgs args) { resample<16 / sizeof(T)>(args); }
 

@@ -5,9 +5,9 @@
 
 #include "cuda/recurrent/cell_row.cuh"
 #include "cuda/recurrent/exchange.cuh"
-#include "cuda/recurrent/product.cuh"
+#include "cuda/recurrent/matmul.cuh"
 
-// The state's product; a second one within the step, for a projection or a GRU that resets first; and the product of
+// The state's product; a second one within the step, for a projection or a GRU that resets first; and the matmul of
 // the layer below's state. The last two have no chunks where there is no such thing.
 constexpr Matrix kRecurrent = RECURRENT_MATRIX, kInner = INNER_MATRIX, kFeed = FEED_MATRIX;
 constexpr bool kHasInner = kInner.chunks > 0;
@@ -19,13 +19,13 @@ constexpr int kSentPieces = StateExchange::kSentPieces;
 constexpr bool kFetchesAhead = kTeam == Team::grid && kTiles > 1;
 
 struct Weights {
-  Product<kRecurrent> recurrent;
-  Product<kInner> inner;
-  Product<kFeed> feed;
+  Matmul<kRecurrent> recurrent;
+  Matmul<kInner> inner;
+  Matmul<kFeed> feed;
   UnitConstants constants[kGroups];
 
   static constexpr int kPackedPieces =
-      Product<kRecurrent>::kPackedPieces + Product<kInner>::kPackedPieces + Product<kFeed>::kPackedPieces;
+      Matmul<kRecurrent>::kPackedPieces + Matmul<kInner>::kPackedPieces + Matmul<kFeed>::kPackedPieces;
 
   __forceinline__ Weights(WeightSource& weight_source, const ThreadPosition& position, const UnitConstants* of_units)
       : recurrent(weight_source), inner(weight_source), feed(weight_source) {
@@ -84,24 +84,24 @@ class Tile {
     // All that does not need the state comes first, while that is still on its way.
     float input[kGroups * kGates];
     const bool taken = row_.read(t, left, input);
-    Sums<kRecurrent.slots()> running;
+    Accumulators<kRecurrent.slots()> running;
     if (role_.layer > 0) multiply_feed(weights, version, left > 0, running, input);
 
-    float sums[kRecurrent.slots()], h[kGroups];
+    float accumulators[kRecurrent.slots()], h[kGroups];
     const uint4* state =
         kFetchesAhead ? state_.receive(version, turn(version), ahead) : state_.receive(version, turn(version));
     // Of two tiles, the other has only just sent its state.
     if (kFetchesAhead && kTiles > 2) ahead.start(next_ + uint64_t{version} * kSentPieces);
     weights.recurrent.add_to(running, position_, state);
     if (kFetchesAhead && kTiles == 2) ahead.start(next_ + uint64_t{version} * kSentPieces);
-    running.finish(position_, sums);
+    running.finish(position_, accumulators);
     if constexpr (kKind == Kind::lstm) {
-      step_lstm(weights, version, input, sums, taken, h);
+      step_lstm(weights, version, input, accumulators, taken, h);
     } else if constexpr (kKind == Kind::gru) {
-      step_gru(weights, version, input, sums, h);
+      step_gru(weights, version, input, accumulators, h);
     } else {
 #pragma unroll
-      for (int group = 0; group < kGroups; ++group) h[group] = candidate(input[group] + sums[group]);
+      for (int group = 0; group < kGroups; ++group) h[group] = candidate(input[group] + accumulators[group]);
     }
 #pragma unroll
     for (int group = 0; group < kGroups; ++group)
@@ -131,7 +131,7 @@ class Tile {
     return below_ + (uint64_t{version} + 1) * kSentPieces;
   }
 
-  // The product joins the state's own, except in a GRU, whose reset gate must tell the two apart.
+  // The matmul joins the state's own, except in a GRU, whose reset gate must tell the two apart.
   template <class Running>
   __forceinline__ void multiply_feed(const Weights& weights, uint32_t version, bool has_next, Running& running,
                                      float* input) {
@@ -160,14 +160,14 @@ class Tile {
     weights.inner.apply(position_, inner_.receive(version, turn(version)), values);
   }
 
-  __forceinline__ void step_lstm(const Weights& weights, uint32_t version, const float* input, float* sums, bool taken,
-                                 float* h) {
+  __forceinline__ void step_lstm(const Weights& weights, uint32_t version, const float* input, float* accumulators,
+                                 bool taken, float* h) {
 #pragma unroll
-    for (int i = 0; i < kGroups * kGates; ++i) sums[i] += input[i];
+    for (int i = 0; i < kGroups * kGates; ++i) accumulators[i] += input[i];
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       float c = c_[group];
-      h[group] = lstm(sums + group * kGates, weights.constants[group], c);
+      h[group] = lstm(accumulators + group * kGates, weights.constants[group], c);
       if (taken) c_[group] = c;
     }
     if constexpr (kHasInner) {
@@ -177,19 +177,20 @@ class Tile {
     }
   }
 
-  __forceinline__ void step_gru(const Weights& weights, uint32_t version, const float* input, const float* sums,
+  __forceinline__ void step_gru(const Weights& weights, uint32_t version, const float* input, const float* accumulators,
                                 float* h) const {
     float z[kGroups], r[kGroups], inner[kGroups];
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      z[group] = gate(input[3 * group] + sums[kRecurrent.gates * group]);
-      r[group] = gate(input[3 * group + 1] + sums[kRecurrent.gates * group + 1]);
+      z[group] = gate(input[3 * group] + accumulators[kRecurrent.gates * group]);
+      r[group] = gate(input[3 * group + 1] + accumulators[kRecurrent.gates * group + 1]);
       inner[group] = r[group] * h_[group];
     }
     if constexpr (kHasInner) multiply_inner(weights, version, inner);
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      if constexpr (!kHasInner) inner[group] = r[group] * (sums[3 * group + 2] + weights.constants[group].reset_bias);
+      if constexpr (!kHasInner)
+        inner[group] = r[group] * (accumulators[3 * group + 2] + weights.constants[group].reset_bias);
       h[group] = z[group] * h_[group] + (1 - z[group]) * candidate(input[3 * group + 2] + inner[group]);
     }
   }

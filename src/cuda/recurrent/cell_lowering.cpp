@@ -94,7 +94,7 @@ double stacking_ratio(const Node& node, int layers, const Target& target) {
   };
   const std::vector<Candidate> all = candidates(layers), below = candidates(layers - 1), top = candidates(1);
   if (all.empty()) return INFINITY;
-  // A layer apart also needs a product for its inputs, at about this many multiplications a cycle.
+  // A layer apart also needs a matmul for its inputs, at about this many multiplications a cycle.
   const double rate = gpu.multiprocessors * (target.precision() == Precision::fp32 ? 64.0 : 1024.0);
   const double feeding = static_cast<double>(node.input(kRecurrentR)->constant()->count()) / rate;
   const auto ratio = [&](int64_t rows) {

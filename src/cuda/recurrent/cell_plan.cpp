@@ -5,8 +5,8 @@
 namespace treadle::core::cuda::recurrent {
 namespace {
 
-// The registers that cell.cuh takes outside its products, from the compiler's reports.
-int other_registers(const CellSizes& sizes, const Tiling& tiling, int groups) {
+// The registers that cell.cuh takes outside its matmuls, from the compiler's reports.
+int other_registers(const CellSizes& sizes, const CellTiling& tiling, int groups) {
   const int state_pieces = tiling.units(groups) * tiling.rows / tiling.piece_elements();
   const int in_flight = 4 * std::min(8, divide_up(state_pieces, tiling.threads()));
   const int feed = sizes.layers > 1 ? tiling.tiles * (in_flight + 4) + 8 * groups : 0;
@@ -16,20 +16,20 @@ int other_registers(const CellSizes& sizes, const Tiling& tiling, int groups) {
 }
 
 double step_cost(const CellSizes& sizes, const Layout& layout) {
-  const Tiling& tiling = layout.tiling;
+  const CellTiling& tiling = layout.tiling;
   const int groups = layout.matrices[kRecurrentMatrix].groups;
   const Cost exchange = exchange_cost(tiling, groups);
 
   const double activations = (sizes.cell.gates() + 1) * (tiling.element_bytes == 4 ? 12.0 : 4.1);
   Cost cost{tiling.warps_per_scheduler() * (9.4 + groups * (9.6 + activations)), 110.0};
-  cost += product_cost(layout, layout.matrices[kRecurrentMatrix]);
+  cost += gemm_cost(layout, layout.matrices[kRecurrentMatrix]);
   cost += exchange;
   if (sizes.has_inner()) {
-    cost += product_cost(layout, layout.matrices[kInnerMatrix]);
+    cost += gemm_cost(layout, layout.matrices[kInnerMatrix]);
     cost += exchange;
   }
   // A warp does one thing at a time, so only the exchange's wait can be spent on other work.
-  const Cost feed = product_cost(layout, layout.matrices[kFeedMatrix]);
+  const Cost feed = gemm_cost(layout, layout.matrices[kFeedMatrix]);
   const double own = cost.busy + cost.waiting - exchange.waiting;
   const double feeding = sizes.layers > 1 ? feed.busy + 320.0 : 0;
   // Of a grid's fetch, which the tile before has started.
@@ -37,7 +37,8 @@ double step_cost(const CellSizes& sizes, const Layout& layout) {
   return std::max(own + exchange.waiting, tiling.tiles * (own + feeding - hidden));
 }
 
-void consider(const CellSizes& sizes, const Tiling& tiling, int groups, const Gpu& gpu, std::vector<Candidate>& out) {
+void consider(const CellSizes& sizes, const CellTiling& tiling, int groups, const Gpu& gpu,
+              std::vector<Candidate>& out) {
   const int gates = sizes.cell.gates();
   Layout layout{tiling,
                 {matrix_for(tiling, groups, sizes.resets_first() ? 2 : gates, sizes.state),
@@ -52,9 +53,9 @@ void consider(const CellSizes& sizes, const Tiling& tiling, int groups, const Gp
 }
 
 // The ways in which `tiling.blocks` blocks can form a team.
-std::vector<Tiling> teams_of(const CellSizes& sizes, Tiling tiling, const Gpu& gpu) {
+std::vector<CellTiling> teams_of(const CellSizes& sizes, CellTiling tiling, const Gpu& gpu) {
   if (tiling.blocks == 1) return {tiling};
-  std::vector<Tiling> teams;
+  std::vector<CellTiling> teams;
   // More tiles on the float units would overflow even the second instruction cache.
   const int most_tiles = tiling.rows < 8 ? 1 : tiling.tensor ? 4 : 2;
   for (tiling.tiles = 1; tiling.tiles <= most_tiles; ++tiling.tiles) {
@@ -85,11 +86,11 @@ std::vector<Candidate> cell_candidates(const CellSizes& sizes, Precision precisi
   const int units = std::max(sizes.hidden, sizes.state);
   std::vector<Candidate> candidates;
   if (units > gpu.shared_bytes_per_block) return candidates;
-  for (Tiling tiling : block_tilings(gpu, precision)) {
+  for (CellTiling tiling : block_tilings(gpu, precision)) {
     for (const int groups : {1, 2, 3, 4, 8}) {
       if (tiling.block_units(groups) % tiling.piece_elements() != 0) continue;
       tiling.blocks = divide_up(units, tiling.block_units(groups));
-      for (const Tiling& team : teams_of(sizes, tiling, gpu)) consider(sizes, team, groups, gpu, candidates);
+      for (const CellTiling& team : teams_of(sizes, tiling, gpu)) consider(sizes, team, groups, gpu, candidates);
     }
   }
   return candidates;

@@ -111,7 +111,7 @@ int64_t CellProgram::launch_rows(int64_t rows) const {
 }
 
 size_t CellProgram::history_bytes(int64_t steps, int64_t rows) const {
-  const Tiling& tiling = candidate_.layout.tiling;
+  const CellTiling& tiling = candidate_.layout.tiling;
   if (tiling.team != Team::grid && sizes_.layers == 1) return 0;
   const int64_t vectors = round_up(launch_rows(rows), candidate_.team_rows()) * candidate_.teams_per_row;
   const int64_t sequences = vectors * (sizes_.has_inner() ? 2 : 1);

@@ -12,16 +12,16 @@ constexpr double kWorthCompiling = 1.15;
 // Instructions that the cache holds. A longer step is fetched anew every time, which a lone warp cannot hide.
 constexpr int kCachedInstructions = 2000;
 
-// Of a product on the float units, for one warp and one tile.
-int instructions(const Tiling& tiling, const Matrix& matrix, int chunks) {
+// Of a matmul on the float units, for one warp and one tile.
+int instructions(const CellTiling& tiling, const Matrix& matrix, int chunks) {
   return chunks * (4 * matrix.slots() + 1) * tiling.rows;
 }
 
 double arithmetic_cost(const Layout& layout, const Matrix& matrix) {
-  const Tiling& tiling = layout.tiling;
+  const CellTiling& tiling = layout.tiling;
   const double turns = tiling.warps_per_scheduler();
   if (tiling.tensor) return matrix.chunks * matrix.pieces(tiling) * std::max(8.9 * turns, 10.0);
-  // The product's shuffles, the cell, and every unrolled chunk.
+  // The matmul's shuffles, the cell, and every unrolled chunk.
   int code = matrix.slots() * tiling.rows * 2 + 100 * matrix.groups;
   for (const Matrix& each : layout.matrices) code += instructions(tiling, each, each.in_registers + each.in_shared);
   const double fetch = code * tiling.tiles > kCachedInstructions ? 1.6 : 0.78;
@@ -30,9 +30,9 @@ double arithmetic_cost(const Layout& layout, const Matrix& matrix) {
 
 }  // namespace
 
-Cost product_cost(const Layout& layout, const Matrix& matrix) {
+Cost gemm_cost(const Layout& layout, const Matrix& matrix) {
   if (matrix.chunks == 0) return {};
-  const Tiling& tiling = layout.tiling;
+  const CellTiling& tiling = layout.tiling;
   const int pieces = matrix.pieces(tiling);
   const int stages = tiling.tensor ? 1 : std::countr_zero(static_cast<unsigned>(tiling.lanes));
   const int shuffles = tiling.warps_per_scheduler() * matrix.slots() * (tiling.tensor ? 1 : stages + tiling.rows - 1);
@@ -46,7 +46,7 @@ Cost product_cost(const Layout& layout, const Matrix& matrix) {
           58.0 + 6.6 * stages};
 }
 
-Cost exchange_cost(const Tiling& tiling, int groups) {
+Cost exchange_cost(const CellTiling& tiling, int groups) {
   const double pieces = 1.0 * tiling.units(groups) * tiling.rows / tiling.piece_elements();
   if (tiling.team == Team::block) return {2.1 * tiling.warps, 44.0};
   if (tiling.team == Team::grid) return {760.0 + 0.71 * pieces, 210.0 + 1.1 * tiling.blocks};
@@ -54,7 +54,7 @@ Cost exchange_cost(const Tiling& tiling, int groups) {
   return {1.2 * pieces, 96.0 + 1.2 * pieces + 8.8 * tiling.blocks};
 }
 
-int concurrent_teams(const Tiling& tiling, const Gpu& gpu) {
+int concurrent_teams(const CellTiling& tiling, const Gpu& gpu) {
   if (tiling.team != Team::cluster || tiling.blocks == 2) return gpu.multiprocessors / tiling.blocks;
   // A cluster lies within one processing cluster, and these have 16 to 18 multiprocessors; the last may have fewer.
   return std::max(1, gpu.multiprocessors / 18 * (16 / tiling.blocks) + 8 / tiling.blocks);

@@ -17,12 +17,12 @@ struct Cost {
   Cost& operator+=(const Cost& other) { return *this = {busy + other.busy, waiting + other.waiting}; }
 };
 
-Cost product_cost(const Layout& layout, const Matrix& matrix);
+Cost gemm_cost(const Layout& layout, const Matrix& matrix);
 // Of giving every block a vector of which each thread has `groups` elements.
-Cost exchange_cost(const Tiling& tiling, int groups);
+Cost exchange_cost(const CellTiling& tiling, int groups);
 
 // How many teams the GPU runs at once.
-int concurrent_teams(const Tiling& tiling, const Gpu& gpu);
+int concurrent_teams(const CellTiling& tiling, const Gpu& gpu);
 
 // A layout and what it is thought to cost.
 struct Candidate {

@@ -91,7 +91,7 @@ class Fetch {
 };
 
 // Gives every block of the team a vector of which each thread has computed one element per group. `kWidth` covers
-// both the team's units and the chunks of the product that reads it.
+// both the team's units and the chunks of the matmul that reads it.
 template <int kGroups, int kWidth>
 class Exchange {
  public:

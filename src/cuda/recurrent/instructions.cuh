@@ -42,8 +42,6 @@ __forceinline__ uint32_t cycles() {
   return count;
 }
 
-__forceinline__ void prefetch(const void* data) { asm volatile("prefetch.global.L2 [%0];" ::"l"(data)); }
-
 // Four matrices of eight rows, one piece each, as tensor core fragments. Each lane names one row.
 __forceinline__ uint4 load_fragments(const uint4* row) {
   uint4 v;
@@ -60,13 +58,13 @@ __forceinline__ float round_to_tf32(float x) {
   return __uint_as_float(bits);
 }
 
-// sums += a . b, for 16 rows of a, 8 columns of b, and 8 words between them. A float is taken as tf32.
+// accumulators += a . b, for 16 rows of a, 8 columns of b, and 8 words between them. A float is taken as tf32.
 template <class T>
-__forceinline__ void multiply_tile(float (&sums)[4], const uint4& a, uint32_t b0, uint32_t b1) {
-#define MMA(shape, type)                                                     \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+__forceinline__ void multiply_tile(float (&accumulators)[4], const uint4& a, uint32_t b0, uint32_t b1) {
+#define MMA(shape, type)                                                                           \
+  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                                      \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                       \
+      : "+f"(accumulators[0]), "+f"(accumulators[1]), "+f"(accumulators[2]), "+f"(accumulators[3]) \
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
   if constexpr (kSame<T, float>) {
     MMA("m16n8k8", "tf32");
@@ -78,7 +76,7 @@ __forceinline__ void multiply_tile(float (&sums)[4], const uint4& a, uint32_t b0
 #else
     const auto half_tile = [&](uint32_t a0, uint32_t a1, uint32_t b) {
       asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-          : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+          : "+f"(accumulators[0]), "+f"(accumulators[1]), "+f"(accumulators[2]), "+f"(accumulators[3])
           : "r"(a0), "r"(a1), "r"(b));
     };
     half_tile(a.x, a.y, b0);

@@ -8,10 +8,10 @@ namespace treadle::core::cuda::recurrent {
 namespace {
 
 // Each of a multiprocessor's four schedulers has its own registers, which its warps divide.
-int registers_per_thread(const Tiling& tiling) { return std::min(255, 512 / tiling.warps_per_scheduler() / 8 * 8); }
+int registers_per_thread(const CellTiling& tiling) { return std::min(255, 512 / tiling.warps_per_scheduler() / 8 * 8); }
 
-// What one product needs beside its weights: the running sums, and operands and weights on their way.
-int working_registers(const Tiling& tiling, const Matrix& matrix) {
+// What one matmul needs beside its weights: the running accumulators, and operands and weights on their way.
+int working_registers(const CellTiling& tiling, const Matrix& matrix) {
   if (tiling.tensor) return std::max(16, 4 * matrix.pieces(tiling)) + 8;
   return tiling.rows * (matrix.slots() + 1) + 8;
 }
@@ -54,7 +54,7 @@ Launch Layout::launch(int64_t teams) const {
 }
 
 Source Layout::source(std::string file, Precision precision) const {
-  const Tiling& t = tiling;
+  const CellTiling& t = tiling;
   Source source{std::move(file)};
   source.define("TILING", fmt::format("{{Team({}), {}, {}, {}, {}, {}, {}, {}}}", static_cast<int>(t.team), t.tensor,
                                       t.element_bytes, t.blocks, t.warps, t.lanes, t.rows, t.tiles));
@@ -62,18 +62,18 @@ Source Layout::source(std::string file, Precision precision) const {
   return source;
 }
 
-Matrix matrix_for(const Tiling& tiling, int groups, int gates, int width) {
+Matrix matrix_for(const CellTiling& tiling, int groups, int gates, int width) {
   return {.groups = groups, .gates = gates, .chunks = divide_up(width, tiling.chunk_elements())};
 }
 
-DType element_type(const Tiling& tiling, Precision precision) {
+DType element_type(const CellTiling& tiling, Precision precision) {
   return tiling.tensor ? narrow_dtype(precision) : DType::f32;
 }
 
-std::vector<Tiling> block_tilings(const Gpu& gpu, Precision precision) {
+std::vector<CellTiling> block_tilings(const Gpu& gpu, Precision precision) {
   const int narrow_bytes = size_of(narrow_dtype(precision));
   const bool tensor = has_tensor_cores(gpu, precision);
-  std::vector<Tiling> tilings;
+  std::vector<CellTiling> tilings;
   for (int warps = 1; warps <= 16; ++warps) {
     for (const int rows : {1, 2, 4, 8}) {
       if (tensor) tilings.push_back({.tensor = true, .element_bytes = narrow_bytes, .warps = warps, .rows = rows});
@@ -96,7 +96,7 @@ std::string initializer(const Matrix& m) {
   return fmt::format("Matrix{{{}, {}, {}, {}, {}}}", m.groups, m.gates, m.chunks, m.in_registers, m.in_shared);
 }
 
-std::string to_string(const Tiling& tiling) {
+std::string to_string(const CellTiling& tiling) {
   constexpr const char* kTeams[] = {"block", "cluster", "grid"};
   return fmt::format("{} of {}x{} threads, {}x{} rows{}", kTeams[static_cast<int>(tiling.team)], tiling.blocks,
                      tiling.threads(), tiling.tiles, tiling.rows, tiling.tensor ? ", tensor cores" : "");

@@ -13,7 +13,7 @@ namespace treadle::core::cuda::recurrent {
 
 // One way to run a persistent kernel: its team, and where each of its matrices lives.
 struct Layout {
-  Tiling tiling;
+  CellTiling tiling;
   std::vector<Matrix> matrices;
   int shared_bytes = 0;
 
@@ -28,18 +28,18 @@ struct Layout {
 };
 
 // A matrix of `gates` rows for each of `groups` units a thread, over an operand of `width` elements.
-Matrix matrix_for(const Tiling& tiling, int groups, int gates, int width);
+Matrix matrix_for(const CellTiling& tiling, int groups, int gates, int width);
 
 // The type of the weights and operands.
-DType element_type(const Tiling& tiling, Precision precision);
+DType element_type(const CellTiling& tiling, Precision precision);
 
 // The tilings that this GPU and precision allow, with one block and one tile, which the caller goes on to vary.
-std::vector<Tiling> block_tilings(const Gpu& gpu, Precision precision);
+std::vector<CellTiling> block_tilings(const Gpu& gpu, Precision precision);
 // 1 without clusters.
 int largest_cluster(const Gpu& gpu);
 
 std::string initializer(const Matrix& matrix);
 // "cluster of 16, 8 rows, tensor cores", for profiles.
-std::string to_string(const Tiling& tiling);
+std::string to_string(const CellTiling& tiling);
 
 }  // namespace treadle::core::cuda::recurrent

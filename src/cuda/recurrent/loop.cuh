@@ -4,7 +4,7 @@
 
 #include "cuda/recurrent/row.cuh"
 
-// How many iterations ahead sliced inputs are loaded. Without a product an iteration is far shorter than a load.
+// How many iterations ahead sliced inputs are loaded. Without a matmul an iteration is far shorter than a load.
 constexpr int kAhead = PACKED_PIECES > 0 ? 1 : 8;
 
 // An input or output of the loop, as [steps, rows, kWidth]. If it is not batched, one row serves all.

@@ -5,17 +5,17 @@
 namespace treadle::core::cuda::recurrent {
 namespace {
 
-int per_thread(int64_t width, const Tiling& tiling) { return static_cast<int>(divide_up(width, tiling.threads())); }
+int per_thread(int64_t width, const CellTiling& tiling) { return static_cast<int>(divide_up(width, tiling.threads())); }
 
-// The registers that loop.cuh takes outside its products.
-int other_registers(const PersistentLoop& op, const Tiling& tiling) {
+// The registers that loop.cuh takes outside its matmuls.
+int other_registers(const PersistentLoop& op, const CellTiling& tiling) {
   int kept = 0, widest = 0;
   for (const int64_t width : op.kept) kept += per_thread(width, tiling) * (op.matrices > 0 ? 1 : 8);
   for (const int64_t width : op.computed) widest = std::max(widest, per_thread(width, tiling));
   return 32 + kept + 2 * widest + static_cast<int>(2 * op.sliced + 4 * op.matrices);
 }
 
-void consider(const PersistentLoop& op, std::span<const Tensor> matrices, const Tiling& tiling, const Gpu& gpu,
+void consider(const PersistentLoop& op, std::span<const Tensor> matrices, const CellTiling& tiling, const Gpu& gpu,
               std::vector<Candidate>& out) {
   Layout layout{tiling};
   const double turns = tiling.warps_per_scheduler(), barrier = 50 + 2 * tiling.warps;
@@ -41,7 +41,7 @@ void consider(const PersistentLoop& op, std::span<const Tensor> matrices, const 
   if (!layout.place(other_registers(op, tiling), static_cast<int>(pieces), gpu)) return;
 
   for (const Matrix& matrix : layout.matrices) {
-    const Cost product = product_cost(layout, matrix);
+    const Cost product = gemm_cost(layout, matrix);
     step += product.busy + product.waiting + barrier + (tiling.tensor ? 200 : 0);
     const double messages = tiling.units(1) * (matrix.slots() % 4 == 0 ? matrix.slots() / 4 : matrix.slots());
     step += tiling.team == Team::block ? barrier : 280 + messages;
@@ -55,7 +55,7 @@ void consider(const PersistentLoop& op, std::span<const Tensor> matrices, const 
 std::vector<Candidate> loop_candidates(const PersistentLoop& op, std::span<const Tensor> matrices, Precision precision,
                                        const Gpu& gpu) {
   std::vector<Candidate> candidates;
-  for (Tiling tiling : block_tilings(gpu, precision)) {
+  for (CellTiling tiling : block_tilings(gpu, precision)) {
     // Each row of a tile has a block of its own.
     for (tiling.blocks = tiling.rows; tiling.blocks <= (matrices.empty() ? 1 : largest_cluster(gpu));
          tiling.blocks *= 2) {

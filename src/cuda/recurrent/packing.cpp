@@ -12,7 +12,7 @@ namespace {
 uint32_t rounded_to_tf32(float value) { return std::bit_cast<uint32_t>(value) + (std::isfinite(value) ? 0x1000 : 0); }
 
 // `words` is zeroed, and long enough.
-void encode(std::span<const float> row, const Tiling& tiling, DType dtype, uint32_t* words) {
+void encode(std::span<const float> row, const CellTiling& tiling, DType dtype, uint32_t* words) {
   for (size_t k = 0; k < row.size(); ++k) {
     if (dtype == DType::f32) {
       words[k] = tiling.tensor ? rounded_to_tf32(row[k]) : std::bit_cast<uint32_t>(row[k]);
@@ -27,7 +27,7 @@ struct Origin {
   int slot, lane_unit, word;
 };
 
-Origin origin_of(const Tiling& tiling, int piece, int lane, int word) {
+Origin origin_of(const CellTiling& tiling, int piece, int lane, int word) {
   if (!tiling.tensor) return {piece, lane % tiling.group_units(), lane / tiling.group_units() * 4 + word};
   // A piece is the left fragment of one instruction. It must meet the words that this lane holds of the operand: one
   // whole piece of a single row, or else one word of each of four pieces.
@@ -38,7 +38,7 @@ Origin origin_of(const Tiling& tiling, int piece, int lane, int word) {
 
 }  // namespace
 
-void pack_block(const Tiling& tiling, Precision precision, const Matrix& matrix, int block, const MatrixRows& rows,
+void pack_block(const CellTiling& tiling, Precision precision, const Matrix& matrix, int block, const MatrixRows& rows,
                 std::vector<uint32_t>& words) {
   const int pieces = matrix.pieces(tiling), group_units = tiling.group_units();
   const size_t chunk_words = 4 * tiling.chunk_pieces(), row_words = matrix.chunks * chunk_words;

@@ -13,7 +13,7 @@ namespace treadle::core::cuda::recurrent {
 using MatrixRows = std::function<std::span<const float>(int unit, int gate)>;
 
 // Appends one block's part of a matrix, in the order in which product.cuh reads it.
-void pack_block(const Tiling& tiling, Precision precision, const Matrix& matrix, int block, const MatrixRows& rows,
+void pack_block(const CellTiling& tiling, Precision precision, const Matrix& matrix, int block, const MatrixRows& rows,
                 std::vector<uint32_t>& words);
 
 }  // namespace treadle::core::cuda::recurrent

@@ -3,7 +3,7 @@
 // What the body of a compiled loop is written in: vectors that belong to one row of the batch, spread over a block.
 
 #include "cuda/recurrent/exchange.cuh"
-#include "cuda/recurrent/product.cuh"
+#include "cuda/recurrent/matmul.cuh"
 
 // Element i is with thread i % kThreads; those past the end hold anything. Every thread has a row of one element.
 template <class T, int kWidth>
@@ -120,8 +120,8 @@ class Reducer {
     return {values[0]};
   }
 
-  // The mean and the variance, with one barrier. Each warp sums distances from its own first element, which keeps the
-  // squares from cancelling however far the mean is from zero.
+  // The mean and the variance, with one barrier. Each warp accumulators distances from its own first element, which
+  // keeps the squares from cancelling however far the mean is from zero.
   template <int kWidth>
   __forceinline__ float2 moments(uint32_t iteration, const Row<float, kWidth>& row) const {
     const float origin = __shfl_sync(~0U, row.at[0], 0);
@@ -161,39 +161,39 @@ class Reducer {
 };
 
 // A row times a constant matrix of kDepth rows. The team multiplies its tile of rows together: block b holds row
-// b % kRows, gets the others' from its neighbours, and is sent its own row's sums by every warp of the team.
+// b % kRows, gets the others' from its neighbours, and is sent its own row's accumulators by every warp of the team.
 template <Matrix kMatrix, int kDepth>
-class RowProduct {
+class RowMatmul {
  public:
-  __forceinline__ explicit RowProduct(WeightSource& weight_source)
-      : product_(weight_source), operands_(weight_source), sums_(weight_source) {
+  __forceinline__ explicit RowMatmul(WeightSource& weight_source)
+      : gemm_(weight_source), operands_(weight_source), accumulators_(weight_source) {
     operands_.initialize(0);
-    sums_.initialize(kSumPieces);
+    accumulators_.initialize(kSumPieces);
   }
 
   __forceinline__ void multiply(uint32_t iteration, const Row<float, kDepth>& row) const {
-    float sums[kSlots];
-    product_.apply(position_, share(iteration, row), sums);
+    float accumulators[kSlots];
+    gemm_.apply(position_, share(iteration, row), accumulators);
 
-    float* place = reinterpret_cast<float*>(sums_.buffer(iteration)) + position_.unit<1>(0) * kSlots;
+    float* place = reinterpret_cast<float*>(accumulators_.buffer(iteration)) + position_.unit<1>(0) * kSlots;
     if constexpr (kTeam == Team::block) {
-      if (position_.copy == 0) store_run(place, sums);
+      if (position_.copy == 0) store_run(place, accumulators);
       __syncthreads();
     } else {
 #pragma unroll
       for (int first = 0; first < kBlocks / kRows; first += kCopies) {
         if (first + position_.copy < kBlocks / kRows)
-          send_run(iteration, (first + position_.copy) * kRows + position_.row, place, sums);
+          send_run(iteration, (first + position_.copy) * kRows + position_.row, place, accumulators);
       }
-      sums_.expect(iteration, kSumPieces * kPieceBytes);
-      sums_.wait(iteration);
+      accumulators_.expect(iteration, kSumPieces * kPieceBytes);
+      accumulators_.wait(iteration);
     }
   }
 
-  // Some columns of the product.
+  // Some columns of the matmul.
   template <int kOffset, int kLength>
   __forceinline__ Row<float, kLength> get(uint32_t iteration) const {
-    return Row<float, kLength>::load(reinterpret_cast<const float*>(sums_.buffer(iteration)) + kOffset);
+    return Row<float, kLength>::load(reinterpret_cast<const float*>(accumulators_.buffer(iteration)) + kOffset);
   }
 
  private:
@@ -219,25 +219,25 @@ class RowProduct {
     return buffer;
   }
 
-  static __forceinline__ void store_run(float* place, const float* sums) {
+  static __forceinline__ void store_run(float* place, const float* accumulators) {
 #pragma unroll
-    for (int i = 0; i < kSlots; ++i) place[i] = sums[i];
+    for (int i = 0; i < kSlots; ++i) place[i] = accumulators[i];
   }
 
-  __forceinline__ void send_run(uint32_t iteration, int block, const float* place, const float* sums) const {
-    const auto word = [&](int i) { return __float_as_uint(sums[i]); };
+  __forceinline__ void send_run(uint32_t iteration, int block, const float* place, const float* accumulators) const {
+    const auto word = [&](int i) { return __float_as_uint(accumulators[i]); };
 #pragma unroll
     for (int i = 0; i < kSlots; i += kSlots % 4 == 0 ? 4 : 1) {
       if constexpr (kSlots % 4 == 0) {
-        sums_.send(iteration, block, place + i, uint4{word(i), word(i + 1), word(i + 2), word(i + 3)});
+        accumulators_.send(iteration, block, place + i, uint4{word(i), word(i + 1), word(i + 2), word(i + 3)});
       } else {
-        sums_.send(iteration, block, place + i, word(i));
+        accumulators_.send(iteration, block, place + i, word(i));
       }
     }
   }
 
   ThreadPosition position_;
-  Product<kMatrix> product_;
+  Matmul<kMatrix> gemm_;
   Mailbox<kMatrix.chunks * kChunkPieces * kRows> operands_;
-  Mailbox<kSumPieces> sums_;
+  Mailbox<kSumPieces> accumulators_;
 };

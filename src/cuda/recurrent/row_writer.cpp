@@ -47,7 +47,7 @@ Row RowWriter::reduce(Reduction reduction, const Row& row) {
              fmt::format("{}.reduce(iteration, {}, {}, [](float a, float b) {{ return math::{}(a, b); }})", reducer(),
                          row.name, identity, combine));
   if (reduction != Reduction::Mean) return result;
-  return map(DType::f32, 1, "a * " + real_code(1 / static_cast<double>(row.width)), {result});
+  return map(DType::f32, 1, "a / " + real_code(static_cast<double>(row.width)), {result});
 }
 
 std::pair<Row, Row> RowWriter::moments(const Row& row) {
@@ -110,7 +110,7 @@ Row RowWriter::concatenate(std::span<const Row> parts) {
 
 std::vector<Row> RowWriter::multiply(const Row& row, std::span<const Run> runs) {
   const std::string product = name('m');
-  line(kSetup, fmt::format("const RowProduct<MATRIX_{}, {}> {}(weight_source);", op_.matrices++, row.width, product));
+  line(kSetup, fmt::format("const RowMatmul<MATRIX_{}, {}> {}(weight_source);", op_.matrices++, row.width, product));
   line(kStep, fmt::format("{}.multiply(iteration, {});", product, row.name));
   return read_runs(product, row.batched, runs);
 }

@@ -39,7 +39,7 @@ class RowWriter {
   std::pair<Row, Row> moments(const Row& row);  // the mean and the variance
   std::vector<Row> slice(const Row& row, std::span<const Run> runs);
   Row concatenate(std::span<const Row> parts);
-  // By the next matrix; returns these runs of the product.
+  // By the next matrix; returns these runs of the matmul.
   std::vector<Row> multiply(const Row& row, std::span<const Run> runs);
 
  private:

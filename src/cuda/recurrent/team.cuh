@@ -1,6 +1,7 @@
 #pragma once
 
-// A thread's place in its team. Needs TILING, a Tiling's initialiser, and ELEMENT, the type of weights and operands.
+// A thread's place in its team. Needs TILING, a CellTiling's initialiser, and ELEMENT, the type of weights and
+// operands.
 
 #include "cuda/recurrent/instructions.cuh"
 #include "cuda/recurrent/tiling.cuh"
@@ -8,13 +9,13 @@
 using namespace treadle::core::cuda::recurrent;
 
 using Element = ELEMENT;
-constexpr Tiling kTiling = TILING;
+constexpr CellTiling kTiling = TILING;
 constexpr Team kTeam = kTiling.team;
 constexpr bool kTensor = kTiling.tensor;
 constexpr int kBlocks = kTiling.blocks, kThreads = kTiling.threads(), kLanes = kTiling.lanes, kRows = kTiling.rows;
 constexpr int kGroupUnits = kTiling.group_units(), kPieceElements = kTiling.piece_elements();
 constexpr int kChunkPieces = kTiling.chunk_pieces(), kChunkElements = kTiling.chunk_elements();
-// How many lanes end a product with the same sums.
+// How many lanes end a matmul with the same accumulators.
 constexpr int kCopies = kLanes / kRows;
 
 __forceinline__ int lane_index() { return threadIdx.x % 32; }
@@ -30,7 +31,7 @@ __forceinline__ T pinned_uniform(T value) {
   return __shfl_sync(~0U, lane_index() == 0 ? value : 0, 0);
 }
 
-// Which sums a product leaves with this thread: those of one unit of each group, for one row of the tile.
+// Which accumulators a matmul leaves with this thread: those of one unit of each group, for one row of the tile.
 struct ThreadPosition {
   int lane_unit, row, copy;
   uint32_t lane = pinned(lane_index());

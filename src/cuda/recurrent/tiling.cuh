@@ -15,9 +15,10 @@ enum class Team : uint8_t {
   grid,     // through global memory; all must be resident at once
 };
 
-// A unit is the few rows of a matrix, its gates, whose sums meet in one thread. A warp works on a group of units at a
-// time, for a tile of batch rows. It walks the other axis in chunks, each one piece of the operand for every lane.
-struct Tiling {
+// A unit is the few rows of a matrix, its gates, whose accumulators meet in one thread. A warp works on a group of
+// units at a time, for a tile of batch rows. It walks the other axis in chunks, each one piece of the operand for every
+// lane.
+struct CellTiling {
   Team team = Team::block;
   bool tensor = false;    // on tensor cores
   int element_bytes = 4;  // of weights and operands
@@ -48,7 +49,7 @@ struct Matrix {
 
   constexpr int slots() const { return groups * gates; }
   // The pieces that a thread holds for one chunk. A tensor core's tile is four slots and takes two.
-  constexpr int pieces(const Tiling& tiling) const { return tiling.tensor ? 2 * divide_up(slots(), 4) : slots(); }
+  constexpr int pieces(const CellTiling& tiling) const { return tiling.tensor ? 2 * divide_up(slots(), 4) : slots(); }
 };
 
 inline constexpr int kMaxLayers = 8;

@@ -1,14 +1,14 @@
-#include "cuda/precision.h"
+#include "lower/precision.h"
 
 #include <algorithm>
 #include <unordered_map>
 
-#include "cuda/registry.h"
 #include "ir/builder.h"
 #include "ir/inference.h"
 #include "lower/kept.h"
+#include "lower/ops.h"
 
-namespace treadle::core::cuda {
+namespace treadle::core::lower {
 namespace {
 
 using ValueSet = std::unordered_set<const Value*>;
@@ -18,11 +18,10 @@ enum class Want : uint8_t { either, narrow, wide };
 
 // Ops whose output has the dtype of their float inputs, and values within the range of theirs.
 bool moves_data(const Node& node) {
-  constexpr std::string_view kOps[] = {
-      "Transpose", "Slice",    "Concat",         "Expand",          "Tile",        "Pad",
-      "Gather",    "Resize",   "FusedPool",      "MaxPool",         "AveragePool", "ReduceMax",
-      "ReduceMin", "GatherND", "GatherElements", "ReverseSequence", "ReduceMean"};
-  return node.op().has(kView) || std::ranges::count(kOps, node.op().name) > 0;
+  return node.op().has(kView) ||
+         node.is_any({op::Transpose, op::Slice, op::Concat, op::Expand, op::Tile, op::Pad, op::Gather, op::Resize,
+                      FusedPool::kOp, op::MaxPool, op::AveragePool, op::ReduceMax, op::ReduceMin, op::GatherND,
+                      op::GatherElements, op::ReverseSequence, op::ReduceMean});
 }
 
 bool is_float32_data(const Node& node, int input) {
@@ -36,8 +35,12 @@ int input_count(const Node& node) { return static_cast<int>(node.inputs().size()
 // float32, so the graph is valid throughout; readers that take the narrow form look through that Cast.
 class Narrower {
  public:
-  Narrower(Graph& graph, const Target& target, const ValueSet& exact)
-      : graph_(graph), target_(target), exact_(exact), narrow_(narrow_dtype(target.precision())) {}
+  Narrower(Graph& graph, const PrecisionPolicy& policy, const ValueSet& exact, const NodeSet& exact_nodes)
+      : graph_(graph),
+        policy_(policy),
+        exact_(exact),
+        exact_nodes_(exact_nodes),
+        narrow_(narrow_dtype(policy.precision)) {}
 
   void run() {
     const std::vector<Node*> nodes = graph_.nodes();
@@ -51,7 +54,7 @@ class Narrower {
     }
     for (Node* node : nodes) {
       if (const NarrowOp* op = narrow_op(*node)) {
-        narrow_product(*node, *op);
+        narrow_gemm(*node, *op);
       } else if (moves_data(*node)) {
         narrow_move(*node);
       } else if (node->op().has(kElementwise)) {
@@ -62,8 +65,8 @@ class Narrower {
 
  private:
   const NarrowOp* narrow_op(const Node& node) const {
-    const NarrowOp* op = find_narrow_op(node.op().name);
-    return op && target_.precision(node) != Precision::fp32 && node.output()->dtype() == DType::f32 ? op : nullptr;
+    const NarrowOp* op = policy_.narrow_op(node.op().name);
+    return op && !exact_nodes_.contains(&node) && node.output()->dtype() == DType::f32 ? op : nullptr;
   }
 
   static bool takes_narrow(const NarrowOp& op, int input) { return input < 32 && (op.inputs >> input & 1U) != 0; }
@@ -72,6 +75,11 @@ class Narrower {
     if (node.op().has(kShapeOnly)) return Want::either;
     if (const NarrowOp* op = narrow_op(node)) return takes_narrow(*op, input) ? Want::narrow : Want::wide;
     if (node.is(op::Cast) && node.output()->dtype() == narrow_) return Want::narrow;
+    // A convolution's output is narrow for any other reader too. A Dense's may be a residual stream, which outgrows
+    // fp16.
+    if (node.is(op::LayerNorm) && input == 0 && node.input(0)->producer(FusedConv::kOp) &&
+        !exact_nodes_.contains(&node))
+      return Want::either;
     if (node.output()->dtype() != DType::f32 || wants_[node.output()] == Want::wide) return Want::wide;
     // The terms of a mean, such as squares, may overflow where the mean does not.
     if (node.op().has(kElementwise) || node.is(op::ReduceMean)) return Want::either;
@@ -106,12 +114,13 @@ class Narrower {
     }
   }
 
-  void narrow_product(Node& node, const NarrowOp& op) {
+  void narrow_gemm(Node& node, const NarrowOp& op) {
     Builder builder(node);
     Values inputs = node.inputs();
     for (int i = 0; i < input_count(node); ++i) {
       if (!takes_narrow(op, i) || !is_float32_data(node, i)) continue;
-      const bool as_it_is = !narrow_source(inputs[i]) && op.reads_float32 && op.reads_float32(node, i);
+      const bool as_it_is =
+          !narrow_source(inputs[i]) && !narrowed_.contains(inputs[i]) && op.reads_float32 && op.reads_float32(node, i);
       if (!as_it_is) inputs[i] = narrowed(builder, inputs[i]);
     }
     if (node.attrs.find("to")) node.attrs.set({"to", wants_[node.output()] == Want::wide ? DType::f32 : narrow_});
@@ -153,8 +162,9 @@ class Narrower {
   }
 
   Graph& graph_;
-  const Target& target_;
+  const PrecisionPolicy& policy_;
   const ValueSet& exact_;
+  const NodeSet& exact_nodes_;
   const DType narrow_;
   std::unordered_map<const Value*, Want> wants_;
   std::unordered_map<const Value*, Value*> narrowed_;
@@ -168,16 +178,16 @@ void bypass_casts_for_shapes(Node& node) {
   }
 }
 
-void apply(Graph& graph, Target& target, const ValueSet& exact) {
+void apply(Graph& graph, const PrecisionPolicy& policy, const ValueSet& exact, NodeSet& exact_nodes) {
   for (Node* node : graph.nodes()) {
     if (std::ranges::any_of(node->outputs(), [&](const Value* output) { return exact.contains(output); })) {
-      target.keep_exact(*node);
+      exact_nodes.insert(node);
     }
     if (!node->is(op::Loop) && !node->is(op::If)) continue;
-    for (int r = 0; r < node->region_count(); ++r) apply(node->region(r), target, exact);
+    for (int r = 0; r < node->region_count(); ++r) apply(node->region(r), policy, exact, exact_nodes);
   }
-  if (narrow_dtype(target.precision()) == DType::f32) return;
-  Narrower(graph, target, exact).run();
+  if (narrow_dtype(policy.precision) == DType::f32) return;
+  Narrower(graph, policy, exact, exact_nodes).run();
   for (Node* node : graph.nodes()) {
     if (node->op().has(kShapeOnly)) bypass_casts_for_shapes(*node);
   }
@@ -185,15 +195,16 @@ void apply(Graph& graph, Target& target, const ValueSet& exact) {
 
 }  // namespace
 
-void apply_precision(Graph& graph, Target& target) {
-  if (target.precision() == Precision::fp32) return;
-  const lower::Kept kept(graph, target.keep_fp32(), [](const Node& node) { return find_narrow_op(node.op().name); });
-  for (const Node* node : kept.nodes) target.keep_exact(*node);
+NodeSet apply_precision(Graph& graph, const PrecisionPolicy& policy) {
+  if (policy.precision == Precision::fp32) return {};
+  const Kept kept(graph, policy.keep_fp32, [&](const Node& node) { return policy.narrow_op(node.op().name); });
+  NodeSet exact_nodes = kept.nodes;
   ValueSet exact = find_exact_values(graph);
   exact.insert(kept.values.begin(), kept.values.end());
-  apply(graph, target, exact);
+  apply(graph, policy, exact, exact_nodes);
   graph.erase_dead();
   infer(graph);
+  return exact_nodes;
 }
 
-}  // namespace treadle::core::cuda
+}  // namespace treadle::core::lower

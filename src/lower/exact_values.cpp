@@ -1,9 +1,9 @@
 #include <unordered_map>
 
-#include "cuda/precision.h"
+#include "lower/precision.h"
 #include "ops/control_flow.h"
 
-namespace treadle::core::cuda {
+namespace treadle::core::lower {
 namespace {
 
 // Ops that pick among scores. Rounding may change a close call, as it may any output, but not turn 2049 into 2048.
@@ -92,4 +92,4 @@ class Search {
 
 std::unordered_set<const Value*> find_exact_values(const Graph& graph) { return Search(graph).found; }
 
-}  // namespace treadle::core::cuda
+}  // namespace treadle::core::lower

@@ -1,17 +1,18 @@
 #pragma once
 
-// Fills the stages. Defines: X, the type of x; GATHER, whether a chunk's elements may lie apart in x; PACKED, whether
-// the weights are laid out as stages hold them (otherwise they are a row-major matrix of X).
+// Fills the stages from the windows of an image, with ordinary copies. Defines: X, the type of x; GATHER, whether a
+// chunk's elements may lie apart in x; PACKED, whether the weights are laid out as stages hold them (otherwise they are
+// a row-major matrix of X).
 #include "cuda/conv/stages.cuh"
 
 __forceinline__ void store_chunk(int offset, const X* values) {
   store_pack<kChunk>(reinterpret_cast<OPERAND*>(shared_memory + offset), values);
 }
 
-// Walks the steps [first, last) of each of the block's tiles, ahead of the products and on into the next tile.
+// Walks the steps [first, last) of each of the block's tiles, ahead of the GEMMs and on into the next tile.
 class Loader {
  public:
-  __forceinline__ Loader(const ProductArgs& args, int first, int last)
+  __forceinline__ Loader(const GemmArgs& args, int first, int last)
       : args_(args), first_(first), last_(last), tile_(blockIdx.x), step_(first) {
     enter_tile();
   }
@@ -31,7 +32,7 @@ class Loader {
   }
 
   __forceinline__ bool is_done() const { return tile_ >= args_.tiles; }
-  __forceinline__ const Stage& stage() const { return stage_; }
+  __forceinline__ const RingStage& stage() const { return stage_; }
 
   // Once it is done, this still marks a stage, which keeps the count of groups of copies in step.
   __forceinline__ void load_next() {
@@ -83,9 +84,9 @@ class Loader {
     }
   }
 
-  __forceinline__ Position corner_of(int product_row) const {
+  __forceinline__ Position corner_of(int gemm_row) const {
     const Slide &rows = args_.rows, &columns = args_.columns;
-    const RowPlace place = place_of(product_row);
+    const RowPlace place = place_of(gemm_row);
     uint32_t image = place.pixel;
     const int column = (columns.output.peel(image) * POOL_COLUMNS + place.column) * columns.stride - columns.pad;
     const int row = (rows.output.peel(image) * POOL_ROWS + place.row) * rows.stride - rows.pad;
@@ -156,11 +157,11 @@ class Loader {
     }
   }
 
-  const ProductArgs& args_;
+  const GemmArgs& args_;
   const int first_, last_;
   int tile_, step_, column_;
   int preloaded_ = 0;
-  Stage stage_;
+  RingStage stage_;
   const X* x_;
   const char* weights_;
   Position corners_[kRows];

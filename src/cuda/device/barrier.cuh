@@ -6,7 +6,7 @@ __forceinline__ void init_barrier(uint32_t barrier, int threads) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-// Shows this thread's new barriers to the copy engine and to other blocks, once it has met their threads.
+// Shows this thread's new barriers to TMA and to other blocks, once it has met their threads.
 __forceinline__ void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 
 __forceinline__ void expect_bytes(uint32_t barrier, int bytes) {
@@ -15,6 +15,10 @@ __forceinline__ void expect_bytes(uint32_t barrier, int bytes) {
 
 __forceinline__ void arrive(uint32_t barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+__forceinline__ void arrive_expecting(uint32_t barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 
 // The phase before the first counts as complete.

@@ -1,9 +1,11 @@
-#include "cuda/conv/tiled_product.h"
+#include "cuda/conv/tiled_gemm.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+
+#include "cuda/tensor_map.h"
 
 namespace treadle::core::cuda {
 namespace {
@@ -11,47 +13,39 @@ namespace {
 constexpr double kLongKernelTime = 4;  // microseconds
 
 // Whether the operands can go to shared memory as they are, without passing through registers.
-bool is_asynchronous(const Numerics& numerics, const ProductForm& form) {
+bool is_asynchronous(const Numerics& numerics, const GemmForm& form) {
   return form.packed && !form.gather && numerics.x == numerics.operand();
 }
 
-Unit unit_for(const Numerics& numerics, const ProductForm& form, const Gpu& gpu) {
-  if (!numerics.has_tensor_cores(gpu)) return Unit::scalar;
+Unit unit_for(const Numerics& numerics, const GemmForm& form, const Gpu& gpu) {
+  if (!numerics.mma().runs_on(gpu)) return Unit::scalar;
   return gpu.has_wgmma && is_asynchronous(numerics, form) ? Unit::warpgroup : Unit::warp;
 }
 
-// The instruction names each of its sums, so there is a text per width.
-std::string warpgroup_mma_code(int columns, DType operand) {
-  const int count = columns / 2;
-  std::string names, operands;
-  for (int i = 0; i < count; ++i) {
-    names += fmt::format("{}%{}", i > 0 ? ", " : "", i);
-    operands += fmt::format("{}\"+f\"(sums[{}])", i > 0 ? ", " : "", i);
-  }
-  const char* type = operand == DType::f32 ? "tf32" : operand == DType::f16 ? "f16" : "bf16";
-  return fmt::format(R"(__forceinline__ void warpgroup_mma(float* sums, uint64_t x, uint64_t weights) {{
-  asm volatile("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {{{3}}}, %{4}, %{5}, 1, 1, 1{6};"
-               : {7} : "l"(x), "l"(weights) : "memory");
-}}
-)",
-                     columns, 32 / size_of(operand), type, names, count, count + 1,
-                     operand == DType::f32 ? "" : ", 0, 0", operands);
+// TMA gains nothing on rows that are shorter than a step.
+bool suits_tma(const Numerics& numerics, const GemmForm& form, Unit unit) {
+  return unit == Unit::warpgroup && form.is_matrix && form.depth * size_of(numerics.operand()) >= kStepBytes;
 }
 
-Source product_source(const Numerics& numerics, const ProductForm& form, Unit unit, const Tiling& tiling) {
-  Source source = numerics.source("cuda/conv/product.cuh");
+Source gemm_source(const Numerics& numerics, const GemmForm& form, Unit unit, const Tiling& tiling, const Gpu& gpu) {
+  Source source = numerics.source("cuda/conv/gemm.cuh", gpu);
   source.define("GATHER", form.gather).define("PACKED", form.packed).define("UNIT", static_cast<int>(unit));
   source.define("ROWS", tiling.rows).define("COLUMNS", tiling.columns).define("WARPS", tiling.warps);
-  source.define("STAGES", tiling.stages).define("RESIDENT", tiling.resident);
-  if (unit == Unit::warpgroup) source.code = warpgroup_mma_code(tiling.columns, numerics.operand());
+  source.define("STAGES", tiling.stages).define("RESIDENT", tiling.resident).define("TEAMS", tiling.teams);
+  source.define("TMA", suits_tma(numerics, form, unit));
+  if (unit == Unit::warpgroup) source.code = numerics.mma().wgmma_code("warpgroup_mma", tiling.columns);
   return source;
 }
 
 }  // namespace
 
-TiledProduct::TiledProduct(const Numerics& numerics, const ProductForm& form, Target& target)
-    : gpu_(target.gpu()), numerics_(numerics), form_(form), unit_(unit_for(numerics, form, gpu_)) {
-  const std::span<const Tiling> all = tilings_of(unit_);
+TiledGemm::TiledGemm(const Numerics& numerics, const GemmForm& form, Target& target)
+    : gpu_(target.gpu()),
+      numerics_(numerics),
+      form_(form),
+      unit_(unit_for(numerics, form, gpu_)),
+      uses_tma_(suits_tma(numerics, form, unit_)) {
+  const std::span<const Tiling> all = tilings_of(unit_, uses_tma_);
   // "INDEX,SPLITS" forces a plan, for tests and for fitting the chooser.
   const char* forced = std::getenv("TREADLE_CUDA_TILING");
   if (size_t index = 0; forced && std::sscanf(forced, "%zu,%d", &index, &forced_splits_) == 2) {
@@ -64,31 +58,32 @@ TiledProduct::TiledProduct(const Numerics& numerics, const ProductForm& form, Ta
     tilings_ = std::vector(all.begin(), all.begin() + 2);  // a small one and a large one
   }
   for (const Tiling& tiling : tilings_) {
-    functions_.push_back(&target.function(product_source(numerics, form, unit_, tiling), "product"));
+    functions_.push_back(&target.function(gemm_source(numerics, form, unit_, tiling, gpu_), "gemm"));
   }
 }
 
-std::string TiledProduct::name_of(const Tiling& tiling, int splits) const {
+std::string TiledGemm::name_of(const Tiling& tiling, int splits) const {
   constexpr const char* kUnits[] = {"scalar", "mma", "wgmma"};
-  return fmt::format("{} {}x{}{}", kUnits[static_cast<int>(unit_)], tiling.rows, tiling.columns,
+  return fmt::format("{} {}x{}{}{}", uses_tma_ ? "wgmma+tma" : kUnits[static_cast<int>(unit_)], tiling.rows,
+                     tiling.columns, tiling.teams > 1 ? " ping-pong" : "",
                      splits > 1 ? fmt::format(" split {}", splits) : "");
 }
 
-std::string TiledProduct::timing_key() const {
-  const ProductSize size = measure(form_.pixels, form_.columns, form_.depth, form_.batches);
-  return fmt::format("product {}x{}x{}x{} of {} on unit {}", size.batches, size.rows, size.columns, form_.depth,
+std::string TiledGemm::timing_key() const {
+  const GemmSize size = measure(form_.pixels, form_.columns, form_.depth, form_.batches);
+  return fmt::format("gemm {}x{}x{}x{} of {} on unit {}", size.batches, size.rows, size.columns, form_.depth,
                      numerics_.x, static_cast<int>(unit_));
 }
 
 // A name that is none of the plans, from another release or a damaged file, is passed over.
-void TiledProduct::keep_recalled_plan(std::span<const Tiling> tilings, const Target& target) {
+void TiledGemm::keep_recalled_plan(std::span<const Tiling> tilings, const Target& target) {
   const std::string* recalled = target.recall(timing_key());
   const auto kept = std::ranges::find_if(
       plans_, [&](const Plan& plan) { return recalled && *recalled == name_of(tilings[plan.tiling], plan.splits); });
   if (kept != plans_.end()) plans_ = {*kept};
 }
 
-void TiledProduct::consider_close_plans(std::span<const Tiling> all, const Target& target) {
+void TiledGemm::consider_close_plans(std::span<const Tiling> all, const Target& target) {
   plans_ = close_plans(all, measure(form_.pixels, form_.columns, form_.depth, form_.batches), gpu_);
   keep_recalled_plan(all, target);
   for (Plan& plan : plans_) {
@@ -97,7 +92,7 @@ void TiledProduct::consider_close_plans(std::span<const Tiling> all, const Targe
   }
 }
 
-void TiledProduct::choose_by_timing(CudaStream& stream, const ProductArgs& args, Target& target) {
+void TiledGemm::choose_by_timing(CudaStream& stream, const GemmArgs& args, Target& target) {
   constexpr double kNoise = 0.03;
   keep_recalled_plan(tilings_, target);  // an equal layer may just have been timed
   if (!needs_timing()) return;
@@ -106,23 +101,30 @@ void TiledProduct::choose_by_timing(CudaStream& stream, const ProductArgs& args,
   for (const Plan& plan : std::vector(plans_)) {
     plans_ = {plan};
     const double time = stream.measure([&] { launch(stream, args); });
-    if (time < (1 - kNoise) * least) best = plan, least = time;
+    if (time >= (1 - kNoise) * least) continue;
+    best = plan;
+    least = time;
   }
   plans_ = {best};
   target.remember(timing_key(), name_of(tilings_[best.tiling], best.splits));
 }
 
-ProductSize TiledProduct::measure(int64_t pixels, int64_t columns, int64_t depth, int64_t batches) const {
+GemmSize TiledGemm::measure(int64_t pixels, int64_t columns, int64_t depth, int64_t batches) const {
   const int64_t steps = std::max<int64_t>(1, divide_up(depth * size_of(numerics_.operand()), kStepBytes));
-  return {to_index(pixels * numerics_.pool[0] * numerics_.pool[1]), columns, steps, batches,
-          !is_asynchronous(numerics_, form_)};
+  const bool is_heavy = numerics_.has_slow_activation() || size_of(numerics_.y) == 4 || numerics_.has_residual;
+  return {to_index(pixels * numerics_.pool[0] * numerics_.pool[1]),
+          columns,
+          steps,
+          batches,
+          !is_asynchronous(numerics_, form_),
+          uses_tma_ && is_heavy ? kHeavyEpilogueWork : 1};
 }
 
-ProductSize TiledProduct::measure(const ProductArgs& args) const {
+GemmSize TiledGemm::measure(const GemmArgs& args) const {
   return measure(args.pixels, args.out.channels, args.depth, args.batches);
 }
 
-Plan TiledProduct::plan(const ProductSize& size) const {
+Plan TiledGemm::plan(const GemmSize& size) const {
   if (!plans_.empty()) return plans_.front();
   if (forced_splits_ <= 0) return choose_plan(tilings_, size, gpu_);
   int splits = forced_splits_;
@@ -130,8 +132,9 @@ Plan TiledProduct::plan(const ProductSize& size) const {
   return {0, splits};
 }
 
-void TiledProduct::launch(CudaStream& stream, ProductArgs args) const {
-  const ProductSize size = measure(args);
+void TiledGemm::launch(CudaStream& stream, const GemmArgs& given) const {
+  GemmArgs args = given;
+  const GemmSize size = measure(args);
   const auto [index, splits, time] = plan(size);
   const Tiling& tiling = tilings_[index];
   const int64_t column_tiles = divide_up(size.columns, tiling.columns);
@@ -141,6 +144,10 @@ void TiledProduct::launch(CudaStream& stream, ProductArgs args) const {
   args.splits = Divisor(splits);
   args.tiles = to_index(size.tiles(tiling));
   args.steps = static_cast<int>(size.steps);
+  if (uses_tma_) {
+    const MappedAxis axes[] = {{args.depth, 1}, {args.pixels, args.depth}};
+    args.x_map = make_tensor_map(args.x, size_of(numerics_.x), axes, tiling.rows);
+  }
 
   int64_t blocks = int64_t{gpu_.multiprocessors} * tiling.resident_blocks(1, gpu_);
   args.weights_stay =
@@ -155,18 +162,18 @@ void TiledProduct::launch(CudaStream& stream, ProductArgs args) const {
   stream.launch(
       *functions_[index],
       {.grid = {std::min<int64_t>(blocks, args.tiles), splits},
-       .threads = tiling.warps * 32 + (unit_ == Unit::warpgroup ? kProducerThreads : 0),
+       .threads = tiling.teams * tiling.warps * 32 + (unit_ == Unit::warpgroup ? kProducerThreads : 0),
        .shared_bytes = std::max(tiling.shared_bytes(splits), spreads ? gpu_.shared_bytes_per_multiprocessor / 2 : 0),
        .cluster = {1, splits}},
       args);
 }
 
-std::string TiledProduct::describe(const ProductArgs& args) const {
+std::string TiledGemm::describe(const GemmArgs& args) const {
   const Plan chosen = plan(measure(args));
   return name_of(tilings_[chosen.tiling], chosen.splits);
 }
 
-void set_matrix(ProductArgs& args, int64_t rows, int64_t depth, DType dtype) {
+void set_matrix(GemmArgs& args, int64_t rows, int64_t depth, DType dtype) {
   args.pixels = to_index(rows);
   args.depth = to_index(depth);
   args.pixel_bytes = to_index(depth * size_of(dtype));

@@ -2,13 +2,14 @@
 
 #include "cuda/recurrent/team.cuh"
 
-// The running sums of one or more products, which finish() brings together in the threads whose position they are.
+// The running accumulators of one or more matmuls, which finish() brings together in the threads whose position they
+// are.
 template <int kSlots, bool kOnTensorCores = kTensor>
-class Sums;
+class Accumulators;
 
 // On the ordinary float units, the lanes of a unit each take one piece of every chunk.
 template <int kSlots>
-class Sums<kSlots, false> {
+class Accumulators<kSlots, false> {
  public:
   // Sum r is of row r ^ position.row, which lets finish() trade rows between lanes without choosing among them.
   __forceinline__ void add(const ThreadPosition& position, const uint4* chunk, int, const uint4* weights) {
@@ -18,7 +19,7 @@ class Sums<kSlots, false> {
 #pragma unroll
       for (int slot = 0; slot < kSlots; ++slot) {
         const uint4 w = weights[slot];
-        float& sum = sums_[r][slot];
+        float& sum = accumulators_[r][slot];
         sum = fmaf(__uint_as_float(w.x), x.x, sum);
         sum = fmaf(__uint_as_float(w.y), x.y, sum);
         sum = fmaf(__uint_as_float(w.z), x.z, sum);
@@ -35,27 +36,27 @@ class Sums<kSlots, false> {
       const int kept = r >= 4 ? 4 : r >= 2 ? 2 : 1;
 #pragma unroll
       for (int slot = 0; slot < kSlots; ++slot) {
-        sums_[r - kept][slot] += __shfl_xor_sync(~0U, sums_[r][slot], kept * kRun * kGroupUnits);
+        accumulators_[r - kept][slot] += __shfl_xor_sync(~0U, accumulators_[r][slot], kept * kRun * kGroupUnits);
       }
     }
 #pragma unroll
     for (int distance = 1; distance < kLanes; distance *= 2) {
       if (distance >= kRun && distance < 8) continue;
 #pragma unroll
-      for (float& sum : sums_[0]) sum += __shfl_xor_sync(~0U, sum, distance * kGroupUnits);
+      for (float& sum : accumulators_[0]) sum += __shfl_xor_sync(~0U, sum, distance * kGroupUnits);
     }
 #pragma unroll
-    for (int slot = 0; slot < kSlots; ++slot) results[slot] = sums_[0][slot];
+    for (int slot = 0; slot < kSlots; ++slot) results[slot] = accumulators_[0][slot];
   }
 
  private:
-  float sums_[kRows][kSlots] = {};
+  float accumulators_[kRows][kSlots] = {};
 };
 
 // On tensor cores, the weights are the left operand, whose row 4 * slot + unit is one gate of one unit;
 // the batch rows are the columns of the right one.
 template <int kSlots>
-class Sums<kSlots, true> {
+class Accumulators<kSlots, true> {
  public:
   __forceinline__ void add(const ThreadPosition& position, const uint4* chunk, int turn, const uint4* weights) {
     uint4 x = {};
@@ -67,8 +68,8 @@ class Sums<kSlots, true> {
     }
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
-      multiply_tile<Element>(sums_[tile][2 * turn % kChains], weights[2 * tile], x.x, x.y);
-      multiply_tile<Element>(sums_[tile][(2 * turn + 1) % kChains], weights[2 * tile + 1], x.z, x.w);
+      multiply_tile<Element>(accumulators_[tile][2 * turn % kChains], weights[2 * tile], x.x, x.y);
+      multiply_tile<Element>(accumulators_[tile][(2 * turn + 1) % kChains], weights[2 * tile + 1], x.z, x.w);
     }
   }
 
@@ -94,27 +95,27 @@ class Sums<kSlots, true> {
 
  private:
   static constexpr int kTiles = divide_up(kSlots, 4);
-  // Independent sums, enough to cover the latency of one instruction.
+  // Independent accumulators, enough to cover the latency of one instruction.
   static constexpr int kChains = kTiles == 1 ? 4 : kTiles < 4 ? 2 : 1;
 
   __forceinline__ float total(int tile, int i) const {
-    const auto& chains = sums_[tile];
+    const auto& chains = accumulators_[tile];
     if constexpr (kChains == 4) return (chains[0][i] + chains[1][i]) + (chains[2][i] + chains[3][i]);
     if constexpr (kChains == 2) return chains[0][i] + chains[1][i];
     return chains[0][i];
   }
 
-  float sums_[kTiles][kChains][4] = {};
+  float accumulators_[kTiles][kChains][4] = {};
 };
 
 // A thread's part of a constant matrix, kept as near as there is room for. Packed as [chunk, piece, thread].
 template <Matrix kMatrix>
-class Product {
+class Matmul {
  public:
   static constexpr int kPieces = kMatrix.pieces(kTiling), kChunks = kMatrix.chunks, kSlots = kMatrix.slots();
   static constexpr int kPackedPieces = kChunks * kPieces * kThreads;
 
-  __forceinline__ explicit Product(WeightSource& weight_source)
+  __forceinline__ explicit Matmul(WeightSource& weight_source)
       : global_(weight_source.take_weights(kPackedPieces) + threadIdx.x),
         shared_(weight_source.take_shared(kInShared * kPieces * kThreads) + threadIdx.x) {
 #pragma unroll 16
@@ -127,14 +128,15 @@ class Product {
 
   // The operand is in shared memory, and finite up to the end of its last chunk.
   __forceinline__ void apply(const ThreadPosition& position, const uint4* operand, float* results) const {
-    Sums<kSlots> sums;
-    add_to(sums, position, operand);
-    sums.finish(position, results);
+    Accumulators<kSlots> accumulators;
+    add_to(accumulators, position, operand);
+    accumulators.finish(position, results);
   }
 
-  __forceinline__ void add_to(Sums<kSlots>& sums, const ThreadPosition& position, const uint4* operand) const {
+  __forceinline__ void add_to(Accumulators<kSlots>& accumulators, const ThreadPosition& position,
+                              const uint4* operand) const {
     const auto add = [&](int chunk, int turn, const uint4* weights) {
-      sums.add(position, operand + chunk * kChunkPieces * kRows, turn, weights);
+      accumulators.add(position, operand + chunk * kChunkPieces * kRows, turn, weights);
     };
     uint4 weights[kPieces];
     // In turns, so that the loads of the one overlap the arithmetic of the other.

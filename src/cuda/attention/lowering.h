@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace treadle::core::cuda {
+
+// Whether the GPU has a kernel for this Attention or Rotary node of `model`, which is the outermost graph.
+bool keeps_attention(const Node& node, const Graph& model);
+
+// As lower::fuse_attention, with heads padded to the sizes that the kernels take.
+void fuse_attention(Graph& graph);
+
+}  // namespace treadle::core::cuda
