@@ -1,6 +1,7 @@
 // What Attention can do for its queries, keys and values, in place of the nodes before it.
 #include "ops/attention.h"
 #include "passes/attention/rewrites.h"
+#include "passes/attention/score_path.h"
 #include "passes/cleanup/arithmetic.h"
 #include "passes/values.h"
 
@@ -21,6 +22,18 @@ Value* before_repeating_heads(Site& at, Value* x) {
 }
 
 }  // namespace
+
+// One exporter transposes the keys between two views.
+bool cancel_swaps_around_view(Site& at) {
+  if (!swaps_last_axes(at.node)) return false;
+  const Node* first = skip_views(at.node.input(0))->producer();
+  if (!first || !swaps_last_axes(*first)) return false;
+  const Type &from = first->input(0)->type, &to = at.node.output()->type;
+  if (from.dim(-1) != to.dim(-1) || from.dim(-2) != to.dim(-2) || product(from.dims()) != product(to.dims()))
+    return false;
+  Value* view = at.view_as(first->input(0), to.dims());
+  return view && at.replace(view);
+}
 
 bool absorb_attention_scale(Site& at) {
   if (!at.node.is(op::Attention)) return false;

@@ -124,16 +124,7 @@ class Shaper {
   Value* upright(const PathOperand& operand) const {
     Value* x = operand.value;
     while (x->rank() < 2) x = unsqueeze(at_.b, x, {0});
-    if (!operand.flipped) return x;
-    // One exporter transposes the keys between two views.
-    const Node* swap = skip_views(x)->producer(op::Transpose);
-    if (swap && swap->output() != x && swaps_last_axes(*swap) && swap->output()->type.dim(-1) == x->type.dim(-1) &&
-        swap->output()->type.dim(-2) == x->type.dim(-2)) {
-      Dims dims = x->dims();
-      std::iter_swap(dims.end() - 1, dims.end() - 2);
-      if (Value* view = at_.view_as(swap->input(0), dims)) return view;
-    }
-    return swap_axes(at_.b, x, -1, -2);
+    return operand.flipped ? swap_axes(at_.b, x, -1, -2) : x;
   }
 
   Site& at_;
