@@ -70,7 +70,8 @@ void time_plan(const Model& model, const cuda::Gpu& gpu, int index, int splits) 
   for (const int64_t rows : kRows) {
     if (splits > 1 && rows > kRows[5]) break;
     const Tensor x = random_values({rows, model.graph->param(0)->dims()[1].value()}, 1);
-    context.set_inputs(std::span<const View>(&x, 1));
+    const View input = x;
+    context.set_inputs({&input, 1});
     for (const KernelTime& time : context.profile()) {
       if (time.sources.empty()) continue;
       const Layer& layer = kLayers[std::stoi(time.sources[0])];

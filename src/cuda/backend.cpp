@@ -3,10 +3,14 @@
 #include <cstdlib>
 
 #include "cuda/attention/lowering.h"
+#include "cuda/conv/quantized.h"
+#include "cuda/ops/quantize.h"
 #include "cuda/registry.h"
 #include "cuda/stream.h"
 #include "lower/decompose.h"
 #include "lower/lower.h"
+#include "lower/quantized.h"
+#include "ops/attention.h"
 
 namespace treadle::core::cuda {
 namespace {
@@ -18,11 +22,23 @@ class CudaBackend : public Backend {
   Memory* memory() override { return &target_.memory(); }
 
   void lower(Graph& graph) override {
-    lower::decompose(graph, [&](const Node& node) { return keeps_attention(node, graph); });
+    const Gpu& gpu = target_.gpu();
+    // A loop's one kernel takes only floats.
+    const auto is_outermost = [&](const Node& node) { return &node.graph() == &graph; };
     lower::widen(graph);
+    if (lower::has_op(graph, op::Dequantize))
+      lower::quantize_gemms(graph,
+                            [&](const Node& node) { return is_outermost(node) && has_quantized_kernel(node, gpu); });
+    lower::decompose(graph, [&](const Node& node) {
+      return keeps_attention(node, graph) || (is_outermost(node) && is_per_tensor(node));
+    });
     run_steps(LoweringPhase::loops, graph, target_);
     run_steps(LoweringPhase::cells, graph, target_);
     lower::fuse_gemms(graph);
+    lower::fuse_quantized(graph, false);
+    lower::decompose(graph, [&](const Node& node) {
+      return node.is_any({op::Attention, op::Rotary}) || has_conversion_kernel(node, gpu);
+    });
     fuse_attention(graph);
     run_steps(LoweringPhase::fused, graph, target_);
     target_.keep_exact(lower::apply_precision(graph, {target_.precision(), target_.keep_fp32(), find_narrow_op}));

@@ -14,11 +14,16 @@ std::string key_for(const Gpu& gpu, const std::string& key) {
   return fmt::format("{}{}: {}", gpu.name, gpu.has_clusters ? "" : " without clusters", key);
 }
 
+// What a quantised model's other layers compute in.
+Precision float_precision(Precision precision) {
+  return precision == Precision::int8 || precision == Precision::fp8 ? Precision::fp16 : precision;
+}
+
 }  // namespace
 
 Target::Target(Gpu gpu, const BackendOptions& options)
     : gpu_(std::move(gpu)),
-      precision_(options.precision),
+      precision_(float_precision(options.precision)),
       choices_(options.choices),
       keep_fp32_(options.keep_fp32),
       compiler_(std::make_unique<Compiler>(gpu_)) {

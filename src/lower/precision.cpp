@@ -7,6 +7,7 @@
 #include "ir/inference.h"
 #include "lower/kept.h"
 #include "lower/ops.h"
+#include "ops/quantize.h"
 
 namespace treadle::core::lower {
 namespace {
@@ -72,7 +73,7 @@ class Narrower {
   static bool takes_narrow(const NarrowOp& op, int input) { return input < 32 && (op.inputs >> input & 1U) != 0; }
 
   Want wanted_by(const Node& node, int input) {
-    if (node.op().has(kShapeOnly)) return Want::either;
+    if (node.op().has(kShapeOnly) || (node.is(op::Quantize) && !exact_nodes_.contains(&node))) return Want::either;
     if (const NarrowOp* op = narrow_op(node)) return takes_narrow(*op, input) ? Want::narrow : Want::wide;
     if (node.is(op::Cast) && node.output()->dtype() == narrow_) return Want::narrow;
     // A convolution's output is narrow for any other reader too. A Dense's may be a residual stream, which outgrows

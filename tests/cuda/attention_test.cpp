@@ -140,9 +140,9 @@ Model layer_of(int64_t width, bool norm_first) {
 class TransformerTest : public GpuTest {};
 
 TEST_F(TransformerTest, ALayerMatchesTheReferenceForFewRowsAndMany) {
-  for (const auto& [width, norm_first] : {std::pair{96, true}, {96, false}, {1088, true}}) {
+  for (const auto& [width, norm_first] : {std::pair{160, true}, {96, false}, {1088, true}}) {
     std::vector<std::vector<Tensor>> input_sets;
-    for (const auto& [batch, steps] : {std::pair{1, 1}, {3, 3}, {1, 16}, {1, 17}, {3, width < 100 ? 90 : 0}})
+    for (const auto& [batch, steps] : {std::pair{1, 1}, {3, 3}, {1, 16}, {1, 17}, {3, width < 200 ? 90 : 0}})
       input_sets.push_back({random_tensor({batch, steps, width}, 1)});
     for (const Precision precision : {Precision::fp32, Precision::fp16})
       EXPECT_TRUE(matches_reference(layer_of(width, norm_first), input_sets, Device::cuda, {.precision = precision}));
@@ -150,7 +150,7 @@ TEST_F(TransformerTest, ALayerMatchesTheReferenceForFewRowsAndMany) {
 }
 
 TEST(CudaAttention, ALayerHasOneProjectionAndNoCopies) {
-  const Compiled compiled = compile_for(90, layer_of(96, true), Precision::fp16);
+  const Compiled compiled = compile_for(90, layer_of(160, true), Precision::fp16);
   EXPECT_EQ(compiled.ops.at("FusedAttention"), 1);
   EXPECT_EQ(compiled.ops.at("NormedDense"), 2);
   EXPECT_EQ(compiled.ops.at("Dense"), 2);

@@ -15,9 +15,9 @@ struct HeadTensor {
   void* data = nullptr;
   int64_t strides[4] = {};
 
-  template <class T>
-  constexpr T* row(int64_t batch, int64_t head, int64_t index) const {
-    return static_cast<T*>(data) + batch * strides[0] + head * strides[1] + index * strides[2];
+  template <class Element>
+  constexpr Element* row(int64_t batch, int64_t head, int64_t index) const {
+    return static_cast<Element*>(data) + batch * strides[0] + head * strides[1] + index * strides[2];
   }
 };
 

@@ -27,7 +27,8 @@ const KernelRegistration kKernel(kNormedDense, make_normed_dense);
 
 void join_norm_to_dense(Node& dense) {
   const Node* norm = dense.is(Dense::kOp) ? dense.input(lower::kGemmX)->producer(RowNorm::kOp) : nullptr;
-  if (!norm || !norm->output()->only_user() || size_of(norm->output()->dtype()) != 2) return;
+  if (!norm || norm->output_count() > 1 || !norm->output()->only_user() || size_of(norm->output()->dtype()) != 2)
+    return;
   if (!may_have_few_rows(dense) || !FewRowsGemm::can_normalize(norm->output()->dims().back().value())) return;
   const auto joined = [](Attrs attrs, const Attrs& over) {
     for (const Attr& attr : over.all()) attrs.set(attr);

@@ -99,6 +99,18 @@ OpDef converting(std::string_view name) {
 
 bool is_narrow(const Value* value) { return is_float(value->dtype()) && size_of(value->dtype()) == 2; }
 
+// Takes in a Quantize of its result too.
+bool replace_by_row_norm(Builder& b, const Node& layer_norm, Value* x, Value* result) {
+  const std::vector<Node*>& readers = layer_norm.output()->users();
+  const auto quantize = std::ranges::find_if(readers, [](const Node* reader) { return reader->is(op::Quantize); });
+  Node* bytes = quantize == readers.end() ? nullptr : *quantize;
+  const Node* norm = RowNorm::add(b, layer_norm, x, result->dtype(), bytes ? Quantization::of(*bytes) : std::nullopt);
+  if (!norm) return false;
+  if (bytes) b.graph().replace(bytes->output(), norm->output(1));
+  b.graph().replace(result, norm->output());
+  return true;
+}
+
 // These kernels compute in float32 whatever they read and write, so Casts from and to 16 bits need no launch.
 void absorb_casts(Node& node) {
   static const OpDef kOps[] = {converting("Softmax"), converting("LogSoftmax"), converting("LayerNorm")};
@@ -109,8 +121,7 @@ void absorb_casts(Node& node) {
   Value* result = after && after->is(op::Cast) && is_narrow(after->output()) ? after->output() : node.output();
   Value* x = before && is_narrow(before->input(0)) ? before->input(0) : inputs[0];
   Builder b(node);
-  if (const Node* norm = node.is(op::LayerNorm) ? RowNorm::add(b, node, x, result->dtype()) : nullptr)
-    return node.graph().replace(result, norm->output());
+  if (node.is(op::LayerNorm) && replace_by_row_norm(b, node, x, result)) return;
   // A scale or a bias would have to be narrow too.
   if (!node.input(1) && !node.input(2)) inputs[0] = x;
   if (inputs == node.inputs() && result == node.output()) return;

@@ -1,7 +1,7 @@
 #pragma once
 
 // LayerNorm over rows of a fixed width, which LANES lanes hold in registers. Defines: those; X and Y, the types; WIDTH;
-// CHUNK, how many elements move at once; CENTRED; QUANTIZE, as in scaled_epilogue.cuh, if Y is a byte.
+// CHUNK, how many elements move at once; CENTRED; STORES_FLOATS; and to store bytes, QUANTIZE, a function.
 #include "cuda/device/quantize.cuh"
 
 namespace treadle::core::cuda {
@@ -12,7 +12,8 @@ struct RowNormArgs {
   const float *scale, *shift;
   int64_t rows;
   float epsilon;
-  ByteScale output;
+  void* bytes;
+  ByteScale levels;
 };
 
 #ifdef __CUDACC_RTC__
@@ -61,11 +62,12 @@ extern "C" __global__ void row_norm(const __grid_constant__ RowNormArgs args) {
     if (!kHoldsConstants) load_constants(chunk);
 #pragma unroll
     for (int i = 0; i < CHUNK; ++i) values[chunk][i] = values[chunk][i] * factor * scales[chunk][i] + shifts[chunk][i];
-    Y* to = static_cast<Y*>(args.y) + row * WIDTH + column(chunk);
+    const int64_t offset = row * WIDTH + column(chunk);
+    if (STORES_FLOATS) store_pack<CHUNK>(static_cast<Y*>(args.y) + offset, values[chunk]);
 #ifdef QUANTIZE
-    *reinterpret_cast<Pack<Y, CHUNK>*>(to) = QUANTIZE(values[chunk], args.output);
-#else
-    store_pack<CHUNK>(to, values[chunk]);
+    const auto bytes = QUANTIZE(values[chunk], args.levels);
+    *reinterpret_cast<Pack<uint8_t, CHUNK>*>(static_cast<char*>(args.bytes) + offset) =
+        __builtin_bit_cast(Pack<uint8_t, CHUNK>, bytes);
 #endif
   }
 }
