@@ -39,6 +39,8 @@ std::optional<std::vector<Tensor>> fold(const Node& node) {
 std::optional<std::vector<Tensor>> evaluate(const Node& node) {
   const OpDef& op = node.op();
   if (!op.reference && !op.has(kView)) return std::nullopt;
+  // With no inputs, any other op reads the state of a run.
+  if (op.max_inputs == 0 && !node.is(op::Const)) return std::nullopt;
   size_t read = 0;
   for (const Value* input : node.inputs()) {
     if (input && !input->constant()) return std::nullopt;

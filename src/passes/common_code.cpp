@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/random.h"
+
 namespace treadle::core::passes {
 namespace {
 
@@ -26,7 +28,7 @@ bool is_same(const Node& a, const Node& b) {
 }  // namespace
 
 Node* CommonCode::find_or_add(Node& node) {
-  if (node.region_count() > 0) return nullptr;
+  if (node.region_count() > 0 || node.is(op::RandomState)) return nullptr;
   const size_t hash = hash_of(node);
   const auto [first, last] = seen_.equal_range(hash);
   for (auto entry = first; entry != last; ++entry)

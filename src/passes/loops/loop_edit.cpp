@@ -5,6 +5,7 @@
 
 #include "ops/compose.h"
 #include "ops/control_flow.h"
+#include "ops/random.h"
 #include "passes/values.h"
 
 namespace treadle::core::passes {
@@ -62,7 +63,7 @@ int LoopEdit::dependence(const Value* inner) {
     for (const Carried& port : carried) dependence_[port.param] = kState;
     for (const Sliced& port : sliced) dependence_[port.param] = kSlices;
     for (const Node* node : body.nodes()) {
-      int mask = kNothing;
+      int mask = draws_random_state(*node) ? kState : kNothing;
       for (const Value* input : node->inputs()) mask |= dependence_[input];
       for (const Value* output : node->outputs())
         dependence_[output] = output->type.contents && at.knows(*output->type.contents) ? kNothing : mask;
