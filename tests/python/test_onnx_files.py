@@ -83,12 +83,12 @@ def test_every_unsupported_op_is_listed_at_once(treadle):
     model = parse("""g (float[N] x, bool c) => (float[N] y) {
       t = local.First(x)
       unused = local.Unneeded(x)
-      y = If(c) <then_branch = a () => (float[N] p) { p = RandomNormalLike(t) },
+      y = If(c) <then_branch = a () => (float[N] p) { p = MaxRoiPool(t) },
                  else_branch = b () => (float[N] q) { q = local.Wrapper(t) }>
     }
     <domain: "local", opset_import: ["local": 1]> Wrapper (a) => (b) { b = local.Second(a) }""")
     message = refusal(treadle, model)
-    assert all(op in message for op in ("local.First", "RandomNormalLike", "local.Second"))
+    assert all(op in message for op in ("local.First", "MaxRoiPool", "local.Second"))
     assert "Unneeded" not in message
 
 

@@ -116,7 +116,7 @@ def test_cuts_the_graph_at_named_tensors(treadle):
         node("b", "Abs", "a"),
         node("c", "AsString", "b"),
     )
-    assert "DecodeWav at decoded" in treadle.error("inspect", model)
+    assert "--input decoded:0" in treadle.error("inspect", model)
     assert_close(treadle.run(model, {"decoded:0": X}, "--output", "b", "--output", "a:0"), [abs(X), -X])
 
 
@@ -139,7 +139,7 @@ def test_the_learning_phase_is_off(treadle):
         placeholder("x"),
         placeholder("dropout/keras_learning_phase", None, "bool"),
         node("switch", "Switch", "x", "dropout/keras_learning_phase"),
-        node("training", "RandomShuffle", "switch:1"),
+        node("training", "RandomPoisson", "switch:1"),
         node("y", "Merge", "switch:0", "training"),
     )
     assert_close(treadle.run(model, {"x": X}), [X])
@@ -193,8 +193,8 @@ CALL = node("y", "PartitionedCall", "x", f=function_name("f"))
         ("not frozen", [node("w", "VariableV2"), node("y", "Mul", "x", "w")]),
         ("string tensors", [placeholder("text", (), "str"), node("y", "Identity", "text")]),
         (
-            "RandomUniform at noise",
-            [node("s", "Shape", "x"), node("noise", "RandomUniform", "s"), node("y", "Mul", "x", "noise")],
+            "RandomPoisson at noise",
+            [node("s", "Shape", "x"), node("noise", "RandomPoisson", "s"), node("y", "Mul", "x", "noise")],
         ),
         ("y (Const)", [constant("y", X, sizes=[1 << 30])]),
         ("known when the model is built", [placeholder("k", (), "int32"), node("y", "ConcatV2", "x", "x", "k")]),

@@ -138,9 +138,9 @@ def test_an_input_without_a_shape_needs_one(treadle):
 
 
 def test_plugins_are_named_unless_they_are_cut_off(treadle):
-    nodes = [node("a", "Unary", "x", func="neg"), node("b", "_GridAnchor_TRT", "a"), node("y", "_NMS_TRT", "b")]
+    nodes = [node("a", "Unary", "x", func="neg"), node("b", "_Region_TRT", "a"), node("y", "_Reorg_TRT", "b")]
     model = write(treadle.folder, *nodes)
-    assert "b (_GridAnchor_TRT), y (_NMS_TRT)" in treadle.error("run", model)
+    assert "b (_Region_TRT), y (_Reorg_TRT)" in treadle.error("run", model)
     assert_close(treadle.run(model, {"x": IMAGE}, "--output", "a"), [-IMAGE])
 
 

@@ -23,6 +23,8 @@ OpFamily::OpFamily(std::string_view title, std::span<const OpEntry> entries) : t
 }
 
 const OpEntry* find_entry(std::string_view name) {
+  // TensorRT knows its plugins by name, so files put them in all kinds of domains.
+  if (name.ends_with("_TRT")) name.remove_prefix(name.rfind('.') + 1);
   const auto found = table().entries.find(name);
   return found == table().entries.end() ? nullptr : found->second;
 }

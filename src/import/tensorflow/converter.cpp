@@ -2,6 +2,9 @@
 
 #include <map>
 
+#include "import/tensorflow/cuts.h"
+#include "tf_graph.pb.h"
+
 namespace treadle::core::tensorflow {
 namespace {
 
@@ -23,7 +26,13 @@ std::string_view output_names(const SourceNode& node) {
   if (node.op == "Switch") return "output_false output_true";
   if (node.op == "Merge") return "output value_index";
   const Converter* converter = find_converter(node.op);
-  return converter ? converter->outputs : "";
+  return converter ? converter->outputs : unconverted_outputs(node.op);
+}
+
+// The attribute is a number, or a list with a dtype for each output.
+int64_t repeat_count(const SourceNode& node, std::string_view attr) {
+  const schema::AttrValue* value = node.find(attr);
+  return value && value->has_list() ? value->list().type_size() : node.integer(attr, 0);
 }
 
 // How many outputs come before the one named `stop`; all of them if there is none.
@@ -33,7 +42,7 @@ int count_outputs(const SourceNode& node, std::string_view stop) {
     const std::string_view name = take_word(names);
     const size_t star = name.find('*');
     if (name.substr(0, star) == stop) break;
-    const int64_t repeats = star == std::string_view::npos ? 1 : node.integer(name.substr(star + 1));
+    const int64_t repeats = star == std::string_view::npos ? 1 : repeat_count(node, name.substr(star + 1));
     require(repeats >= 0 && repeats <= kMaxRepeatedOutputs, "{} cannot have {} outputs", node.name, repeats);
     total += static_cast<int>(repeats);
   }

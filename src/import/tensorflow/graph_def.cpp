@@ -7,22 +7,17 @@
 #include "import/foreign.h"
 #include "import/tensorflow/complex.h"
 #include "import/tensorflow/converter.h"
+#include "import/tensorflow/cuts.h"
 #include "import/tensorflow/raise.h"
 #include "import/tensorflow/rewrites.h"
 #include "import/tensorflow/tensors.h"
+#include "import/tensorflow/text.h"
 #include "import/tensorflow/translate.h"
 #include "import/tensorflow/variables.h"
 #include "tf_graph.pb.h"
 
 namespace treadle::core::tensorflow {
 namespace {
-
-Type type_of(DType dtype, const std::optional<Ints>& sizes) {
-  if (!sizes) return Type(dtype);
-  Dims dims;
-  for (const int64_t size : *sizes) dims.push_back(size < 0 ? Dim::symbol() : Dim(size));
-  return {dtype, dims};
-}
 
 // These two give further lines for an error's message, or nothing.
 std::string unsupported_ops(const SourceNodes& needed) {
@@ -51,6 +46,10 @@ std::string missing_ranks(const Graph& graph) {
   return lines;
 }
 
+bool is_text_placeholder(const SourceNode& node) {
+  return is_placeholder(node) && node.at("dtype").type() == kStringDType;
+}
+
 class GraphImporter {
  public:
   GraphImporter(const schema::GraphDef& def, const ImportOptions& options, Variables* variables)
@@ -66,7 +65,9 @@ class GraphImporter {
     const SourceNodes order = raise_control_flow(graph_, nodes_of(outputs));
     rewrite_idioms(graph_, needed_nodes(outputs));
     const SourceNodes needed = needed_nodes(outputs);
+    refuse_text_inputs(needed, outputs);
     mark_complex_nodes(needed);
+    mark_text_nodes(needed, options_.is_tolerant);
     Values results;
     try {
       add_placeholders(needed, ports.inputs_if_needed);
@@ -97,7 +98,21 @@ class GraphImporter {
     cuts_.emplace_back(tensor, input.output());
     for (SourceNode& node : graph_.nodes())
       std::replace(node.inputs.begin(), node.inputs.end(), tensor, input.output());
-    add_input(input, port, tensor);
+    if (is_text_placeholder(*tensor.node))
+      text_inputs_.insert(&input);
+    else
+      add_input(input, port, tensor);
+  }
+
+  void refuse_text_inputs(const SourceNodes& needed, const Edges& outputs) const {
+    SourceNodes inputs = needed;
+    std::erase_if(inputs,
+                  [&](const SourceNode* node) { return !text_inputs_.contains(node) && !is_text_placeholder(*node); });
+    if (inputs.empty()) return;
+    const std::string flags = flags_to_cut_after(inputs, outputs);
+    fail("the input {}: string tensors are not supported\n  {}", inputs[0]->name,
+         flags.empty() ? "--input and --output can cut the graph to a part that works on numbers"
+                       : "decode or parse it yourself, and feed the numbers with " + flags);
   }
 
   void add_placeholders(const SourceNodes& needed, const std::vector<Port>& known) {
@@ -145,20 +160,8 @@ class GraphImporter {
       for (const Dim& dim : type.dims()) sizes.push_back(dim.is_constant() ? dim.value() : -1);
       return type_of(type.dtype, sizes);
     } catch (const Error&) {
-      return noted_type(*tensor.node, tensor.index);
+      return noted_type(tensor);
     }
-  }
-
-  static Type noted_type(const SourceNode& node, int output) {
-    DType dtype = DType::f32;
-    for (std::string_view attr : {"DstT", "out_type", "output_type", "Tparams", "dtype", "Tout", "T"}) {
-      if (!node.find(attr) || node.at(attr).type() == 0) continue;
-      dtype = node.dtype(attr);
-      break;
-    }
-    const schema::AttrValue* shapes = node.find("_output_shapes");
-    if (!shapes || output >= shapes->list().shape_size()) return Type(dtype);
-    return type_of(dtype, to_sizes(shapes->list().shape(output)));
   }
 
   void add_variables(Builder& builder, const SourceNodes& needed) {
@@ -177,6 +180,7 @@ class GraphImporter {
   Variables* variables_;
   SourceGraph graph_;
   std::vector<std::pair<Edge, Edge>> cuts_;  // a tensor, and the input that stands in for it
+  std::unordered_set<const SourceNode*> text_inputs_;
   NodeValues given_;
   Model model_;
 };

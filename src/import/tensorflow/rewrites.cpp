@@ -20,7 +20,23 @@ Edge past(Edge edge, std::string_view op) { return edge.from(op) ? through(edge,
 // For edges outside what was raised, which may also go round in circles.
 Edge past_calls(Edge edge) {
   constexpr int kMostHops = 100;
-  for (int hop = 0; hop < kMostHops && edge.from("IdentityN"); ++hop) edge = edge.node->input(edge.index);
+  for (int hop = 0; hop < kMostHops && (edge.from("IdentityN") || edge.from("Identity")); ++hop)
+    edge = edge.node->input(edge.index);
+  return edge;
+}
+
+// What an initializer gives a table: constants, or their positions or casts. Those nodes were not raised, so this
+// leads their edges past the calls between them. Absent if it is anything else.
+Edge stored(Edge edge, int depth = 0) {
+  constexpr int kMostSteps = 4;
+  edge = past_calls(edge);
+  if (!edge || depth > kMostSteps || edge.node->context->depth > 0) return {};
+  if (!edge.node->is_any({"Const", "Cast", "Range", "Size"}) || edge.node->inputs.size() > 3) return {};
+  for (Edge& input : edge.node->inputs) {
+    const Edge source = stored(input, depth + 1);
+    if (!source) return {};
+    input = source;
+  }
   return edge;
 }
 
@@ -55,7 +71,7 @@ class Rewriter {
       replace_growing_write(node);
     } else if (node.is_any({"FusedPadConv2D", "FusedResizeAndPadConv2D"})) {
       split_fused_convolution(node);
-    } else if (node.op == "LookupTableFindV2") {
+    } else if (node.is_any({"LookupTableFind", "LookupTableFindV2", "LookupTableSize", "LookupTableSizeV2"})) {
       replace_static_lookup(node);
     }
   }
@@ -187,15 +203,18 @@ class Rewriter {
   }
 
   // A table that cannot change holds what its initializer gives it. The outputs do not depend on that node.
-  void replace_static_lookup(SourceNode& find) {
-    if (!find.input(0).from("HashTableV2") || find.inputs.size() != 3) return;
+  void replace_static_lookup(SourceNode& reader) {
+    const Edge table = reader.input(0);
+    const bool is_size = reader.op.starts_with("LookupTableSize");
+    if (!table || !table.node->is_any({"HashTable", "HashTableV2"}) || reader.inputs.size() != (is_size ? 1U : 3U))
+      return;
     for (const SourceNode& node : graph_.nodes()) {
-      if (!node.is_any({"LookupTableImportV2", "InitializeTableV2"})) continue;
-      const Edge keys = past_calls(node.input(1)), values = past_calls(node.input(2));
-      const auto is_stored = [&](Edge edge) { return edge.from("Const") && edge.node->context == graph_.root(); };
-      if (past_calls(node.input(0)) != find.inputs[0] || !is_stored(keys) || !is_stored(values)) continue;
-      find.op = kStaticLookup;
-      find.inputs = {keys, values, find.inputs[1], find.inputs[2]};
+      if (!node.is_any({"LookupTableImport", "LookupTableImportV2", "InitializeTable", "InitializeTableV2"})) continue;
+      if (past_calls(node.input(0)) != table) continue;
+      const Edge keys = stored(node.input(1)), values = stored(node.input(2));
+      if (!keys || !values) continue;
+      reader.op = is_size ? kTableSize : kStaticLookup;
+      reader.inputs = is_size ? Edges{keys} : Edges{keys, values, reader.inputs[1], reader.inputs[2]};
       return;
     }
   }

@@ -13,6 +13,8 @@ inline constexpr std::string_view kDilationPad = "(dilation_pad)";
 inline constexpr std::string_view kRaggedLstm = "(ragged_lstm)";
 // (keys, values, queries, value for a missing key)
 inline constexpr std::string_view kStaticLookup = "(static_lookup)";
+// (keys)
+inline constexpr std::string_view kTableSize = "(table_size)";
 
 // Where a BlockLSTM has every step's c and h among its outputs.
 inline constexpr int kBlockCellStates = 1, kBlockOutputs = 6;

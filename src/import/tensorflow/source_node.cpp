@@ -80,6 +80,11 @@ Floats SourceNode::reals(std::string_view attr) const {
   return {values.begin(), values.end()};
 }
 
+std::vector<std::string> SourceNode::texts(std::string_view attr) const {
+  const auto& values = at(attr).list().s();
+  return {values.begin(), values.end()};
+}
+
 DType SourceNode::dtype(std::string_view attr, DType fallback) const { return find(attr) ? dtype(attr) : fallback; }
 
 DType SourceNode::dtype(std::string_view attr) const { return to_dtype(at(attr).type()); }

@@ -82,6 +82,7 @@ struct SourceNode {
   std::string text(std::string_view attr, std::string_view fallback = {}) const;
   Ints ints(std::string_view attr) const;
   Floats reals(std::string_view attr) const;
+  std::vector<std::string> texts(std::string_view attr) const;
   DType dtype(std::string_view attr, DType fallback) const;
   DType dtype(std::string_view attr) const;
   // With -1 for a dynamic dimension; nothing if it is absent or has no rank.

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <deque>
 #include <limits>
 
 #include "base/file.h"
@@ -5,7 +7,8 @@
 #include "import/dependency_order.h"
 #include "import/foreign.h"
 #include "import/import.h"
-#include "import/uff/source_node.h"
+#include "import/uff/plugins.h"
+#include "ops/compose.h"
 
 namespace treadle::core::uff {
 namespace {
@@ -28,6 +31,7 @@ class GraphReader {
       require(by_name_.emplace(node.id(), nodes_.size()).second, "two nodes are named '{}'", node.id());
       nodes_.push_back(&node);
     }
+    add_plugin_counts();
     values_.resize(nodes_.size());
   }
 
@@ -47,6 +51,22 @@ class GraphReader {
   }
 
  private:
+  // TensorRT names the second output of the SSD's NMS after the node, with "_1".
+  void add_plugin_counts() {
+    for (size_t i = 0, count = nodes_.size(); i < count; ++i) {
+      const std::string name = nodes_[i]->id() + "_1";
+      if (nodes_[i]->operation() != kDetectionOutput || !by_name_.emplace(name, nodes_.size()).second) continue;
+      format::Node& twin = counts_.emplace_back(*nodes_[i]);
+      twin.set_id(name);
+      twin.set_operation(std::string(kDetectionCount));
+      nodes_.push_back(&twin);
+    }
+  }
+
+  static Converter converter_for(const format::Node& node) {
+    return node.operation().starts_with('_') ? find_plugin(node.operation()) : find_converter(node.operation());
+  }
+
   size_t index_of(const std::string& name) const {
     auto found = by_name_.find(name);
     if (found == by_name_.end() && name.ends_with(":0")) found = by_name_.find(name.substr(0, name.size() - 2));
@@ -74,6 +94,10 @@ class GraphReader {
     for (const format::Node* node : nodes_) {
       if (node->operation() == "MarkOutput") names.insert(names.end(), node->inputs().begin(), node->inputs().end());
     }
+    for (const format::Node& count : counts_) {
+      const auto detections = std::ranges::find(names, count.id().substr(0, count.id().rfind('_')));
+      if (detections != names.end()) names.insert(detections + 1, count.id());
+    }
     require(!names.empty(), "the file marks no output; name one with --output");
     return names;
   }
@@ -82,7 +106,7 @@ class GraphReader {
     std::vector<std::string> unsupported;
     for (const size_t index : order) {
       const format::Node& node = *nodes_[index];
-      if (values_[index] != nullptr || node.operation() == "Input" || find_converter(node.operation()) != nullptr ||
+      if (values_[index] != nullptr || node.operation() == "Input" || converter_for(node) != nullptr ||
           find_custom_op(node.operation()))
         continue;
       unsupported.push_back(fmt::format("{} ({})", node.id(), node.operation()));
@@ -116,6 +140,15 @@ class GraphReader {
     require(type.has_rank(), "the file does not give the shape of '{0}'; give it as in --shape {0}=Nx28x28x1", name);
     values_[index] = model_.graph->add_param(type, name);
     model_.input_names.push_back(name);
+    // The recipe for an SSD declares its image as TensorRT is fed, with the channels first, but the graph has them
+    // last.
+    constexpr int64_t kMostChannels = 4;
+    if (counts_.empty() || nodes_[index]->operation() != "Input" || type.rank() != 4) return;
+    if (at_least(kMostChannels, type.dim(1)) != Truth::yes || at_least(kMostChannels, type.dim(3)) == Truth::yes)
+      return;
+    Builder b(*model_.graph);
+    b.sources = {name};
+    values_[index] = transpose(b, values_[index], {0, 2, 3, 1});
   }
 
   void convert(size_t index) {
@@ -123,7 +156,7 @@ class GraphReader {
     if (node.operation() == "Input") return add_input(index);
     Builder b(*model_.graph);
     b.sources = {node.id()};
-    const Converter converter = find_converter(node.operation());
+    const Converter converter = converter_for(node);
     try {
       const SourceNode source(node, references_, values_of(inputs_of(index)));
       const OpDef* custom = find_custom_op(node.operation());
@@ -143,6 +176,7 @@ class GraphReader {
   const ImportOptions& options_;
   References references_;
   std::vector<const format::Node*> nodes_;
+  std::deque<format::Node> counts_;
   std::map<std::string, size_t> by_name_;
   Values values_;
   Model model_;

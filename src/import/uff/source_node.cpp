@@ -50,6 +50,15 @@ Floats SourceNode::reals(const std::string& key) const {
   return {values.begin(), values.end()};
 }
 
+std::optional<Floats> SourceNode::numbers(const std::string& key) const {
+  const format::Data* data = find(key);
+  if (data == nullptr) return std::nullopt;
+  if (data->has_d_list()) return reals(key);
+  if (data->has_i_list()) return Floats(data->i_list().values().begin(), data->i_list().values().end());
+  if (data->has_b()) return Floats{data->b() ? 1.0 : 0.0};
+  return Floats{data->has_i() ? static_cast<double>(data->i()) : real(key)};
+}
+
 DType SourceNode::dtype() const {
   constexpr std::pair<int, DType> kTypes[] = {{0x10008, DType::i8},  {0x10010, DType::i16}, {0x10020, DType::i32},
                                               {0x10040, DType::i64}, {0x20010, DType::f16}, {0x20020, DType::f32}};

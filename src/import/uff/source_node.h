@@ -30,6 +30,8 @@ class SourceNode {
   Ints ints(const std::string& key) const;  // empty if it is missing
   Floats reals(const std::string& key) const;
   DType dtype() const;
+  // A field of any numeric kind.
+  std::optional<Floats> numbers(const std::string& key) const;
 
   // For each axis of an input, its place in the standard order: [N, C, spatial...], or [K, C, spatial...] for weights.
   Ints layout(size_t input) const;
