@@ -310,11 +310,132 @@ for network in ("MobileNetV3Small", "EfficientNetB0", "DenseNet121", "Xception",
     application(network)
 
 
+@recipe("keras3.keras")
+def lookups(k: Any) -> Any:
+    L = k.layers
+    ids, prices = k.Input((4,), dtype="int64", name="tokens"), k.Input((3,))
+    adapted, weighted = L.IntegerLookup(num_oov_indices=2, mask_token=0), L.IntegerLookup(output_mode="tf_idf")
+    bins = L.Discretization(num_bins=4, output_mode="count")
+    adapted.adapt(np.array([[5, 5, 2**40, 3, 0, 8]]))
+    weighted.adapt(np.array([[1, 2, 2], [2, 5, 5]]))
+    bins.adapt(np.linspace(-2, 2, 50))
+    outputs = [
+        adapted(ids),
+        weighted(ids),
+        L.IntegerLookup(vocabulary=[7, 2, 4], output_mode="multi_hot", mask_token=0)(ids),
+        L.IntegerLookup(vocabulary=[7, 2], output_mode="count", max_tokens=6, pad_to_max_tokens=True)(ids),
+        L.IntegerLookup(vocabulary=[70, 2**40, 40], invert=True)(ids),
+        bins(prices),
+        L.Discretization([-0.5, 0.3])(prices),
+        L.CategoryEncoding(9, "count")(ids),
+        L.CategoryEncoding(9, "one_hot")(ids[:, :1]),
+        L.Hashing(50, mask_value=0)(ids),
+        L.Hashing(5, salt=7, output_mode="multi_hot")(ids),
+        L.HashedCrossing(20)((ids[:, :1], ids[:, 1:2])),
+    ]
+    return k.Model([ids, prices], outputs)
+
+
+@recipe("keras3.keras")
+def image_preparation(k: Any) -> Any:
+    L = k.layers
+    image = k.Input((None, None, 2))
+    outputs = [
+        L.Resizing(4, 6, crop_to_aspect_ratio=True)(image),
+        *(
+            L.Resizing(5, 4, method)(image)
+            for method in ("area", "lanczos3", "gaussian", "mitchellcubic")
+            if k is tf_keras or method == "lanczos3"
+        ),
+        L.CenterCrop(4, 5)(image),
+        L.CenterCrop(6, 9)(image),
+        L.RandomCrop(4, 5)(image),
+    ]
+    if k is keras:
+        steps = [L.RandomInvert(), L.Normalization(), L.Solarization(0.5, 0.5), L.AutoContrast((-4, 4))]
+        steps[1].adapt(np.arange(8.0).reshape(1, 2, 2, 2))
+        outputs += [L.Resizing(3, 6, pad_to_aspect_ratio=True, fill_value=2)(image), L.Pipeline(steps)(image)]
+    return k.Model(image, outputs)
+
+
+@recipe("keras3.keras", ("keras3",))
+def spectrograms(k: Any) -> Any:
+    L = k.layers
+    samples = k.Input((90, 2))
+    outputs = [
+        L.MelSpectrogram(64, 20, 45, "hamming", 8000, 6)(samples[..., 0]),
+        L.MelSpectrogram(32, 50, num_mel_bins=4, power_to_db=False, mag_exp=1)(samples[..., 1]),
+        L.STFTSpectrogram("log", 16, 15)(samples),
+        L.STFTSpectrogram("psd", 12, 12, 16, padding="same", expand_dims=True)(samples),
+        L.STFTSpectrogram("imag", 8, 8)(samples),
+    ]
+    return k.Model(samples, outputs)
+
+
+@recipe("keras3.keras", ("keras3",))
+def more_operations(k: Any) -> Any:
+    ops = k.ops
+    x, ids = k.Input((3, 4)), k.Input((2,), dtype="int32")
+    outputs = [
+        ops.take(x, [2, 0], axis=1),
+        ops.take_along_axis(x, ops.argsort(x), axis=-1) + ops.sort(x, 1),
+        *ops.top_k(x, 2),
+        *ops.unstack(x, axis=1),
+        ops.repeat(x, 2, 1),
+        ops.repeat(x, [1, 0, 3], 1),
+        ops.roll(x, 1, -1) + ops.tril(x) * ops.triu(x, -1) + ops.cumsum(x, 1),
+        ops.moveaxis(x, 1, -1),
+        ops.one_hot(ids, 9),
+        ops.std(x, 1) + ops.var(x, 1) + ops.logsumexp(x, 1) + ops.norm(x, axis=1) + ops.amax(x, 1),
+        ops.argmin(x, -1),
+        ops.einsum("nab,ncb->nac", x, x),
+        ops.tensordot(x, np.arange(12, dtype="float32").reshape(4, 3), [[1, 2], [1, 0]]),
+        ops.arctan2(x, x + 1)
+        + ops.elu(x, 0.5)
+        + ops.round(x, 1)
+        + ops.log10(ops.cosh(x))
+        + ops.divide_no_nan(x, ops.relu(x)),
+        ops.image.resize(ops.expand_dims(x, -1), (5, 2)),
+    ]
+    return k.Model([x, ids], outputs)
+
+
+@recipe("keras2.h5", ("keras2",))
+def more_tensorflow_functions(k: Any) -> Any:
+    image, ids = k.Input((None, 4, 3)), k.Input((2,), dtype="int32")
+    height, kernel = tf.shape(image)[1], np.linspace(-1, 1, 24, dtype="float32").reshape(2, 1, 3, 4)
+    features = tf.nn.bias_add(tf.nn.conv2d(image, kernel, 1, "SAME"), [1.0, 2.0, 3.0, 4.0])
+    outputs = [
+        tf.nn.depth_to_space(features, 2),
+        tf.nn.max_pool2d(image, 2, 2, "SAME") + tf.nn.avg_pool(image, [1, 3, 3, 1], [1, 2, 2, 1], "SAME"),
+        tf.image.resize(image, [height * 2, 3], method="bicubic"),
+        tf.image.rgb_to_grayscale(image) + tf.image.per_image_standardization(image),
+        tf.image.extract_patches(image, [1, 2, 2, 1], [1, 2, 2, 1], [1, 1, 1, 1], "VALID"),
+        tf.gather(image, ids, axis=1, batch_dims=1),
+        tf.slice(image, [0, 1, 0, 0], [-1, 2, -1, 1]),
+        image[:, : height - 2, 1] + image[:, height - 1, 0][:, None],
+        tf.one_hot(ids, 9, on_value=2.0, axis=1),
+        tf.sequence_mask(ids, height),
+        tf.range(height),
+        tf.zeros([height, 2]) + tf.fill([height, 1], 3.0),
+        tf.repeat(image, 2, axis=2),
+        *tf.nn.moments(image, [1, 2]),
+        tf.math.reduce_std(image, 1) + tf.reduce_logsumexp(image, 1) + tf.norm(image, ord=1, axis=1),
+        tf.add_n([image, tf.cumsum(image, 1, reverse=True), tf.math.squared_difference(image, 1.0), tf.round(image)]),
+        tf.reduce_any(image > 1, -1),
+        tf.math.top_k(image, 2).indices,
+        tf.linalg.band_part(image, 1, 0),
+    ]
+    return k.Model([image, ids], outputs)
+
+
 def randomize(model: Any, rng: np.random.Generator) -> None:
     """Initial biases and statistics are zeros and ones, which would hide their being mixed up."""
     for weight in model.weights:
+        if not hasattr(weight, "name"):  # a lookup's vocabulary
+            continue
         name = getattr(weight, "path", weight.name).split("/")[-1]
-        if name.split(":")[0] in ("mean", "variance"):  # adapted, and cached by their layer
+        if name.split(":")[0] in ("mean", "variance", "summary", "Variable"):  # adapted, and cached by their layer
             continue
         if "variance" in name or "gamma" in name:
             weight.assign(rng.uniform(0.7, 1.5, weight.shape))
@@ -371,7 +492,8 @@ def main() -> None:
         _, form, packages = RECIPES[name]
         if options.every_form:
             # Keras converts CuDNN weights for the plain layers only when it reads them from HDF5.
-            suffixes = ("h5",) if name == "cudnn" else ("h5", "keras")
+            # And HDF5 does not keep an adapted vocabulary.
+            suffixes = {"cudnn": ("h5",), "lookups": ("keras",)}.get(name, ("h5", "keras"))
             for other in (f"{package}.{suffix}" for package in packages for suffix in suffixes):
                 write(name, other, options.every_form)
         elif form:

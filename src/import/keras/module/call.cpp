@@ -49,7 +49,8 @@ Flows convert(Call& call) {
   use_given_masks(call);
   // Layers compute in their own float type, whichever they are given.
   for (Flow& input : call.inputs) {
-    if (is_float(input.value->dtype()) && !layer.is_operation && !layer.is_model()) {
+    if (is_float(input.value->dtype()) && !layer.is_operation && !layer.is_model() &&
+        layer.kind != "TensorFlowOpLayer") {
       input.value = cast(call.b, input.value, call.dtype());
     }
   }
@@ -78,6 +79,11 @@ Value* Call::keyword(const std::string& name) const {
 }
 
 DType Call::dtype() const { return policy_of(layer) == "float64" ? DType::f64 : DType::f32; }
+
+DType Call::output_dtype() const {
+  const std::optional<DType> named = find_dtype(policy_of(layer));
+  return named && !is_float(*named) ? *named : dtype();
+}
 
 Value* Call::input() const {
   require(inputs.size() == 1, "it takes one input, not {}", inputs.size());
@@ -109,6 +115,7 @@ LayerRegistration::LayerRegistration(std::initializer_list<LayerKind> family) {
 }
 
 std::string kind_label(const Layer& layer) {
+  if (layer.kind == "TensorFlowOpLayer") return layer.config["node_def"]["op"].text(layer.kind);
   return layer.is_operation && layer.config["function"].is_text() ? layer.config["function"].text() : layer.kind;
 }
 

@@ -62,6 +62,8 @@ struct Call {
 
   // What the layer computes in: float64 if it says so, and float32 for every narrower policy too.
   DType dtype() const;
+  // The same, unless the layer names an integer type, as those that give ids do.
+  DType output_dtype() const;
   // The only input: as it is, as a float, and as a float that must have this rank.
   Value* input() const;
   Value* x() const;

@@ -1,5 +1,6 @@
 #include "import/keras/module/config.h"
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -100,6 +101,13 @@ std::vector<Config> Config::items() const {
   return items;
 }
 
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> keys;
+  if (!is_object()) return keys;
+  for (const auto& entry : value_->items()) keys.push_back(entry.key());
+  return keys;
+}
+
 void Config::expect(bool holds, std::string_view kind) const {
   if (holds) return;
   require(static_cast<bool>(*this), "'{}' is missing from the configuration", key_);
@@ -154,12 +162,24 @@ Ints Config::ints(size_t count, int64_t fallback) const {
   return values;
 }
 
+int64_t Config::wide_integer() const { return is_integer() ? value_->get<int64_t>() : integer(); }
+
+Ints Config::wide_ints() const {
+  std::vector<Config> leaves;
+  flatten(leaves);
+  Ints values;
+  for (const Config& leaf : leaves) values.push_back(leaf.wide_integer());
+  return values;
+}
+
 Tensor Config::tensor(DType dtype) const {
   Shape shape;
   for (Config level = *this; level.is_list(); level = level.at(0)) shape.push_back(static_cast<int64_t>(level.size()));
   std::vector<Config> leaves;
   flatten(leaves);
   expect(std::ssize(leaves) == shape.count(), "a rectangular array");
+  if (core::is_integer(dtype) && std::ranges::all_of(leaves, &Config::is_integer))
+    return Tensor::from_ints(dtype, shape, wide_ints());
   std::vector<double> values;
   for (const Config& leaf : leaves) values.push_back(leaf.real());
   return Tensor::from_doubles(dtype, shape, values);

@@ -31,7 +31,8 @@ class Config {
   Config either(const std::string& key, const std::string& other) const;
   // A list's elements, or an object's values in the order of their keys, which is how Keras flattens one.
   std::vector<Config> items() const;
-  size_t size() const;  // of a list or an object; otherwise 0
+  std::vector<std::string> keys() const;  // of an object
+  size_t size() const;                    // of a list or an object; otherwise 0
 
   std::string text() const;
   int64_t integer() const;
@@ -44,6 +45,9 @@ class Config {
   Ints ints() const;
   // Exactly `count` of them; a single one is repeated, and null stands for `fallback`.
   Ints ints(size_t count, int64_t fallback) const;
+  // For ids, which may take all 64 bits.
+  int64_t wide_integer() const;
+  Ints wide_ints() const;
   Tensor tensor(DType dtype) const;
 
  private:

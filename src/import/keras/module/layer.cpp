@@ -19,13 +19,17 @@ bool is_operation_entry(const Config& entry, const Layer& layer) {
   if (layer.version.major < 3 || layer.is_model()) return false;
   if (entry["module"]) return entry["module"].text().find(".ops") != std::string::npos;
   // Add and others are both layers and operations. All but these few layers say whether they are trainable.
-  return !layer.config["trainable"] && layer.kind != "InputLayer" && !layer.kind.starts_with("SpatialDropout");
+  constexpr std::string_view kTerse[] = {"InputLayer", "SpatialDropout", "Discretization", "HashedCrossing",
+                                         "Pipeline"};
+  return !layer.config["trainable"] &&
+         std::ranges::none_of(kTerse, [&](std::string_view kind) { return layer.kind.starts_with(kind); });
 }
 
 std::vector<Config> part_entries(const Layer& layer) {
   const Config& config = layer.config;
   // Before Keras 2.2.3, a Sequential's configuration was the bare list of its layers.
   if (layer.is_model()) return (config.is_list() ? config : config["layers"]).items();
+  if (layer.kind == "Pipeline") return config["layers"].items();
   if (layer.kind == "Bidirectional") return {config["layer"], config.either("backward_layer", "layer")};
   if (layer.kind == "TimeDistributed") return {config["layer"]};
   if (layer.kind == "RNN") return {config["cell"]};
@@ -57,7 +61,8 @@ Layer Layer::parse(const Config& entry, const Version& version) {
               .config = entry["config"],
               .calls = entry["inbound_nodes"],
               .version = version,
-              .is_custom = is_custom_entry(entry)};
+              .is_custom = is_custom_entry(entry),
+              .names_its_module = entry["module"].is_text()};
   layer.name = entry["name"].text(layer.config["name"].text(layer.kind));
   layer.is_operation = is_operation_entry(entry, layer);
   for (const Config& part : part_entries(layer)) {
@@ -68,6 +73,26 @@ Layer Layer::parse(const Config& entry, const Version& version) {
             "{} (Bidirectional) must wrap a recurrent layer", layer.name);
   }
   return layer;
+}
+
+bool Layer::is_python_code() const {
+  if (is_custom || kind == "Lambda") return true;
+  if (names_its_module || is_operation) return false;
+  // Those of Keras's own layers that are not supported.
+  constexpr std::string_view kPrefixes[] = {"AdaptiveAveragePooling",
+                                            "AdaptiveMaxPooling",
+                                            "ContrastLimitedAdaptive",
+                                            "DenseFeatures",
+                                            "FeatureSpace",
+                                            "LocallyConnected",
+                                            "MaxNumBoundingBoxes",
+                                            "ReversibleEmbedding",
+                                            "SpectralNormalization",
+                                            "StringLookup",
+                                            "TernaryDense",
+                                            "TextVectorization",
+                                            "TFSMLayer"};
+  return std::ranges::none_of(kPrefixes, [&](std::string_view prefix) { return kind.starts_with(prefix); });
 }
 
 std::optional<DType> find_dtype(const std::string& name) {

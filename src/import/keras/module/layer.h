@@ -24,15 +24,19 @@ struct Layer {
   Config config;
   Config calls;  // within a functional model, what it is applied to
   Version version;
-  bool is_custom = false;     // its class is not Keras's own, whatever it is called
+  bool is_custom = false;  // its class is not Keras's own, whatever it is called
+  bool names_its_module = false;
   bool is_operation = false;  // a function applied to symbolic tensors, as in `x + 1`
   // A model's layers; a wrapper's layer; Bidirectional's two; an RNN's cell; the cells of a stack.
   std::vector<Layer> parts;
   std::vector<Tensor> weights;  // its own, in the order in which Keras makes them
+  Ints vocabulary;              // what a lookup has learnt by adapt()
 
   // From {"class_name": ..., "config": ...}, with no weights.
   static Layer parse(const Config& entry, const Version& version);
 
+  // Whether its computation is the user's own Python code. An HDF5 file does not say, so there the name decides.
+  bool is_python_code() const;
   bool is_model() const { return kind == "Sequential" || kind == "Functional" || kind == "Model"; }
 };
 

@@ -88,7 +88,16 @@ Flows nested_model(const Call& call) {
   return network.build(call.b, given, {}, call.conversion);
 }
 
-const LayerRegistration kLayers{{{"Sequential", "Functional", "Model"}, nested_model, kInKeras1 | kRandom}};
+Flows pipeline(const Call& call) {
+  Flows flows = call.inputs;
+  for (const Layer& layer : call.layer.parts) flows = apply(call.of_part(layer, flows));
+  return flows;
+}
+
+const LayerRegistration kLayers{
+    {{"Sequential", "Functional", "Model"}, nested_model, kInKeras1 | kRandom},
+    {{"Pipeline"}, pipeline, kRandom},
+};
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/text_file.h"
 #include "import/keras/module/call.h"
 #include "import/keras/module/files/hdf5.h"
 #include "import/keras/module/files/readers.h"
@@ -49,7 +50,8 @@ bool has_weights(const Layer& layer) {
 // Weights lie under the path of attributes that leads to their layer. The members of a list go by their class.
 class WeightLoader {
  public:
-  explicit WeightLoader(const Hdf5File& file) : file_(file) {
+  WeightLoader(const Hdf5File& file, const std::function<std::string(const std::string&)>& read_asset)
+      : file_(file), read_asset_(read_asset) {
     // Keras 2 joined paths as the system does, so its files from Windows have backslashes inside their names.
     if (!file.has("layers") && !file.has(kOldLayers)) separator_ = "\\";
   }
@@ -62,6 +64,10 @@ class WeightLoader {
 
     if (layer.is_model()) return load_model(layer, path);
     if (layer.kind == "StackedRNNCells") return load_members(layer.parts, child(path, "cells"), false);
+    if (layer.kind == "Pipeline")
+      return load_members(layer.parts, child(path, file_.has(child(path, "layers")) ? "layers" : "_pipeline_layers"),
+                          false);
+    if (layer.kind == "IntegerLookup") return load_lookup(layer, path);
     if (layer.kind == "Bidirectional") {
       load(layer.parts[0], child(path, "forward_layer"));
       return load(layer.parts[1], child(path, "backward_layer"));
@@ -99,6 +105,18 @@ class WeightLoader {
     }
   }
 
+  void load_lookup(Layer& layer, const std::string& path) const {
+    if (const std::string weights = path + "/vars/idf_weights"; file_.has(weights))
+      layer.weights = {file_.tensor(weights)};
+    const std::string text = read_asset_ ? read_asset_(fmt::format("assets/{}/vocabulary.txt", path)) : "";
+    for (const std::string_view line : split_lines(text)) {
+      if (line.empty()) continue;
+      const std::optional<int64_t> token = parse_integer(line);
+      require(token.has_value(), "the vocabulary of {} holds '{}', which is no integer", layer.name, line);
+      layer.vocabulary.push_back(*token);
+    }
+  }
+
   void load_variables(Layer& layer, const std::string& path) const {
     for (int i = 0; file_.has(fmt::format("{}/vars/{}", path, i)); ++i) {
       layer.weights.push_back(file_.tensor(fmt::format("{}/vars/{}", path, i)));
@@ -106,11 +124,17 @@ class WeightLoader {
   }
 
   const Hdf5File& file_;
+  const std::function<std::string(const std::string&)>& read_asset_;
   std::string separator_ = "/";
   std::map<std::string, std::string> paths_;
 };
 
 }  // namespace
+
+void load_attribute_weights(const Hdf5File& file, Layer& model,
+                            const std::function<std::string(const std::string&)>& read_asset) {
+  WeightLoader(file, read_asset).load(model, "");
+}
 
 Layer read_archive(const std::string& path) {
   const std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open(path.c_str(), ZIP_RDONLY, nullptr),
@@ -121,7 +145,10 @@ Layer read_archive(const std::string& path) {
   Layer model = Layer::parse(Config::parse(read_member(archive.get(), "config.json", kMaxConfigBytes)), version);
   const std::string weights = read_member(archive.get(), "model.weights.h5", kMaxTensorBytes);
   const Hdf5File file = Hdf5File::from_bytes(weights);
-  WeightLoader(file).load(model, "");
+  load_attribute_weights(file, model, [&](const std::string& name) {
+    const bool is_there = zip_name_locate(archive.get(), name.c_str(), 0) >= 0;
+    return is_there ? read_member(archive.get(), name.c_str(), kMaxConfigBytes) : "";
+  });
   return model;
 }
 

@@ -60,8 +60,7 @@ bool fits(const Slot& slot, const std::string& name) {
 }
 
 // A layer whose weights do not match is left with the wrong number, which is an error if the outputs need it.
-void load_weights(const Hdf5File& file, Layer& layer) {
-  const std::string group = "model_weights/" + layer.name;
+void load_weights(const Hdf5File& file, const std::string& group, Layer& layer) {
   // Keras 3 makes a group for every layer and for no operation, so this is a user's layer with a terse configuration.
   if (layer.is_operation && layer.version.major >= 3 && file.has(group)) layer.is_custom = true;
   if (find_kind(layer) == nullptr) return;
@@ -75,19 +74,38 @@ void load_weights(const Hdf5File& file, Layer& layer) {
   for (size_t i = 0; i < slots.size(); ++i) slots[i].layer->weights.push_back(file.tensor(group + "/" + names[i]));
 }
 
+// Keras matches weights to layers by their order, so a model that was built again may have other names. By name, the
+// group of each layer that has weights; empty if the names agree, or if the numbers do not.
+std::map<std::string, std::string> renamed_groups(const Hdf5File& file, Layer& model) {
+  std::vector<std::string> groups = file.texts("", "layer_names").value_or(std::vector<std::string>()), layers;
+  std::erase_if(groups, [&](const std::string& name) { return weight_names(file, name).empty(); });
+  for (Layer& layer : model.parts)
+    if (!Slots::of(layer).all().empty()) layers.push_back(layer.name);
+  std::map<std::string, std::string> renamed;
+  if (groups.size() != layers.size() || std::ranges::is_permutation(groups, layers)) return renamed;
+  for (size_t i = 0; i < groups.size(); ++i) renamed[layers[i]] = groups[i];
+  return renamed;
+}
+
 }  // namespace
+
+void load_listed_weights(const Hdf5File& file, const std::string& root, Layer& model) {
+  const auto renamed = root.empty() ? renamed_groups(file, model) : std::map<std::string, std::string>();
+  for (Layer& layer : model.parts) {
+    if (renamed.empty() || renamed.contains(layer.name))
+      load_weights(file, root + (renamed.empty() ? layer.name : renamed.at(layer.name)), layer);
+  }
+}
 
 Layer read_h5(const std::string& path) {
   const Hdf5File file = Hdf5File::open(path);
   const std::string config = root_text(file, "model_config");
   const bool has_weights = file.texts("", "layer_names") || file.has("layers") || file.has("vars");
-  require(!config.empty() || !has_weights,
-          "the file holds only weights (from save_weights), not a model; build the model in Keras, call load_weights, "
-          "and write all of it with model.save()");
+  if (config.empty() && has_weights) return read_weights(path, file);
   require(!config.empty(), "this HDF5 file holds no Keras model");
   const Version version = Version::parse(root_text(file, "keras_version"), root_text(file, "backend"));
   Layer model = Layer::parse(Config::parse(config), version);
-  for (Layer& layer : model.parts) load_weights(file, layer);
+  load_listed_weights(file, "model_weights/", model);
   return model;
 }
 

@@ -1,6 +1,8 @@
 // Functions applied straight to a model's tensors, as in `x[:, -1] * 2`. Keras 3 saves them as operations, with their
 // settings in the configuration, and tf.keras as TFOpLambda layers, with theirs among the arguments.
 
+#include "import/keras/module/layers/operations.h"
+
 #include <algorithm>
 
 #include "import/keras/module/layers/activation.h"
@@ -21,46 +23,6 @@ std::vector<std::string> names_in(const Table& table) {
   std::vector<std::string> names;
   for (const auto& entry : table) names.push_back(entry.first);
   return names;
-}
-
-// tf.keras writes a constant first argument as ["_CONSTANT_VALUE", -1, value, keywords].
-Config constant_in(const Config& argument) {
-  const Config entry = argument.at(0).is_list() ? argument.at(0) : argument;
-  return entry.at(0).is_text() ? entry.at(2) : argument;
-}
-
-// The first of `names` that is given, or else the argument at `position`.
-Config setting(const Call& call, size_t position, std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (Config found = call.argument(position, name)) return found;
-  }
-  return {};
-}
-
-// Tensors and constants in the dtype that holds them all: a float if there is one, and else the widest.
-Values operands(const Call& call, const std::vector<Config>& arguments) {
-  DType dtype = DType::boolean;
-  const auto widen = [&](DType other) {
-    const auto order = [](DType d) { return std::pair(is_float(d), d == DType::boolean ? 0 : size_of(d)); };
-    if (order(other) > order(dtype)) dtype = other;
-  };
-  Values values;
-  for (const Config& argument : arguments) {
-    const Flows tensors = call.tensors(argument);
-    values.push_back(tensors.empty() ? nullptr : tensors[0].value);
-    if (!tensors.empty()) widen(tensors[0].value->dtype());
-  }
-  for (size_t i = 0; i < values.size(); ++i) {
-    Config leaf = constant_in(arguments[i]);
-    while (leaf.is_list()) leaf = leaf.at(0);
-    if (values[i] != nullptr || is_float(dtype) || leaf.is_flag()) continue;
-    if (!leaf.is_integer() || dtype == DType::boolean) dtype = leaf.is_integer() ? DType::i32 : DType::f32;
-  }
-  for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = values[i] != nullptr ? cast(call.b, values[i], dtype)
-                                     : call.b.constant(constant_in(arguments[i]).tensor(dtype));
-  }
-  return values;
 }
 
 Values two_operands(const Call& call) {
@@ -100,6 +62,7 @@ const std::map<std::string, BinaryForm> kBinary{
     {"greaterequal", {"LessOrEqual", BinaryForm::swapped}},
     {"logicaland", {"And", BinaryForm::of_bools}},
     {"logicalor", {"Or", BinaryForm::of_bools}},
+    {"logicalxor", {"Xor", BinaryForm::of_bools}},
 };
 
 Flows binary(const Call& call) {
@@ -124,7 +87,16 @@ const std::map<std::string, const char*> kUnary{
     {"erf", "Erf"},           {"sin", "Sin"},
     {"cos", "Cos"},           {"reciprocal", "Reciprocal"},
     {"logicalnot", "Not"},    {"stopgradient", "Identity"},
-    {"identity", "Identity"},
+    {"identity", "Identity"}, {"ensureshape", "Identity"},
+    {"copy", "Identity"},     {"tan", "Tan"},
+    {"sinh", "Sinh"},         {"cosh", "Cosh"},
+    {"asin", "Asin"},         {"arcsin", "Asin"},
+    {"acos", "Acos"},         {"arccos", "Acos"},
+    {"atan", "Atan"},         {"arctan", "Atan"},
+    {"asinh", "Asinh"},       {"arcsinh", "Asinh"},
+    {"acosh", "Acosh"},       {"arccosh", "Acosh"},
+    {"atanh", "Atanh"},       {"arctanh", "Atanh"},
+    {"isnan", "IsNaN"},       {"isinf", "IsInf"},
 };
 
 Flows unary(const Call& call) {
@@ -171,22 +143,24 @@ const std::map<std::string, const char*> kReductions{
     {"sum", "ReduceSum"},         {"mean", "ReduceMean"},     {"max", "ReduceMax"},       {"min", "ReduceMin"},
     {"prod", "ReduceProd"},       {"any", "ReduceMax"},       {"all", "ReduceMin"},       {"reducesum", "ReduceSum"},
     {"reducemean", "ReduceMean"}, {"reducemax", "ReduceMax"}, {"reducemin", "ReduceMin"}, {"reduceprod", "ReduceProd"},
+    {"reduceany", "ReduceMax"},   {"reduceall", "ReduceMin"}, {"amax", "ReduceMax"},      {"amin", "ReduceMin"},
 };
 
 Flows reduction(const Call& call) {
   const std::string name = operation_name(call.layer);
-  Value* x = name == "any" || name == "all" ? cast(call.b, call.input(), DType::boolean) : call.input();
+  Value* x = name.ends_with("any") || name.ends_with("all") ? cast(call.b, call.input(), DType::boolean) : call.input();
   if (name == "mean") x = as_float(call.b, x);
   const Config axes = setting(call, 1, {"axis"});
   return {{call.b.op(entry_of(kReductions, call), {x, axes ? call.b.ints(axes.ints()) : nullptr},
                      {{"keep_dims", setting(call, 2, {"keepdims"}).flag()}})}};
 }
 
-Flows arg_max(const Call& call) {
+Flows arg_extreme(const Call& call) {
   const bool is_keras3 = call.version().major >= 3;
   const Config axis = setting(call, 1, {"axis"});
   require(axis || !is_keras3, "it needs an axis");
-  Value* y = call.b.op("ArgMax", {call.input()}, {{"axis", axis.integer(0)}, {"keep_dims", call["keepdims"].flag()}});
+  Value* y = call.b.op(operation_name(call.layer) == "argmax" ? op::ArgMax : op::ArgMin, {call.input()},
+                       {{"axis", axis.integer(0)}, {"keep_dims", call["keepdims"].flag()}});
   const bool is_int32 = is_keras3 || call.arguments.keywords["output_type"].text("") == "int32";
   return {{is_int32 ? cast(call.b, y, DType::i32) : y}};
 }
@@ -198,12 +172,7 @@ Flows normalize(const Call& call) {
   return {{l2_normalize(call.b, call.input(), setting(call, 1, {"axis"}).ints(), least)}};
 }
 
-DType dtype_setting(const Call& call) {
-  const Config name = setting(call, 1, {"dtype"});
-  const auto dtype = name ? find_dtype(name.text()) : call.input()->dtype();
-  if (!dtype) fail("the type {} is not supported", name.text());
-  return *dtype;
-}
+DType dtype_setting(const Call& call) { return dtype_of(setting(call, 1, {"dtype"}), call.input()->dtype()); }
 
 Flows convert(const Call& call) { return {{cast(call.b, call.input(), dtype_setting(call))}}; }
 
@@ -226,7 +195,7 @@ const LayerRegistration kLayers{
     {{"clip", "clipbyvalue"}, clip},
     {{"where"}, select},
     {{"matmul"}, matmul},
-    {{"argmax"}, arg_max},
+    {{"argmax", "argmin"}, arg_extreme},
     {{"normalize", "l2normalize"}, normalize},
     {{"cast", "converttotensor"}, convert},
     {{"oneslike", "zeroslike"}, constant_like},

@@ -1,3 +1,4 @@
+#include "import/keras/module/layers/images.h"
 #include "import/keras/module/layers/spatial.h"
 #include "ops/compose.h"
 
@@ -48,55 +49,17 @@ Flows cropping(const Call& call) {
   return {{x}};
 }
 
-Flows center_crop(const Call& call) {
-  Value* x = call.x(4);
-  int axis = first_spatial_axis(call);
-  for (const int64_t size : {call["height"].integer(), call["width"].integer()}) {
-    const Dim whole = x->type.dim(axis);
-    require(whole.is_constant() && whole.value() >= size,
-            "it needs images of a fixed size no smaller than the crop, not {}; --shape can fix one", x->type);
-    const int64_t start = (whole.value() - size) / 2;
-    x = slice(call.b, x, axis++, start, start + size);
-  }
-  return {{x}};
-}
-
-// As tf.image.resize, or with `is_legacy` as TensorFlow 1, which did not sample at the centres of pixels.
-Attrs interpolation_attrs(const Call& call, bool is_legacy) {
-  const std::string method = call["interpolation"].text("nearest");
-  const bool antialias = call["antialias"].flag();
-  if (method == "nearest") return {{"coordinates", "tf_half_pixel_for_nn"}, {"rounding", "floor"}};
-  require(method == "bilinear" || method == "bicubic", "the interpolation '{}' is not supported", method);
-  const bool is_cubic = method == "bicubic";
-  return {{"mode", is_cubic ? "cubic" : "linear"},
-          {"coordinates", is_legacy ? "asymmetric" : "half_pixel"},
-          {"cubic_a", -0.5},
-          {"antialias", antialias},
-          {"exclude_outside", is_cubic || antialias},
-          {"phases", is_cubic && !antialias ? 1024 : 0}};
-}
-
 Flows up_sampling(const Call& call) {
   const int rank = spatial_rank(call.layer);
   const Ints factors = call["size"].ints(rank, 2);
   std::vector<double> scales(2, 1);
   scales.insert(scales.end(), factors.begin(), factors.end());
-  const Attrs attrs = interpolation_attrs(call, call.version().major < 3 && !call.version().is_tf_keras);
+  const Attrs attrs = interpolation_attrs(call["interpolation"].text("nearest"), false,
+                                          call.version().major < 3 && !call.version().is_tf_keras);
   Value* x = to_channels_first(call, call.x(rank + 2));
   Value* y = call.b.op("Resize", {x, call.b.constant(Tensor::from_doubles(DType::f32, {rank + 2}, scales))}, attrs);
   return {{from_channels_first(call, y)}};
 }
-
-Flows resizing(const Call& call) {
-  Builder& b = call.b;
-  require(!call["crop_to_aspect_ratio"].flag() && !call["pad_to_aspect_ratio"].flag(),
-          "keeping the aspect ratio is not supported; export a SavedModel and load that");
-  Value* x = to_channels_first(call, call.x(4));
-  Value* sizes = int_vector(b, {axis_sizes(b, x, 0, 2), b.ints({call["height"].integer(), call["width"].integer()})});
-  return {{from_channels_first(call, b.op("Resize", {x, nullptr, sizes}, interpolation_attrs(call, false)))}};
-}
-
-Flows augmentation(const Call& call) { return {{call.x()}}; }
 
 const LayerRegistration kLayers{
     {{"Flatten"}, flatten_layer, kInKeras1},
@@ -106,14 +69,6 @@ const LayerRegistration kLayers{
     {{"ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D"}, zero_padding},
     {{"Cropping1D", "Cropping2D", "Cropping3D"}, cropping},
     {{"UpSampling1D", "UpSampling2D", "UpSampling3D"}, up_sampling},
-    {{"CenterCrop"}, center_crop},
-    {{"Resizing"}, resizing},
-    // These act only in training.
-    {{"RandomFlip", "RandomRotation", "RandomZoom", "RandomTranslation", "RandomContrast", "RandomBrightness",
-      "RandomHeight", "RandomWidth", "RandomShear", "RandomHue", "RandomSaturation", "RandomSharpness", "RandomErasing",
-      "RandomGaussianBlur", "RandomPerspective", "RandomColorJitter"},
-     augmentation,
-     kRandom},
 };
 
 }  // namespace

@@ -2,24 +2,11 @@
 
 #include <algorithm>
 
-#include "import/keras/module/call.h"
+#include "import/keras/module/layers/operations.h"
 #include "ops/compose.h"
 
 namespace treadle::core::keras {
 namespace {
-
-// A list whose elements are numbers or, in tf.keras, tensors; or one tensor. Keras 3 writes a dynamic dimension as
-// null.
-Value* sizes_of(const Call& call, const Config& sizes, int64_t for_null) {
-  const Flows whole = sizes.at(0).is_text() ? call.tensors(sizes) : Flows();
-  if (!whole.empty()) return whole[0].value;
-  Values parts;
-  for (const Config& size : sizes.is_list() ? sizes.items() : std::vector{sizes}) {
-    const Flows tensors = call.tensors(size);
-    parts.push_back(tensors.empty() ? call.b.integer(size.integer(for_null)) : tensors[0].value);
-  }
-  return int_vector(call.b, parts);
-}
 
 Flows shape(const Call& call) { return {{cast(call.b, shape_of(call.b, call.input()), DType::i32)}}; }
 
@@ -93,9 +80,7 @@ Flows split_input(const Call& call) {
     for (size_t i = 0; i < ends.size(); ++i)
       parts.push_back(slice(b, call.input(), axis, i == 0 ? 0 : ends[i - 1], ends[i]));
   }
-  Flows outputs;
-  for (Value* part : parts) outputs.push_back({part});
-  return outputs;
+  return flows_of(parts);
 }
 
 Flows pad(const Call& call) {
@@ -113,12 +98,11 @@ Flows pad(const Call& call) {
 
 bool is_ellipsis(const Config& key) { return key["class_name"].text("") == "__ellipsis__"; }
 
-// NumPy's basic indexing: numbers, slices, None and an ellipsis.
+// NumPy's basic indexing: numbers, slices, None and an ellipsis. A number may be a tensor of the model.
 Flows get_item(const Call& call) {
   Builder& b = call.b;
   const Config whole = call.argument(1, call.version().major >= 3 ? "key" : "slice_spec");
-  require(call.tensors(whole).empty(), "indexing by a tensor is not supported");
-  const std::vector<Config> keys = whole.is_list() ? whole.items() : std::vector{whole};
+  const std::vector<Config> keys = whole.is_list() && !whole.at(0).is_text() ? whole.items() : std::vector{whole};
   Value* x = call.input();
   int64_t axis = 0;
   for (auto key = keys.begin(); key != keys.end(); ++key) {
@@ -127,13 +111,16 @@ Flows get_item(const Call& call) {
     } else if (is_ellipsis(*key)) {
       axis =
           x->rank() - std::count_if(key + 1, keys.end(), [](const Config& later) { return static_cast<bool>(later); });
-    } else if (key->is_object()) {
+    } else if (key->is_object() && !(*key)["config"]["keras_history"]) {
       const Config range = (*key)["config"] ? (*key)["config"] : *key;
       const int64_t step = range["step"].integer(1);
-      x = slice(b, x, axis++, range["start"].integer(step < 0 ? -1 : 0),
-                range["stop"].integer(step < 0 ? -kOpenEnd : kOpenEnd), step);
+      Value* start = int_vector(b, {sizes_of(call, range["start"], step < 0 ? -1 : 0)});
+      Value* stop = int_vector(b, {sizes_of(call, range["stop"], step < 0 ? -kOpenEnd : kOpenEnd)});
+      x = b.op(op::Slice, {x, start, stop, b.ints({axis++}), step == 1 ? nullptr : b.ints({step})});
     } else {
-      x = element(b, x, axis, key->integer());
+      Value* index = operands(call, {*key})[0];
+      require(index->rank() == 0 && is_integer(index->dtype()), "an index must be one integer, not {}", index->type);
+      x = gather(b, x, index, axis);
     }
   }
   return {{x}};
@@ -141,6 +128,7 @@ Flows get_item(const Call& call) {
 
 const LayerRegistration kLayers{
     {{"shape"}, shape},
+    {{"size"}, [](const Call& call) { return Flows{{cast(call.b, element_count(call.b, call.input()), DType::i32)}}; }},
     {{"reshape"}, reshape_to},
     {{"broadcastto"}, broadcast_to},
     {{"expanddims"}, expand_dims},
