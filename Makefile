@@ -53,12 +53,15 @@ tsan:
 	cmake --build build-tsan --target api_tests cpu_tests runtime_tests
 	ctest --test-dir build-tsan --output-on-failure --tests-regex 'api|cpu|runtime'
 
-# CUDA is the machine's own, and GStreamer must match its plugins.
-wheel: .venv/wheel.stamp
+# NVRTC comes with the `cuda` extra, and GStreamer must match its plugins. Python 3.12 or later makes a wheel for all those.
+WHEEL_PYTHON ?= $(firstword $(shell which python3.14 python3.13 python3.12 python3))
+wheel: | packages
 	rm -rf build-wheel/plain
-	CXX=c++ $(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir build-wheel/plain .
-	PATH=$(abspath .venv/bin):$$PATH $(PYTHON) -m auditwheel repair --wheel-dir dist build-wheel/plain/*.whl \
-	  $(patsubst %,--exclude '%',libnvrtc* libgst* libglib* libgobject*)
+	$(WHEEL_PYTHON) -m venv --clear build-wheel/venv
+	build-wheel/venv/bin/pip install --quiet -r requirements-wheel.txt
+	CXX=c++ build-wheel/venv/bin/pip wheel --quiet --no-deps --wheel-dir build-wheel/plain .
+	PATH=$(abspath build-wheel/venv/bin):$$PATH tools/repair-wheel --wheel-dir dist build-wheel/plain/*.whl \
+	  $(patsubst %,--exclude '%',libgst* libglib* libgobject*)
 
 clean:
 	rm -rf build build-* dist .venv
