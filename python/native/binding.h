@@ -53,6 +53,7 @@ class Exclusive {
 };
 
 const Engine& engine_of(nb::handle object);
+nb::object to_python(Engine engine);
 // In order.
 nb::typed<nb::dict, nb::str, Type> types_of(const std::vector<Port>& ports);
 Settings to_settings(const nb::kwargs& keywords);
@@ -61,6 +62,9 @@ void bind_types(nb::module_& module);
 void bind_network(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_vision(nb::module_& module);
+// These two add to the classes that those above have bound.
+void bind_memory(nb::module_& module);
+void bind_pickling();
 
 }  // namespace treadle::python
 

@@ -125,6 +125,8 @@ NB_MODULE(_native, module) {
   bind_network(module);
   bind_engine(module);
   bind_vision(module);
+  bind_memory(module);
+  bind_pickling();
   module.def("register_op", register_python_op, "name"_a, "output_types"_a, "cpu"_a, "cuda"_a = nb::none(),
              "attributes"_a = nb::none(),
              "Adds a custom op: output_types(*types, **attributes), cpu(*arrays, **attributes) and, optionally, "

@@ -213,6 +213,12 @@ void bind_network(nb::module_& module) {
       .def("rename", &Network::rename, "port"_a, "name"_a)
       .def("transpose_port", &Network::transpose_port, "port"_a, "order"_a)
       .def(
+          "cast_port",
+          [](Network& self, const std::string& port, nb::handle dtype) { self.cast_port(port, to_dtype(dtype)); },
+          "port"_a, "dtype"_a)
+      .def("_set_metadata", [](Network& self, const std::string& key,
+                               const nb::bytes& value) { self.metadata()[key].assign(value.c_str(), value.size()); })
+      .def(
           "bind",
           [](Network& self, const std::string& input, nb::handle value) {
             self.bind(input, to_tensor(value, self.tensor(input).type().dtype, input));

@@ -14,7 +14,9 @@ class Cancelled(RuntimeError):
 version: str
 
 class Size:
-    """The size of an axis: a name for a dynamic dimension, or arithmetic on those."""
+    """
+    The size of an axis: a name for a dynamic dimension, or arithmetic on those.
+    """
 
     @overload
     def __init__(self, arg: int, /) -> None: ...
@@ -191,6 +193,10 @@ class Network:
 
     def transpose_port(self, port: str, order: Sequence[int]) -> None: ...
 
+    def cast_port(self, port: str, dtype: object) -> None: ...
+
+    def _set_metadata(self, arg0: str, arg1: bytes, /) -> None: ...
+
     def bind(self, input: str, value: object) -> None:
         """Makes an input a constant."""
 
@@ -327,6 +333,22 @@ class Engine:
     def with_settings(self, **settings: object) -> Engine:
         """The engine with these settings for images added to its own."""
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What the source says about itself, such as ONNX's metadata_props."""
+
+    def serialize(self) -> bytes:
+        """What save() would write."""
+
+    def copy_to(self, place: str, array: object) -> object:
+        """A copy of the array on the "host" or the "gpu"."""
+
+    def _copy(self, arg0: object, arg1: object, /) -> None: ...
+
+    def _metadata(self, arg: str, /) -> bytes | None: ...
+
+    def _options(self) -> tuple[str, int, int]: ...
+
 class Options:
     def __init__(self, device: str, precision: str | None, threads: int, keep_fp32: Sequence[str], max_loop_trips: int) -> None: ...
 
@@ -363,6 +385,10 @@ class Finding:
         """What a second engine found inside the box."""
 
     def __repr__(self) -> str: ...
+
+    def __getstate__(self) -> tuple[bytes, int, float, list[list[float]], list[Finding], list[list[float]], numpy.typing.NDArray[Any] | None, int, numpy.typing.NDArray[Any] | None]: ...
+
+    def __setstate__(self, arg: tuple[bytes, int, float, Sequence[Sequence[float]], Sequence[Finding], Sequence[Sequence[float]], numpy.typing.NDArray[Any] | None, int, numpy.typing.NDArray[Any] | None], /) -> None: ...
 
 class Frame:
     """
@@ -413,6 +439,16 @@ def register_parser(name: str, parser: Callable[..., Any]) -> None:
     """
     parser(outputs, width, height, settings) gives Findings, with boxes in the pixels of the model's input.
     """
+
+def build_bytes(arg0: bytes, arg1: str, arg2: Options, arg3: Cut, /) -> object: ...
+
+def load_bytes(arg0: bytes, arg1: Options, /) -> object: ...
+
+def read_bytes(arg0: bytes, arg1: str, arg2: Cut, /) -> Network: ...
+
+def view(arg0: int, arg1: object, arg2: Sequence[int], arg3: bool, /) -> object: ...
+
+def describe(arg: object, /) -> tuple[int, str, list[int], bool]: ...
 
 def register_op(name: str, output_types: Callable[..., Any], cpu: Callable[..., Any], cuda: Callable[..., Any] | None = None, attributes: Mapping[str, int | float | str | Sequence[int] | Sequence[float]] | None = None) -> None:
     """
