@@ -1,9 +1,10 @@
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(ELEMENT REQUIRED IMPORTED_TARGET gstreamer-video-1.0)
+pkg_check_modules(ELEMENT REQUIRED IMPORTED_TARGET gstreamer-video-1.0 yaml-cpp)
 
 # In a folder of its own, since GStreamer opens every library on its plugin path.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(gsttreadle MODULE ${sources})
 set_target_properties(gsttreadle PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/gstreamer-1.0)
+target_include_directories(gsttreadle PRIVATE .)
 target_link_libraries(gsttreadle PRIVATE treadle_core PkgConfig::ELEMENT)
 target_compile_definitions(gsttreadle PRIVATE TREADLE_VERSION="${PROJECT_VERSION}")

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "shapes.h"
 #include "treadle/format.h"
 #include "treadle/image.h"
 
@@ -82,11 +83,7 @@ std::vector<Region*> Analyser::upstream_regions(GstBuffer* buffer) const {
     int source = -1, class_id = -1;
     if (const GstStructure* own = gst_video_region_of_interest_meta_get_param(region, kName))
       gst_structure_get(own, "gie-id", G_TYPE_INT, &source, "class-id", G_TYPE_INT, &class_id, nullptr);
-    if ((config_.source_id < 0 || source == config_.source_id) &&
-        (config_.source_classes.empty() || config_.source_classes.contains(class_id)) &&
-        static_cast<int>(region->w) >= std::max(config_.min_width, 1) &&
-        static_cast<int>(region->h) >= std::max(config_.min_height, 1))
-      regions.push_back(region);
+    if (config_.takes(source, class_id, region->w, region->h)) regions.push_back(region);
   }
   return regions;
 }
@@ -96,6 +93,7 @@ GstStructure* Analyser::describe(const Finding& finding) const {
   GstStructure* fields =
       gst_structure_new(kName, "gie-id", G_TYPE_INT, config_.id, "text", G_TYPE_STRING, text, "class-id", G_TYPE_INT,
                         finding.class_id, "confidence", G_TYPE_DOUBLE, double{finding.score}, nullptr);
+  add_shapes(fields, finding);
   if (!finding.box) return fields;
   GValue corners = G_VALUE_INIT;
   g_value_init(&corners, GST_TYPE_ARRAY);
@@ -119,27 +117,28 @@ void Analyser::attach(GstBuffer* buffer, const Finding& finding, const Region* p
 
 GstStructure* Analyser::analyse(GstBuffer* buffer) {
   const uint64_t frame = frames_++;
-  if (frame % (std::max(config_.interval, 0) + 1ULL) != 0) return nullptr;
+  if (config_.skips(frame)) return nullptr;
   const std::vector<Region*> parents = config_.is_secondary ? upstream_regions(buffer) : std::vector<Region*>{nullptr};
   if (!parents.empty()) convert(buffer);
   std::vector<Corners> regions;
   for (Region* parent : parents)
     if (parent) regions.push_back(corners_of(parent, format_));
-  const std::vector<Findings> found =
+  std::vector<Findings> found =
       config_.is_secondary ? pipeline_.run(image_, regions) : std::vector<Findings>(1, pipeline_.run(image_));
 
   GValue all = G_VALUE_INIT;
   g_value_init(&all, GST_TYPE_ARRAY);
   std::string text;
   for (size_t i = 0; i < parents.size(); ++i) {
-    for (Finding finding : found[i]) {
+    config_.filter.apply(found[i], format_.height);
+    for (Finding& finding : found[i]) {
       if (finding.box || !parents[i])
         attach(buffer, finding, parents[i]);
       else
         gst_video_region_of_interest_meta_add_param(parents[i], describe(finding));
       if (!finding.box && parents[i]) finding.box = regions[i];
       append(&all, GST_TYPE_STRUCTURE, [&](GValue* item) { g_value_take_boxed(item, describe(finding)); });
-      text += (text.empty() ? "" : "\t") + finding.text;
+      if (!finding.values) text += (text.empty() ? "" : "\t") + finding.text;
     }
   }
   g_autofree char* valid = g_utf8_make_valid(text.c_str(), -1);

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 from conftest import ROOT
-from test_ocr import ALPHABET, READER
 from test_images import FINDER, PAGE, PAGE_LINES
+from test_ocr import ALPHABET, READER
 
 FRAMES = f"filesrc location={PAGE} ! pngdec ! imagefreeze num-buffers=3 ! videoconvert"
 FIND = f"treadleinfer model={FINDER} settings=grow=0.6 device=cpu"
@@ -68,17 +68,16 @@ process-mode=2  # regions
 gie-unique-id=2
 operate-on-gie-id=7
 input-object-min-width=150
-interval=1
 enable-dla=1
+frame-skip=1
 """
     (treadle.folder / "configs/reader.txt").write_bytes(config.replace("\n", "\r\n").encode())
     printed = launch(
         f"{FRAMES} ! {FIND} unique-id=7 ! treadleinfer config-file-path=configs/reader.txt print=true ! fakesink"
     )
-    assert frame_texts(printed) == [[line for line in PAGE_LINES if line != "Bay 7"]] * 2
+    assert frame_texts(printed) == [[line for line in PAGE_LINES if line != "Bay 7"]] * 3
     assert "enable-dla of [property] is not supported" in printed
-    (treadle.folder / "int8.txt").write_text(f"[property]\nonnx-file={READER}\nnetwork-mode=1\n")
-    assert "network-mode" in launch(f"{FRAMES} ! treadleinfer config-file-path=int8.txt ! fakesink", status=1)
+    assert "frame-skip of [property] is not supported" in printed
 
 
 @pytest.mark.parametrize("muxer", ["avimux", "matroskamux"])

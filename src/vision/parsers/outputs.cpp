@@ -76,7 +76,10 @@ int64_t fixed_size(const ParserSetup& setup, size_t output, int axis) {
   return type.dim(axis).value();
 }
 
-bool holds_boxes(const Type& type) { return type.has_rank() && type.rank() >= 3 && type.dim(-1) == 4; }
+bool holds_boxes(const Type& type) {
+  const Dims dims = dims_of(type);
+  return (dims.size() == 3 || (dims.size() == 4 && (dims[1] == 1 || dims[2] == 1))) && dims.back() == 4;
+}
 
 bool has_logits_and_boxes(const Names& names) {
   // The second pair is RF-DETR's.
@@ -101,7 +104,7 @@ std::optional<GridOutputs> find_coverage(const std::vector<Type>& types) {
 YoloExtras yolo_extras(const SettingReader& settings, const std::vector<Type>& types) {
   YoloExtras extras{.has_angle = settings.text("box-order") == "cxcywhr"};
   // YOLOv5's other outputs, its raw heads, have five axes.
-  if (types.size() == 2 && dims_of(types[1]).size() == 4 && types[1].dim(1).is_constant())
+  if (types.size() == 2 && is_float(types[1].dtype) && dims_of(types[1]).size() == 4 && types[1].dim(1).is_constant())
     extras.coefficients = types[1].dim(1).value();
   if (!settings.has("keypoints")) return extras;
   constexpr double kMostKeypoints = 1 << 16;
