@@ -162,7 +162,9 @@ void Stage::parse(std::span<const treadle::Tensor> outputs, Item& item) const {
 }
 
 void Stage::run_batch(Worker& worker, const View& image, std::span<Item* const> batch) const {
-  const std::span<const treadle::Tensor> outputs = worker.context.run(make_inputs(worker.preprocess, image, batch));
+  // An output may be a view of an input.
+  const std::vector<treadle::Tensor> inputs = make_inputs(worker.preprocess, image, batch);
+  const std::span<const treadle::Tensor> outputs = worker.context.run(inputs);
   for (int64_t row = 0; row < std::ssize(batch); ++row) {
     std::vector<treadle::Tensor> own(outputs.begin(), outputs.end());
     for (size_t i = 0; batch.size() > 1 && i < own.size(); ++i) own[i] = row_of(outputs[i], batch_axes_[i], row);
