@@ -1,158 +1,15 @@
-// Engines, contexts and streams, with tensors by name.
+// Engines and contexts, with tensors by name.
 #include <nanobind/stl/pair.h>
 
-#include <algorithm>
-#include <atomic>
-#include <ctime>
-
-#include "binding.h"
+#include "caller.h"
 #include "treadle/inspect.h"
 #include "treadle/utility.h"
 
 namespace treadle::python {
 namespace {
 
-using Arrays = nb::typed<nb::dict, nb::str, nb::any>;
 using Names = std::vector<std::string>;
-
-// The names as Python's strings, which a dict finds without converting them.
-struct Ports {
-  explicit Ports(Engine shared) : engine(std::move(shared)) {
-    const auto name_of = [](const Port& port) {
-      return nb::steal(PyUnicode_DecodeUTF8(port.name.data(), std::ssize(port.name), "surrogateescape"));
-    };
-    for (const Port& port : engine.inputs()) inputs.push_back(name_of(port));
-    for (const Port& port : engine.outputs()) outputs.push_back(name_of(port));
-  }
-
-  Engine engine;
-  std::vector<nb::object> inputs, outputs;
-};
-
-// The value for each port, in order; null where there is none. TensorFlow's ":0" may be added or left off.
-void look_up(const nb::dict& given, const std::vector<Port>& ports, const std::vector<nb::object>& names,
-             const char* kind, std::vector<nb::handle>& found) {
-  found.clear();
-  for (const nb::object& name : names) found.emplace_back(PyDict_GetItem(given.ptr(), name.ptr()));
-  if (std::ranges::count_if(found, &nb::handle::is_valid) == static_cast<int64_t>(given.size())) return;
-  for (const auto [key, value] : given) {
-    const std::string name = nb::str(key).c_str();
-    auto port = std::ranges::find(ports, name, &Port::name);
-    if (port == ports.end())
-      port = std::ranges::find_if(ports, [&](const Port& p) { return p.name == name + ":0" || p.name + ":0" == name; });
-    if (port == ports.end()) {
-      std::string known;
-      for (const Port& each : ports) known += (known.empty() ? "" : ", ") + each.name;
-      throw Error("there is no " + std::string(kind) + " named '" + name + "'; the " + kind + "s are: " + known);
-    }
-    found[port - ports.begin()] = value;
-  }
-}
-
-// What a Context and a Stream share.
-template <class Runner>
-class Caller {
- public:
-  Caller(std::shared_ptr<const Ports> ports, Runner runner) : ports_(std::move(ports)), runner_(std::move(runner)) {
-    runner_.cancel_when([this] { return should_stop(); });
-  }
-  Caller(const Caller&) = delete;
-  Caller& operator=(const Caller&) = delete;
-
-  Arrays run(const nb::dict& inputs) {
-    const Call call(*this, inputs, kDefaultStream);
-    const std::span<const Tensor> results = without_gil([&] { return runner_.run(inputs_); });
-    const auto on_gpu = std::ranges::find(inputs_, Place::gpu, &Tensor::place);
-    Arrays outputs;
-    for (size_t i = 0; i < results.size(); ++i) {
-      outputs[ports_->outputs[i]] =
-          on_gpu == inputs_.end()
-              ? copy_to_numpy(results[i])
-              : to_array(without_gil([&] { return ports_->engine.copy_to(Place::gpu, results[i]); }),
-                         found_[on_gpu - inputs_.begin()]);
-    }
-    return outputs;
-  }
-
-  void run_into(const nb::dict& inputs, const nb::dict& outputs, std::optional<uintptr_t> stream) {
-    const Call call(*this, inputs, stream.value_or(kDefaultStream));
-    const std::vector<Port>& ports = ports_->engine.outputs();
-    look_up(outputs, ports, ports_->outputs, "output", found_);
-    std::vector<Tensor> targets;
-    for (size_t i = 0; i < ports.size(); ++i) {
-      const std::optional<Tensor> view =
-          found_[i] ? writable_view(found_[i], stream.value_or(kDefaultStream)) : std::nullopt;
-      if (!view) throw Error("the output '" + ports[i].name + "' needs an array that is contiguous and writable");
-      targets.push_back(*view);
-    }
-    without_gil([&] {
-      stream ? runner_.enqueue(inputs_, targets, reinterpret_cast<CUstream_st*>(*stream))
-             : runner_.run(inputs_, targets);
-      // Its library may reuse a copy's memory as soon as the call has let go of it.
-      if (stream && call.has_gpu_copy) runner_.wait();
-    });
-  }
-
-  void cancel() { is_cancelled_ = true; }
-
-  // For whatever else uses the runner.
-  template <class Action>
-  auto use(const Action& action) {
-    const Exclusive exclusive(is_busy_);
-    return without_gil([&] { return action(runner_); });
-  }
-
- private:
-  // Holds the inputs for one call.
-  class Call {
-   public:
-    Call(Caller& caller, const nb::dict& inputs, ConsumerStream stream)
-        : exclusive_(caller.is_busy_), inputs_(&caller.inputs_, [](std::vector<Tensor>* held) { held->clear(); }) {
-      const std::vector<Port>& ports = caller.ports_->engine.inputs();
-      caller.is_cancelled_ = false;
-      look_up(inputs, ports, caller.ports_->inputs, "input", caller.found_);
-      for (size_t i = 0; i < ports.size(); ++i) {
-        // A stream says for itself which inputs it can do without.
-        if (!caller.found_[i] && std::is_same_v<Runner, Context>)
-          throw Error("the input '" + ports[i].name + "', " + to_string(ports[i].type) + ", is missing");
-        Imported input =
-            caller.found_[i] ? to_input(caller.found_[i], ports[i].type.dtype, ports[i].name, stream) : Imported();
-        has_gpu_copy |= input.is_copy && input.tensor.place() == Place::gpu;
-        inputs_->push_back(std::move(input.tensor));
-      }
-    }
-
-    bool has_gpu_copy = false;
-
-   private:
-    Exclusive exclusive_;
-    std::unique_ptr<std::vector<Tensor>, void (*)(std::vector<Tensor>*)> inputs_;
-  };
-
-  // Taking the GIL to look for Ctrl-C is slow, so it is done a few times a second, by the cheapest clock.
-  bool should_stop() {
-    constexpr int64_t kNanosecondsBetweenLooks = 100'000'000;
-    if (is_cancelled_.load(std::memory_order_relaxed)) return true;
-    timespec time;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    const int64_t now = time.tv_sec * 1'000'000'000 + time.tv_nsec;
-    if (now < next_look_) return false;
-    next_look_ = now + kNanosecondsBetweenLooks;
-    const GilAcquire locked;
-    return PyErr_CheckSignals() != 0;
-  }
-
-  std::shared_ptr<const Ports> ports_;
-  Runner runner_;
-  std::vector<nb::handle> found_;
-  std::vector<Tensor> inputs_;
-  std::atomic<bool> is_cancelled_ = false;
-  bool is_busy_ = false;
-  int64_t next_look_ = 0;
-};
-
 using PythonContext = Caller<Context>;
-using PythonStream = Caller<Stream>;
 
 // The GIL guards its idle contexts.
 struct PythonEngine {
@@ -206,8 +63,7 @@ void bind_options(nb::module_& module) {
   });
 }
 
-void bind_callers(nb::module_& module) {
-  constexpr const char* kCancel = "From another thread: makes the call that is running raise Cancelled.";
+void bind_context(nb::module_& module) {
   nb::class_<PythonContext>(module, "Context",
                             "The memory and the GPU queue for calls of an Engine. One thread at a time.")
       .def(
@@ -229,24 +85,7 @@ void bind_callers(nb::module_& module) {
             return self.use([&](Context& context) { return context.output_shapes(shapes); });
           },
           "input_shapes"_a, "Both in the engine's order.")
-      .def("cancel", &PythonContext::cancel, kCancel);
-
-  nb::class_<PythonStream>(module, "Stream",
-                           "Runs a sequence a chunk at a time, carrying the state. One thread at a time.")
-      .def(
-          "run", [](PythonStream& self, const Arrays& inputs) { return self.run(inputs); }, "inputs"_a,
-          "An initial state is read on the first call after a reset alone, and is zeros if it is left out.")
-      .def("reset", [](PythonStream& self) { self.use([](Stream& stream) { stream.reset(); }); })
-      .def(
-          "state", [](PythonStream& self) { return self.use([](Stream& stream) { return stream.state(); }); },
-          "A copy, for restore().")
-      .def(
-          "restore",
-          [](PythonStream& self, const std::vector<Tensor>& state) {
-            self.use([&](Stream& stream) { stream.restore(state); });
-          },
-          "state"_a)
-      .def("cancel", &PythonStream::cancel, kCancel);
+      .def("cancel", &PythonContext::cancel, kCancelDoc);
 }
 
 }  // namespace
@@ -261,7 +100,8 @@ const Engine& engine_of(nb::handle object) {
 }
 
 void bind_engine(nb::module_& module) {
-  bind_callers(module);
+  bind_context(module);
+  bind_stream(module);
   nb::class_<PythonEngine>(module, "Engine",
                            "A model compiled for one device, for every input size. Threads may share it.")
       .def_prop_ro("inputs", [](const PythonEngine& self) { return types_of(self.ports->engine.inputs()); })
@@ -276,10 +116,7 @@ void bind_engine(nb::module_& module) {
       .def(
           "stream",
           [](const PythonEngine& self, const std::optional<std::map<std::string, std::string>>& ties) {
-            return new PythonStream(
-                self.ports, without_gil([&] {
-                  return self.ports->engine.stream(ties.value_or(std::map<std::string, std::string>()));
-                }));
+            return new_stream(self.ports, ties.value_or(std::map<std::string, std::string>()));
           },
           "ties"_a = nb::none(),
           "With ties, from an input to an output, each of those outputs is its input on the next call.")

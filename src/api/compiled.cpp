@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "api/devices.h"
+#include "api/stream/plan.h"
 #include "base/log.h"
-#include "streaming/split.h"
 
 namespace treadle::api {
 namespace {
@@ -34,21 +34,10 @@ Compiled::~Compiled() {
   for (const auto& [bytes, block] : spare_blocks_) engine.memory()->release(block);
 }
 
-const StreamParts& Compiled::stream_parts() {
+std::shared_ptr<StreamPlan> Compiled::stream_plan() {
   const std::lock_guard lock(stream_mutex_);
-  if (stream_parts_) return *stream_parts_;
-  core::streaming::Split split;
-  try {
-    split = core::streaming::split(model());
-  } catch (const Error& error) {
-    fail("the model cannot be streamed: {}", error.what());
-  }
-  Options same = options;
-  same.device = device;
-  // The CPU has already said once that it computes in fp32.
-  if (!is_on_gpu()) split.start.precision = split.step.precision = Precision::fp32;
-  return stream_parts_.emplace(std::make_shared<Compiled>(std::move(split.start), same),
-                               std::make_shared<Compiled>(std::move(split.step), same), split.is_initial);
+  if (!stream_plan_) stream_plan_ = plan_stream(*this);
+  return stream_plan_;
 }
 
 Tensor Compiled::allocate(Place place, DType dtype, const Shape& shape) {

@@ -6,10 +6,7 @@
 
 namespace treadle::api {
 
-struct StreamParts {
-  std::shared_ptr<Compiled> start, step;
-  std::vector<bool> is_initial;  // by input
-};
+class StreamPlan;
 
 // What an Engine shares with its contexts, its streams and the GPU tensors that it has made. Thread-safe.
 class Compiled : public std::enable_shared_from_this<Compiled> {
@@ -19,8 +16,8 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
 
   const core::Model& model() const { return engine.model(); }
   bool is_on_gpu() const { return device == Device::cuda; }
-  // Compiled on first use.
-  const StreamParts& stream_parts();
+  // Made on first use.
+  std::shared_ptr<StreamPlan> stream_plan();
   // Uninitialised. Freeing GPU memory stops the whole GPU, so blocks are reused.
   Tensor allocate(Place place, DType dtype, const Shape& shape);
 
@@ -33,7 +30,7 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
   void recycle(size_t bytes, void* block);
 
   std::mutex stream_mutex_, blocks_mutex_;
-  std::optional<StreamParts> stream_parts_;
+  std::shared_ptr<StreamPlan> stream_plan_;
   std::multimap<size_t, void*> spare_blocks_;
 };
 

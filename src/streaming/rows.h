@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "ir/graph.h"
 
 namespace treadle::core::streaming {
@@ -11,5 +13,8 @@ struct RowAxes {
 
 // Empty unless the graph proves it. Calls that differ in that size alone can then be joined into one.
 RowAxes find_row_axes(const Graph& graph);
+
+// The same for a given dimension, with -1 for a port that all rows share.
+std::optional<RowAxes> follow_rows(const Graph& graph, const Dim& rows);
 
 }  // namespace treadle::core::streaming

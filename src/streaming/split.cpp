@@ -1,91 +1,22 @@
 #include "streaming/split.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "ir/inference.h"
-#include "ops/compose.h"
-#include "ops/control_flow.h"
-#include "ops/recurrent.h"
-#include "ops/sizes.h"
-#include "ops/window.h"
+#include "ops/variables.h"
+#include "streaming/step_builder.h"
 #include "streaming/time_axis.h"
 
 namespace treadle::core::streaming {
 namespace {
 
-// Gives each carrier a parameter for its state, and gathers what that starts as and what it becomes.
-class StateMaker {
- public:
-  explicit StateMaker(Graph& graph) : graph_(graph) {}
-
-  void carry(const Carrier& carrier) {
-    Node& node = *carrier.node;
-    if (node.is(op::Conv)) return carry_window(node, carrier.axis);
-    if (is_recurrent(node)) return carry_cell(node);
-    for (size_t i = 0; i < LoopPorts::of(node).carried.size(); ++i) {
-      const size_t input = 1 + LoopPorts::carried_param(i);
-      node.set_input(input, add_state(node, node.output(i)->type, node.input(input)));
-      next.push_back(node.output(i));
-    }
-  }
-
-  Values initial, next;
-  std::vector<std::string> names;
-
- private:
-  // A parameter's sizes must be numbers or symbols of the parameters.
-  Value* add_state(const Node& node, const Type& type, Value* start) {
-    Dims dims = type.dims();
-    for (Dim& dim : dims) {
-      const auto has_it = [&](const Value* param) {
-        return param->type.has_rank() && std::ranges::count(param->dims(), dim) > 0;
-      };
-      if (!dim.is_constant() && std::ranges::none_of(graph_.params(), has_it)) dim = Dim::symbol();
-    }
-    initial.push_back(start ? start : zeros(node, type));
-    return graph_.add_param({type.dtype, dims}, names.emplace_back("the state of " + node.label()));
-  }
-
-  // Its sizes come from the inputs, so that the start does not run the network.
-  Value* zeros(const Node& node, const Type& type) {
-    SymbolOrigins origins;
-    for (Value* param : graph_.params()) origins.note(param);
-    Type sizes(DType::i64, {type.rank()});
-    sizes.contents = type.dims();
-    Builder b(graph_);
-    Value* shape = sizes_like(b, sizes, origins);
-    require(shape != nullptr, "{} has a state whose size depends on the data", node.label());
-    return fill(b, shape, type.dtype, 0);
-  }
-
-  void carry_cell(Node& node) {
-    for (int output = 1; output < node.output_count(); ++output) {
-      const size_t input = output == 1 ? kRecurrentH0 : kRecurrentC0;
-      node.set_input(input, add_state(node, node.output(output)->type, node.input(input)));
-      next.push_back(node.output(output));
-    }
-    // From a state of zeros, the last output is the state.
-    Cell cell = Cell::of(node);
-    if (cell.skipped == Cell::Skipped::repeat) cell.skipped = Cell::Skipped::state;
-    node.attrs = cell.attrs();
-  }
-
-  // The last steps of the chunk before take the place of the padding.
-  void carry_window(Node& node, int axis) {
-    Ints pads = node.attrs.ints("pads");
-    const int64_t kept = std::exchange(pads[axis - 2], 0);
-    Type type = node.input(0)->type.without_value();
-    (*type.shape)[axis] = kept;
-    Builder b(node);
-    Value* joined = concat(b, {add_state(node, type, nullptr), node.input(0)}, axis);
-    next.push_back(slice(b, joined, axis, -kept, kOpenEnd));
-    node.set_input(0, joined);
-    node.attrs.set({"pads", pads});
-  }
-
-  Graph& graph_;
-};
+// With the model's inputs and settings, and an empty graph.
+Model empty_like(const Model& model) {
+  return {.input_names = model.input_names,
+          .precision = model.precision,
+          .kernel_choices = model.kernel_choices,
+          .keep_fp32 = model.keep_fp32};
+}
 
 void finish(Model& model, const Values& results) {
   model.graph->set_results(results);
@@ -94,39 +25,141 @@ void finish(Model& model, const Values& results) {
   infer(*model.graph);
 }
 
+Model start_of(Model& step, const StepBuilder& builder) {
+  Values initial;
+  for (const StepBuilder::State& state : builder.states) initial.push_back(state.initial);
+  step.graph->set_results(initial);
+  Model start = step.clone();
+  for (const StepBuilder::State& state : builder.states) start.output_names.push_back(state.info.name);
+  finish(start, Values(start.graph->results()));
+  for (int i = start.graph->param_count() - 1; i >= std::ssize(builder.inputs); --i) {
+    require(!start.graph->param(i)->is_used(), "it has a state whose size depends on the data");
+    start.graph->erase_param(i);
+  }
+  return start;
+}
+
+void finish_step(Model& step, const StepBuilder& builder, const Model& whole) {
+  Values results = values_of(builder.outputs);
+  step.output_names = whole.output_names;
+  for (const StepBuilder::State& state : builder.states) {
+    results.push_back(state.next);
+    step.input_names.push_back(state.info.name);
+    step.output_names.push_back(state.info.name);
+  }
+  step.input_names.resize(step.graph->param_count(), "cue");
+  finish(step, results);
+}
+
+void erase_initial_inputs(Model& step, const std::vector<bool>& is_initial) {
+  for (int i = static_cast<int>(is_initial.size()) - 1; i >= 0; --i) {
+    if (!is_initial[i]) continue;
+    step.graph->erase_param(i);
+    step.input_names.erase(step.input_names.begin() + i);
+  }
+}
+
+int time_axis_of(const Signal& signal) { return signal.has_steps() ? signal.place.axis : -1; }
+
+void note_time_axes(Split& parts, const Graph& whole) {
+  const std::optional<Dim> time = find_time(whole);
+  const auto time_axis = [&](const Value* port) { return time ? Tracked(*time).axis_in(port).value_or(-1) : -1; };
+  for (const Value* input : whole.params()) parts.input_time_axes.push_back(time_axis(input));
+  for (const Value* output : whole.results()) parts.output_time_axes.push_back(time_axis(output));
+}
+
+// Each call is one of the whole model, as in TensorFlow, and the variables are the states.
+Split split_at_variables(const Model& model) {
+  Split parts{.start = model.clone(), .step = model.clone(), .runs_whole = true};
+  parts.is_initial.resize(model.input_names.size());
+  note_time_axes(parts, *model.graph);
+  Values initial;
+  parts.start.output_names.clear();
+  for (const Node* node : parts.start.graph->nodes()) {
+    if (!node->is(op::Variable)) continue;
+    initial.push_back(node->input(0));
+    parts.start.output_names.push_back(node->attrs.text("name"));
+  }
+  finish(parts.start, initial);
+
+  Graph& graph = *parts.step.graph;
+  const std::vector<Node*> nodes = graph.nodes();
+  for (const Node* node : nodes) {
+    if (node->is(op::Assign)) graph.replace(node->output(), node->input(0));
+    if (!node->is(op::Variable)) continue;
+    const std::string& name = node->attrs.text("name");
+    const auto assignment = std::ranges::find_if(
+        nodes, [&](const Node* other) { return other->is(op::Assign) && other->attrs == node->attrs; });
+    require(assignment != nodes.end(), "it changes the variable {} in part or in a branch, which is not carried", name);
+    Values results = graph.results();
+    parts.states.push_back({.name = name, .input = graph.params().size(), .output = results.size()});
+    results.push_back((*assignment)->input(1));
+    graph.set_results(results);
+    Type type = node->output()->type;
+    for (int axis = 0; type.has_rank() && axis < type.rank(); ++axis)
+      if (!type.dim(axis).is_constant() && !type.dim(axis).symbol_id()) (*type.shape)[axis] = Dim::symbol();
+    graph.replace(node->output(), graph.add_param(type, name));
+    parts.step.input_names.push_back(name);
+    parts.step.output_names.push_back(name);
+  }
+  finish(parts.step, Values(graph.results()));
+  return parts;
+}
+
 }  // namespace
 
 Split split(const Model& model) {
-  Split parts{.step = model.clone()};
-  Graph& graph = *parts.step.graph;
-  const std::optional<Dim> time = find_time(graph);
-  require(time.has_value(),
-          "it has no recurrence along a dynamic dimension. If its length is fixed, free it with a shape; if it passes "
-          "its state "
-          "in and out, tie those");
-  StateMaker states(graph);
-  for (const Carrier& carrier : find_carriers(graph, *time)) states.carry(carrier);
-  require(!states.next.empty(), "it has no state to carry, so an ordinary run of each chunk does the same");
+  if (std::ranges::any_of(model.graph->nodes(),
+                          [](const Node* node) { return node->is_any({op::Variable, op::Assign}); }))
+    return split_at_variables(model);
+  const Dim time = require_time(*model.graph);
+  Split parts{.step = empty_like(model)};
+  const StepBuilder builder(*model.graph, time, *parts.step.graph, false);
+  parts.schedule = builder.schedule;
+  parts.start = start_of(parts.step, builder);
+  finish_step(parts.step, builder, model);
 
-  Values results = graph.results();
-  graph.set_results(states.initial);
-  parts.start = parts.step.clone();
-  parts.start.output_names = states.names;
-  finish(parts.start, Values(parts.start.graph->results()));
-  while (parts.start.graph->param_count() > model.graph->param_count())
-    parts.start.graph->erase_param(parts.start.graph->param_count() - 1);
-
-  results.insert(results.end(), states.next.begin(), states.next.end());
-  for (auto* names : {&parts.step.input_names, &parts.step.output_names})
-    names->insert(names->end(), states.names.begin(), states.names.end());
-  finish(parts.step, results);
-  parts.is_initial.resize(model.input_names.size());
-  for (int i = model.graph->param_count() - 1; i >= 0; --i) {
-    parts.is_initial[i] = !graph.param(i)->is_used() && parts.start.graph->param(i)->is_used();
-    if (!parts.is_initial[i]) continue;
-    graph.erase_param(i);
-    parts.step.input_names.erase(parts.step.input_names.begin() + i);
+  size_t passed = 0;
+  for (const Signal& input : builder.inputs) {
+    const bool is_initial =
+        !input.has_steps() && !input.value->is_used() && parts.start.graph->param(input.value->index())->is_used();
+    parts.is_initial.push_back(is_initial);
+    parts.input_time_axes.push_back(time_axis_of(input));
+    passed += is_initial ? 0 : 1;
   }
+  for (const Signal& output : builder.outputs) {
+    parts.output_time_axes.push_back(time_axis_of(output));
+    parts.delay = std::max(parts.delay, output.clock.delay());
+  }
+  for (const StepBuilder::State& state : builder.states) {
+    const size_t index = parts.states.size();
+    StateInfo& info = parts.states.emplace_back(state.info);
+    info.input = passed + index;
+    info.output = builder.outputs.size() + index;
+  }
+  erase_initial_inputs(parts.step, parts.is_initial);
+
+  if (!parts.schedule.stages.empty() && parts.schedule.period == 1) {
+    Model& steady = parts.steady_step.emplace(empty_like(model));
+    finish_step(steady, StepBuilder(*model.graph, time, *steady.graph, true), model);
+    erase_initial_inputs(steady, parts.is_initial);
+  }
+  return parts;
+}
+
+Split split_at_ports(const Model& model, std::vector<StateInfo> states) {
+  Split parts{.start = empty_like(model), .states = std::move(states), .runs_whole = true};
+  note_time_axes(parts, *model.graph);
+  for (const Value* input : model.graph->params()) parts.start.graph->add_param(input->type, input->name);
+  parts.is_initial.resize(model.input_names.size());
+  Values initial;
+  for (const StateInfo& state : parts.states) {
+    parts.is_initial[state.input] = true;
+    parts.input_time_axes[state.input] = -1;
+    initial.push_back(parts.start.graph->param(state.input));
+    parts.start.output_names.push_back(state.name);
+  }
+  parts.start.graph->set_results(initial);
   return parts;
 }
 

@@ -55,6 +55,8 @@ TEST(PublicStream, ChunksEqualTheWholeRun) {
 
 TEST(PublicStream, CarriesACausalConvolution) { expect_streams_exactly(convolved({4, 0})); }
 
+TEST(PublicStream, SaysHowFarAConvolutionLooksAhead) { EXPECT_EQ(build(convolved({1, 3}), kCpu).stream().delay(), 3); }
+
 TEST(PublicStream, CarriesALoopThatIsNoKnownCell) {
   Network net;
   const Value x = net.input("x", {1, "S", 6});
@@ -71,7 +73,6 @@ TEST(PublicStream, CarriesALoopThatIsNoKnownCell) {
 TEST(PublicStream, RefusesWhatLooksAheadOrReducesOverTime) {
   const auto refusal = [](const Network& network) { return error_of([&] { build(network, kCpu).stream(); }); };
   EXPECT_THAT(refusal(sensor_network(Recurrent::Cell::lstm, true)), HasSubstr("backwards"));
-  EXPECT_THAT(refusal(convolved({2, 2})), HasSubstr("looks ahead"));
   EXPECT_THAT(refusal(over_steps({}, [](Network& net, const Value& y) { return net.softmax(y, 1); })),
               HasSubstr("across time"));
   const auto mean = [](Network& net, const Value& y) {

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ir/builder.h"
+
+// State that a model keeps from call to call, as TensorFlow's variables and Keras's stateful layers do. An ordinary run
+// starts from the initial values and forgets the assignments; a stream carries them.
+namespace treadle::core {
+
+namespace op {
+// Variable(initial, anchor){name}: the variable as the call finds it. `anchor` is any value that is no constant. It is
+// never read, and keeps the node from being folded.
+inline constexpr OpHandle Variable{"Variable"};
+// Assign(x, value){name}: x as it is. The variable holds `value` on the next call.
+inline constexpr OpHandle Assign{"Assign"};
+}  // namespace op
+
+Value* read_variable(Builder& b, const std::string& name, Value* initial);
+// The assignment takes the place of the graph's first result, which keeps it alive.
+void assign_variable(Graph& graph, const std::string& name, Value* value);
+
+}  // namespace treadle::core

@@ -1,0 +1,1 @@
+treadle_tests(streaming ${CMAKE_CURRENT_SOURCE_DIR})
