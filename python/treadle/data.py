@@ -42,7 +42,10 @@ def run_pipeline(
     gpus: float = 1,
     plugins: Sequence[str] = (),
 ) -> Dataset:
-    """Adds `text`, `findings` and `error` for the image in `column`: a file's bytes, its path, or pixels."""
+    """Adds `text`, `findings` and `error` for the image in `column`: a file's bytes, its path, or pixels.
+
+    A PDF or a TIFF gives those of all its pages.
+    """
     treadle.Pipeline(first, second)  # so that a wrong setting fails here, and not on every worker
     parcels = [_Parcel(engine) for engine in (first, second) if engine]
     return _map(dataset, _PipelineStage, workers, _Workers(device, threads, gpus, plugins), parcels, column)
@@ -83,11 +86,25 @@ class _PipelineStage:
         return row | {"text": text, "findings": json.dumps(list(map(_described, findings))), "error": error}
 
     def find(self, image: Any) -> list[treadle.Finding]:
+        if isinstance(image, str):
+            return self.find_in_pages(image)
         if not isinstance(image, bytes):
             return self.pipeline.run(image)
-        with tempfile.NamedTemporaryFile(prefix="image-") as file:
+        # The suffix only says that it may have pages: its bytes tell the format.
+        with tempfile.NamedTemporaryFile(prefix="image-", suffix=".tif") as file:
             Path(file.name).write_bytes(image)
-            return self.pipeline.run(file.name)
+            return self.find_in_pages(file.name)
+
+    def find_in_pages(self, path: str) -> list[treadle.Finding]:
+        findings: list[treadle.Finding] = []
+
+        def add(page: treadle.Frame) -> None:
+            if page.error:
+                raise treadle.Error(page.error)
+            findings.extend(page.findings)
+
+        self.pipeline.run_files([path], add)
+        return findings
 
 
 def _described(finding: treadle.Finding) -> _Row:

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "cpu/thread_limit.h"
 
 namespace treadle::core::cpu {
 namespace {
@@ -50,7 +51,12 @@ struct Progress {
   }
 };
 
+thread_local int thread_limit = ThreadPool::kMaxThreads;
+
 }  // namespace
+
+ThreadLimit::ThreadLimit(int threads) : previous_(std::exchange(thread_limit, threads)) {}
+ThreadLimit::~ThreadLimit() { thread_limit = previous_; }
 
 // What the caller and one helper share. It fits one cache line, so that a hand-over moves only that.
 struct alignas(128) ThreadPool::WorkerSlot {
@@ -121,7 +127,7 @@ int64_t ThreadPool::pieces_for(int64_t cycles) const {
 }
 
 void ThreadPool::run_job(int64_t tasks, Job job) {
-  const int free_cores = threads_ - std::max(callers_.load(relaxed) - 1, 0);
+  const int free_cores = std::min(threads_ - std::max(callers_.load(relaxed) - 1, 0), thread_limit);
   const int team = static_cast<int>(std::min<int64_t>(tasks, free_cores));
   if (team <= 1 || taken_.exchange(true, acquire)) {
     for (int64_t task = 0; task < tasks; ++task) job.call(job.body, task, 0);

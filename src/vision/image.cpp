@@ -28,17 +28,12 @@ const Geometry& geometry() {
   return *functions;
 }
 
-const VideoDecoder& video_decoder() {
-  static const auto* const decoder = static_cast<const VideoDecoder*>(module_symbol("video", "treadle_video_decoder"));
-  return *decoder;
-}
-
 }  // namespace core::vision
 
 Tensor read_picture(const std::string& path) {
-  const auto file = core::MappedFile::open(path);
+  const core::vision::Document document = core::vision::open_document(path);
   try {
-    return api::to_public(core::vision::image_codec().decode(file->bytes()));
+    return api::to_public(core::vision::only_page(document));
   } catch (const Error& error) {
     core::fail("{}: {}", path, error.what());
   }

@@ -1,26 +1,11 @@
-#include <future>
-
-#include "vision/frames.h"
-#include "vision/stage.h"
+#include "vision/file_run.h"
+#include "vision/image.h"
+#include "vision/source_run.h"
 
 namespace treadle {
 
-using core::vision::image_view;
-
-struct Pipeline::State {
-  void add_parts(const core::View& image, Findings& findings) {
-    if (!second) return;
-    std::vector<Corners> regions;
-    for (const Finding& finding : findings)
-      if (finding.box) regions.push_back(*finding.box);
-    std::vector<Findings> parts = second->run(image, regions);
-    auto next = parts.begin();
-    for (Finding& finding : findings)
-      if (finding.box) finding.parts = std::move(*next++);
-  }
-
-  core::vision::Stage first;
-  std::optional<core::vision::Stage> second;
+struct Pipeline::State : core::vision::Chain {
+  using Chain::Chain;
 };
 
 Engine with_settings(const Engine& engine, const Settings& settings) {
@@ -29,39 +14,42 @@ Engine with_settings(const Engine& engine, const Settings& settings) {
 }
 
 Pipeline::Pipeline(const Engine& first, const std::optional<Engine>& second)
-    : state_(new State{core::vision::Stage(first)}) {
-  if (second) state_->second.emplace(*second);
-}
-
+    : Pipeline(second ? std::vector{first, *second} : std::vector{first}) {}
+Pipeline::Pipeline(const std::vector<Engine>& stages) : state_(std::make_unique<State>(stages)) {}
 Pipeline::Pipeline(Pipeline&&) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
 Pipeline::~Pipeline() = default;
 
-Findings Pipeline::run(const Tensor& image) {
-  Findings findings = state_->first.run(image_view(image));
-  state_->add_parts(image_view(image), findings);
-  return findings;
-}
+Findings Pipeline::run(const Tensor& image) { return std::move(run_many(std::array{Region{image}})[0]); }
 
 std::vector<Findings> Pipeline::run(const Tensor& image, std::span<const Corners> regions) {
-  std::vector<Findings> all = state_->first.run(image_view(image), regions);
-  for (Findings& findings : all) state_->add_parts(image_view(image), findings);
-  return all;
+  std::vector<Region> all;
+  for (const Corners& box : regions) all.push_back({image, box});
+  return run_many(all);
+}
+
+std::vector<Findings> Pipeline::run_many(std::span<const Region> regions) {
+  Findings wholes(regions.size());
+  std::vector<core::vision::Target> targets;
+  for (size_t i = 0; i < regions.size(); ++i) {
+    wholes[i].box = regions[i].box;
+    targets.push_back({core::vision::image_view(regions[i].image), &wholes[i]});
+  }
+  state_->run(targets);
+  std::vector<Findings> found;
+  for (Finding& whole : wholes) found.push_back(std::move(whole.parts));
+  return found;
 }
 
 void Pipeline::run_files(const std::vector<std::string>& paths, const std::function<void(const Frame&)>& consume) {
-  core::vision::FrameReader reader(paths);
-  for (std::optional<Frame> frame = reader.next(); frame;) {
-    std::future<std::optional<Frame>> next = std::async(std::launch::async, [&] { return reader.next(); });
-    try {
-      if (frame->error.empty()) frame->findings = run(frame->picture);
-    } catch (const Error& error) {
-      frame->error =
-          fmt::format("{}{}: {}", frame->path, frame->index ? fmt::format("#{}", *frame->index) : "", error.what());
-    }
-    consume(*frame);
-    frame = next.get();
-  }
+  core::vision::run_files(*state_, paths, consume);
+}
+
+void Pipeline::run_sources(const std::vector<std::string>& paths, const std::function<void(const Frame&)>& consume,
+                           const std::function<void(const Track&)>& conclude) {
+  core::require(!conclude || state_->finds_boxes(),
+                "expected a first model that finds boxes to track, found one that does not");
+  core::vision::run_sources(*state_, paths, consume, conclude);
 }
 
 }  // namespace treadle

@@ -9,6 +9,8 @@ namespace treadle::core::vision {
 namespace {
 
 constexpr double kSmallestCrop = 0.1;
+// The most area that a strip keeps, in squares of the longest side.
+constexpr double kMostStripSquares = 8;
 
 bool is_channels(const Dim& dim) { return dim == 1 || dim == 3; }
 
@@ -123,6 +125,7 @@ ImageInput::ImageInput(const Type& type, const SettingReader& settings) : dtype(
   rounds_ = settings.text("filter").starts_with("pillow");
   shortest_ = settings.integer("shortest", 0);
   longest_ = settings.integer("longest", kMaxDimension);
+  keeps_strips_ = parser == "db";
   multiple_ = settings.integer("multiple", 1);
   is_bgr_ = settings.text("color") == "bgr";
   fill_ = static_cast<float>(settings.real("fill", 0));
@@ -157,7 +160,13 @@ Placement ImageInput::place(int64_t image_width, int64_t image_height) const {
 Placement ImageInput::place_freely(int64_t image_width, int64_t image_height) const {
   const auto [short_side, long_side] = std::minmax(image_width, image_height);
   const double wanted = shortest_ > 0 ? ratio(shortest_, short_side) : 1;
-  const double factor = std::min(wanted, ratio(longest_, long_side));
+  double most = ratio(longest_, long_side);
+  if (keeps_strips_) {
+    const double by_area =
+        static_cast<double>(longest_) * std::sqrt(kMostStripSquares * ratio(1, short_side * long_side));
+    most = std::max(most, std::min(ratio(longest_, 2 * short_side), by_area));
+  }
+  const double factor = std::min(wanted, most);
   if (fit_ == "letterbox" || fit_ == "corner") {
     const auto padded = [&](int64_t size) { return (size + multiple_ - 1) / multiple_ * multiple_; };
     const int64_t width = scaled(image_width, factor), height = scaled(image_height, factor);

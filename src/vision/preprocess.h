@@ -47,6 +47,7 @@ class ImageInput {
   double crop_;
   int64_t shortest_, longest_, multiple_;
   bool is_bgr_, is_cubic_, rounds_;
+  bool keeps_strips_;  // the size of text goes with a receipt's width, however long it is
   float fill_;
   std::array<float, 3> mean_{}, scale_;
   std::vector<float> mean_image_;  // [height, width, channels], in place of mean_

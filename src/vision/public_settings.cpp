@@ -2,7 +2,7 @@
 #include "api/compiled.h"
 #include "treadle/image.h"
 #include "treadle/settings.h"
-#include "vision/image.h"
+#include "vision/media.h"
 #include "vision/parser.h"
 
 namespace treadle {
@@ -22,7 +22,9 @@ std::string parser_of(const Engine& engine) {
   return core::vision::choose_parser(api::Access::compiled(engine)->model(), settings_of(engine)).name;
 }
 
-Tensor decode_image(std::string_view bytes) { return api::to_public(core::vision::image_codec().decode(bytes)); }
+Tensor decode_image(std::string_view bytes) {
+  return api::to_public(core::vision::only_page(core::vision::document_in(bytes)));
+}
 
 void check_image(const Tensor& image) { core::vision::image_view(image); }
 

@@ -2,41 +2,29 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <cmath>
-#include <cstring>
 #include <future>
 
 #include "base/log.h"
-#include "cpu/machine.h"
+#include "cpu/thread_limit.h"
 #include "ir/inference.h"
-#include "streaming/rows.h"
+#include "vision/boxes.h"
 #include "vision/image.h"
 #include "vision/map_back.h"
 
 namespace treadle::core::vision {
 namespace {
 
-constexpr size_t kLargestBatch = 32, kGpuWorkers = 4;
-
-float distance(const Point& a, const Point& b) { return std::hypot(a.x - b.x, a.y - b.y); }
-
-// With every axis kept.
-treadle::Tensor row_of(const treadle::Tensor& output, int axis, int64_t row) {
-  const View all = api::host_view(output);
-  Ints shape = output.shape();
-  shape[axis] = 1;
-  treadle::Tensor part(output.dtype(), shape);
-  const size_t bytes = all.shape.count(axis + 1, all.rank()) * size_of(all.dtype);
-  for (int64_t outer = 0; bytes > 0 && outer < all.shape.count(0, axis); ++outer)
-    std::memcpy(static_cast<char*>(part.data()) + outer * bytes,
-                all.as<char>() + (outer * all.shape[axis] + row) * bytes, bytes);
-  return part;
-}
+// Enough for a batch to pay off, and little enough that the scores of an alphabet of thousands stay small.
+constexpr int64_t kCpuBatchPixels = 1 << 17, kGpuBatchPixels = 1 << 21;
+constexpr int kGpuWorkers = 4;
 
 }  // namespace
 
-Stage::Stage(const treadle::Engine& engine)
+Stage::Stage(const treadle::Engine& engine, Cores& cores)
     : engine_(engine),
+      cores_(cores),
       model_(api::Access::compiled(engine)->model()),
       inputs_(model_),
       choice_(choose_settings(model_, api::Access::settings(engine))),
@@ -47,11 +35,6 @@ Stage::Stage(const treadle::Engine& engine)
   const int64_t batch = input_.batch.value_or(1);
   if (input_.has_batch_axis()) dims[0] = batch;
   parser_ = choice_.parser.make({settings_, model_.output_names, outputs_for(dims), batch, choice_.class_names});
-  if (const streaming::RowAxes rows = streaming::find_row_axes(*model_.graph);
-      !input_.batch && rows.inputs == std::vector{0})
-    batch_axes_ = rows.outputs;
-  const int threads = api::Access::compiled(engine)->options.threads;
-  most_workers_ = engine.device() == Device::cuda ? kGpuWorkers : threads > 0 ? threads : cpu::usable_cores();
 }
 
 std::vector<Type> Stage::outputs_for(const Dims& input) const {
@@ -65,111 +48,141 @@ std::vector<Type> Stage::outputs_for(const Dims& input) const {
 
 int64_t Stage::narrowest_line() {
   constexpr int64_t kWidthsTried = 256;
-  for (int64_t width = 1; !narrowest_line_ && width <= kWidthsTried; ++width) {
-    try {
-      outputs_for(input_.dims(input_.batch.value_or(1), input_.place(1, 1).height, width));
-      narrowest_line_ = width;
-    } catch (const Error&) {  // too narrow
+  std::call_once(measured_, [this] {
+    for (int64_t width = 1; width <= kWidthsTried; ++width) {
+      try {
+        outputs_for(input_.dims(input_.batch.value_or(1), input_.place(1, 1).height, width));
+        narrowest_line_ = width;
+        return;
+      } catch (const Error&) {  // too narrow
+      }
     }
-  }
-  return narrowest_line_.emplace(narrowest_line_.value_or(1));
+  });
+  return narrowest_line_;
 }
 
-Findings Stage::run(const View& image) {
-  Item item{{}, image.shape[1], image.shape[0], input_.place(image.shape[1], image.shape[0])};
-  const Placement& at = item.placement;
-  require(!input_.keeps_aspect() || at.width <= kMaxLineWidth,
+bool Stage::finds_boxes() const {
+  constexpr std::string_view kWithout[] = {"angle", "classes", "ctc", "indices", "slots"};
+  return std::ranges::count(kWithout, choice_.parser.name) == 0;
+}
+
+int64_t Stage::batch_pixels() const { return engine_.device() == Device::cuda ? kGpuBatchPixels : kCpuBatchPixels; }
+
+Stage::Item Stage::place(const Crop& crop, Findings& findings) {
+  Item item{&crop, crop.image.shape[1], crop.image.shape[0], {}, &findings};
+  if (crop.region) {
+    const float width = width_of(*crop.region), height = height_of(*crop.region);
+    require(std::max(width, 1.F) * std::max(height, 1.F) <= kMaxImagePixels,
+            "expected a region of at most {} pixels, found {} by {}", kMaxImagePixels, width, height);
+    item.width = std::max(std::lround(width), 1L);
+    item.height = std::max(std::lround(height), 1L);
+  }
+  Placement& at = item.placement = input_.place(item.width, item.height);
+  if (!input_.keeps_aspect()) return item;
+  // One odd region must not fail a whole page.
+  if (crop.region) at.scaled_width = at.width = std::clamp(at.width, narrowest_line(), kMaxLineWidth);
+  require(at.width <= kMaxLineWidth,
           "the image is too wide: expected at most {} pixels at the model's height of {}, found {}", kMaxLineWidth,
           at.height, at.width);
+  return item;
+}
+
+std::vector<Findings> Stage::run(std::span<const Crop> crops) {
+  std::vector<Findings> findings(crops.size());
+  std::vector<Item> items;
+  for (size_t i = 0; i < crops.size(); ++i) items.push_back(place(crops[i], findings[i]));
+  // The largest first, so that the threads end together.
+  std::ranges::stable_sort(items, std::greater<>(), &Item::pixels);
   try {
-    run_items(image, {&item, 1});
+    if (!items.empty()) run_items(items);
   } catch (const Error&) {
-    if (!input_.keeps_aspect() || at.width >= narrowest_line()) throw;
+    const Item& last = items.back();
+    if (!input_.keeps_aspect() || last.placement.width >= narrowest_line()) throw;
     fail(
         "the image is too narrow for the network: expected a width of at least {} at the model's height of {}, found "
         "{} (from {} by {} pixels)",
-        narrowest_line(), at.height, at.width, item.width, item.height);
+        narrowest_line(), last.placement.height, last.placement.width, last.width, last.height);
   }
-  return std::move(item.findings);
-}
-
-std::vector<Findings> Stage::run(const View& image, std::span<const Corners> regions) {
-  std::vector<Item> items;
-  for (const Corners& region : regions) {
-    const float width = distance(region[0], region[1]), height = distance(region[0], region[3]);
-    require(std::max(width, 1.F) * std::max(height, 1.F) <= kMaxImagePixels,
-            "expected a region of at most {} pixels, found {} by {}", kMaxImagePixels, width, height);
-    Item& item = items.emplace_back(region, std::max(std::lround(width), 1L), std::max(std::lround(height), 1L));
-    Placement& at = item.placement = input_.place(item.width, item.height);
-    // One odd region must not fail a whole page.
-    if (input_.keeps_aspect()) at.scaled_width = at.width = std::clamp(at.width, narrowest_line(), kMaxLineWidth);
-  }
-  run_items(image, items);
-  std::vector<Findings> findings;
-  for (Item& item : items) findings.push_back(std::move(item.findings));
   return findings;
 }
 
-void Stage::run_items(const View& image, std::span<Item> items) {
-  // The largest first, so that the workers end together.
-  const auto size_of = [](const Item* item) {
-    return std::pair(item->placement.width * item->placement.height, item->placement.width);
-  };
-  std::vector<Item*> order;
-  for (Item& item : items) order.push_back(&item);
-  std::ranges::stable_sort(order, std::greater<>(), size_of);
-  std::vector<std::span<Item* const>> batches;
-  for (size_t begin = 0, end = 0; begin < order.size(); begin = end) {
-    const size_t limit = std::min(order.size(), begin + (batch_axes_.empty() ? 1 : kLargestBatch));
-    while (end < limit && size_of(order[end]) == size_of(order[begin])) ++end;
-    batches.push_back(std::span(order).subspan(begin, end - begin));
+std::vector<treadle::Tensor> Stage::inputs_for(const View& image) {
+  const Crop crop{image};
+  Findings unused;
+  Preprocessor preprocess;
+  return make_inputs(preprocess, place(crop, unused));
+}
+
+void Stage::run_items(std::span<const Item> items) {
+  // A large image keeps the engine's own threads busy, and a second context for another would double the memory.
+  const bool is_large = !input_.keeps_aspect() && items[0].pixels() > kCpuBatchPixels;
+  const int most = is_large ? 1 : engine_.device() == Device::cuda ? kGpuWorkers : INT_MAX;
+  const int64_t threads = std::clamp(cores_.idle() + 1, 1, most);
+  int64_t left = 0;
+  for (const Item& item : items) left += item.pixels();
+  std::vector<std::span<const Item>> shares;
+  const int64_t limit = std::min(batch_pixels(), left / threads);
+  for (size_t begin = 0, end = 0; begin < items.size(); begin = end) {
+    int64_t pixels = items[end++].pixels();
+    while (end < items.size() && pixels + items[end].pixels() <= limit) pixels += items[end++].pixels();
+    shares.push_back(items.subspan(begin, end - begin));
   }
 
-  const size_t count = std::min(batches.size(), most_workers_);
-  while (workers_.size() < count) workers_.push_back({engine_.context()});
   std::atomic<size_t> next = 0;
-  const auto work = [&](size_t worker) {
-    for (size_t batch = next++; batch < batches.size(); batch = next++)
-      run_batch(workers_[worker], image, batches[batch]);
+  const auto work = [&] {
+    std::unique_ptr<Worker> worker = take_worker();
+    for (size_t share = next++; share < shares.size(); share = next++) run_share(*worker, shares[share]);
+    const std::lock_guard lock(mutex_);
+    idle_workers_.push_back(std::move(worker));
   };
   std::vector<std::future<void>> helpers;
-  for (size_t worker = 1; worker < count; ++worker) helpers.push_back(std::async(std::launch::async, work, worker));
-  work(0);
+  while (std::ssize(helpers) + 1 < std::min(threads, std::ssize(shares)) && cores_.try_take()) {
+    helpers.push_back(std::async(std::launch::async, [&, lease = std::make_unique<CoreLease>(cores_)]() mutable {
+      const auto held = std::move(lease);
+      work();
+    }));
+  }
+  work();
   for (std::future<void>& helper : helpers) helper.get();
 }
 
-std::vector<treadle::Tensor> Stage::make_inputs(Preprocessor& preprocess, const View& image,
-                                                std::span<Item* const> batch) const {
-  const Placement& first = batch[0]->placement;
-  const int64_t rows = input_.batch.value_or(std::ssize(batch));
-  const treadle::Tensor input(input_.dtype, *to_ints(input_.dims(rows, first.height, first.width)));
-  // A model with a fixed batch gets the image in every row.
-  for (int64_t row = 0; row < rows; ++row) {
-    const Item& item = *batch[row % batch.size()];
-    const Tensor crop =
-        item.region ? geometry().crop(image, *item.region, static_cast<int>(item.width), static_cast<int>(item.height))
-                    : Tensor();
-    preprocess(input_, crop ? crop : image, item.placement, api::host_view(input), row);
+std::unique_ptr<Stage::Worker> Stage::take_worker() {
+  std::unique_lock lock(mutex_);
+  if (idle_workers_.empty()) {
+    lock.unlock();
+    return std::make_unique<Worker>(engine_.context());
   }
-  return inputs_.around(input, rows, first.height, first.width);
+  std::unique_ptr<Worker> worker = std::move(idle_workers_.back());
+  idle_workers_.pop_back();
+  return worker;
 }
 
-void Stage::parse(std::span<const treadle::Tensor> outputs, Item& item) const {
+void Stage::run_share(Worker& worker, std::span<const Item> items) const {
+  std::vector<std::vector<treadle::Tensor>> calls;
+  for (const Item& item : items) calls.push_back(make_inputs(worker.preprocess, item));
+  // The engine cannot tell that threads which are decoding or parsing have the other cores.
+  const cpu::ThreadLimit limit(cores_.idle() + 1);
+  for (size_t i = 0; i < items.size(); ++i) parse(worker.context.run(calls[i]), items[i]);
+}
+
+std::vector<treadle::Tensor> Stage::make_inputs(Preprocessor& preprocess, const Item& item) const {
+  const auto& [image, region] = *item.crop;
   const Placement& at = item.placement;
-  item.findings = parser_({outputs, engine_.outputs(), at.width, at.height, settings_.all()});
-  map_back(item.findings, at,
-           item.region.value_or(corners_of(0, 0, static_cast<float>(item.width), static_cast<float>(item.height))));
+  const Tensor crop =
+      region ? geometry().crop(image, *region, static_cast<int>(item.width), static_cast<int>(item.height)) : Tensor();
+  // A model with a fixed batch gets the image in every row.
+  const int64_t rows = input_.batch.value_or(1);
+  const treadle::Tensor input(input_.dtype, *to_ints(input_.dims(rows, at.height, at.width)));
+  for (int64_t row = 0; row < rows; ++row) preprocess(input_, crop ? crop : image, at, api::host_view(input), row);
+  return inputs_.around(input, rows, at.height, at.width);
 }
 
-void Stage::run_batch(Worker& worker, const View& image, std::span<Item* const> batch) const {
-  // An output may be a view of an input.
-  const std::vector<treadle::Tensor> inputs = make_inputs(worker.preprocess, image, batch);
-  const std::span<const treadle::Tensor> outputs = worker.context.run(inputs);
-  for (int64_t row = 0; row < std::ssize(batch); ++row) {
-    std::vector<treadle::Tensor> own(outputs.begin(), outputs.end());
-    for (size_t i = 0; batch.size() > 1 && i < own.size(); ++i) own[i] = row_of(outputs[i], batch_axes_[i], row);
-    parse(own, *batch[row]);
-  }
+void Stage::parse(std::span<const treadle::Tensor> outputs, const Item& item) const {
+  const Placement& at = item.placement;
+  *item.findings = parser_({outputs, engine_.outputs(), at.width, at.height, settings_.all()});
+  map_back(
+      *item.findings, at,
+      item.crop->region.value_or(corners_of(0, 0, static_cast<float>(item.width), static_cast<float>(item.height))));
 }
 
 }  // namespace treadle::core::vision

@@ -1,32 +1,44 @@
 #pragma once
 
-#include <deque>
+#include <mutex>
 
 #include "api/compiled.h"
 #include "vision/choice.h"
+#include "vision/cores.h"
 #include "vision/model_inputs.h"
 #include "vision/preprocess.h"
 
 namespace treadle::core::vision {
 
-// Preprocessing, one engine and a parser. Nothing is padded to reach a size, which would change what is read: equal
-// sizes batch, and the rest run at once on several contexts.
+// An image, or the part of it in a box.
+struct Crop {
+  View image;
+  std::optional<Corners> region;
+};
+
+// Preprocessing, one engine and a parser. It shares crops out among the idle cores, and each share is one call of
+// Context::run_many, which does the batching. Thread-safe.
 class Stage {
  public:
-  explicit Stage(const treadle::Engine& engine);
+  Stage(const treadle::Engine& engine, Cores& cores);
 
-  const std::string& parser_name() const { return choice_.parser.name; }
   const SettingReader& settings() const { return settings_; }
+  bool finds_boxes() const;
+  // The most pixels of the model's input that one thread takes at a time.
+  int64_t batch_pixels() const;
 
-  Findings run(const View& image);
-  std::vector<Findings> run(const View& image, std::span<const Corners> regions);
+  std::vector<Findings> run(std::span<const Crop> crops);
+  // What run() would give the engine for this image.
+  std::vector<treadle::Tensor> inputs_for(const View& image);
 
  private:
   struct Item {
-    std::optional<Corners> region;
+    int64_t pixels() const { return placement.width * placement.height; }
+
+    const Crop* crop;
     int64_t width, height;  // in the image's pixels
     Placement placement;
-    Findings findings;
+    Findings* findings;
   };
   struct Worker {
     treadle::Context context;
@@ -36,24 +48,25 @@ class Stage {
   // Throws if the network's shapes rule this input out.
   std::vector<Type> outputs_for(const Dims& input) const;
   int64_t narrowest_line();
-  void run_items(const View& image, std::span<Item> items);
-  // The items have one size.
-  std::vector<treadle::Tensor> make_inputs(Preprocessor& preprocess, const View& image,
-                                           std::span<Item* const> batch) const;
-  void parse(std::span<const treadle::Tensor> outputs, Item& item) const;
-  void run_batch(Worker& worker, const View& image, std::span<Item* const> batch) const;
+  Item place(const Crop& crop, Findings& findings);
+  void run_items(std::span<const Item> items);
+  std::unique_ptr<Worker> take_worker();
+  void run_share(Worker& worker, std::span<const Item> items) const;
+  std::vector<treadle::Tensor> make_inputs(Preprocessor& preprocess, const Item& item) const;
+  void parse(std::span<const treadle::Tensor> outputs, const Item& item) const;
 
   treadle::Engine engine_;
+  Cores& cores_;
   const Model& model_;
   ModelInputs inputs_;
   Choice choice_;
   SettingReader settings_;
   ImageInput input_;
   Parser parser_;
-  std::vector<int> batch_axes_;  // by output; empty if images cannot share a call
-  std::optional<int64_t> narrowest_line_;
-  size_t most_workers_;
-  std::deque<Worker> workers_;
+  std::once_flag measured_;
+  int64_t narrowest_line_ = 1;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Worker>> idle_workers_;
 };
 
 }  // namespace treadle::core::vision

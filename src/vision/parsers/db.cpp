@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "vision/boxes.h"
 #include "vision/image.h"
 #include "vision/parser.h"
+#include "vision/reading_order.h"
 
 namespace treadle::core::vision {
 namespace {
@@ -23,35 +25,6 @@ Corners grown(Corners box, float distance) {
   return box;
 }
 
-// Rows from the top and each from the left, as they lie on a page that is turned as its median line is.
-void sort_for_reading(Findings& lines) {
-  if (lines.empty()) return;
-  std::vector<float> angles;
-  for (const Finding& line : lines) {
-    const Point along = between((*line.box)[0], (*line.box)[1]);
-    angles.push_back(std::atan2(along.y, along.x));
-  }
-  std::ranges::sort(angles);
-  const float cosine = std::cos(angles[angles.size() / 2]), sine = std::sin(angles[angles.size() / 2]);
-  const auto centre = [&](const Finding& line) {
-    const Corners& box = *line.box;
-    const float x = (box[0].x + box[2].x) / 2, y = (box[0].y + box[2].y) / 2;
-    return Point{x * cosine + y * sine, y * cosine - x * sine};
-  };
-  const auto height = [](const Finding& line) {
-    const Point down = between((*line.box)[0], (*line.box)[3]);
-    return std::hypot(down.x, down.y);
-  };
-  std::ranges::stable_sort(lines, {}, [&](const Finding& line) { return centre(line).y; });
-  for (auto row = lines.begin(); row != lines.end();) {
-    const auto end = std::find_if(row + 1, lines.end(), [&](const Finding& line) {
-      return centre(line).y - centre(*row).y > std::min(height(line), height(*row)) / 2;
-    });
-    std::ranges::stable_sort(row, end, {}, [&](const Finding& line) { return centre(line).x; });
-    row = end;
-  }
-}
-
 Parser make_parser(const ParserSetup& setup) {
   const double level = setup.settings.real("map-threshold", 0.3), threshold = setup.settings.real("threshold", 0.5);
   const auto growth = static_cast<float>(setup.settings.real("grow", 2));
@@ -65,8 +38,7 @@ Parser make_parser(const ParserSetup& setup) {
     std::vector<float> map = first_row(input.outputs[0]);
     Findings lines;
     for (Finding& blob : geometry().find_blobs({DType::f32, Shape(sizes), map.data()}, level)) {
-      const Point along = between((*blob.box)[0], (*blob.box)[1]), down = between((*blob.box)[0], (*blob.box)[3]);
-      const float width = std::hypot(along.x, along.y), height = std::hypot(down.x, down.y);
+      const float width = width_of(*blob.box), height = height_of(*blob.box);
       if (blob.score < threshold || std::min(width, height) < kShortestSide) continue;
       Corners box = grown(*blob.box, growth * width * height / (2 * (width + height)));
       for (Point& corner : box) {

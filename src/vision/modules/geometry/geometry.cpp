@@ -1,16 +1,10 @@
 // The geometry module: OpenCV's contours, warps and drawing.
 #include <algorithm>
-#include <opencv2/imgproc.hpp>
 
-#include "vision/image.h"
+#include "vision/modules/geometry/drawing.h"
 
 namespace treadle::core::vision {
 namespace {
-
-cv::Mat matrix_of(const View& view) {
-  const int type = view.dtype == DType::f32 ? CV_32F : CV_8UC(static_cast<int>(view.shape[2]));
-  return {static_cast<int>(view.shape[0]), static_cast<int>(view.shape[1]), type, view.data};
-}
 
 Tensor crop(const View& image, const Corners& region, int width, int height) {
   Tensor upright(DType::u8, {height, width, image.shape[2]});
@@ -35,10 +29,12 @@ Tensor crop(const View& image, const Corners& region, int width, int height) {
   return upright;
 }
 
-// Starting with the side that is nearest to level and on top.
+// Starting with the side that is nearest to level and on top. Versions of OpenCV differ in the range of a rectangle's
+// angle, but not in what it means.
 Corners upright_corners(cv::RotatedRect rectangle) {
-  if (rectangle.angle > 45)
-    rectangle = {rectangle.center, {rectangle.size.height, rectangle.size.width}, rectangle.angle - 90};
+  const float quarters = std::ceil(rectangle.angle / 90 - 0.5F);
+  rectangle.angle -= 90 * quarters;
+  if (std::fmod(quarters, 2.F) != 0) std::swap(rectangle.size.width, rectangle.size.height);
   std::array<cv::Point2f, 4> points;  // from the bottom left, clockwise
   rectangle.points(points.data());
   Corners corners;
@@ -51,8 +47,11 @@ Findings find_blobs(const View& map, double level) {
   if (map.count() == 0) return blobs;
   const cv::Mat values = matrix_of(map);
   std::vector<std::vector<cv::Point>> contours;
-  cv::findContours(values > level, contours, cv::RETR_EXTERNAL, cv::CHAIN_APPROX_SIMPLE);
+  std::vector<cv::Vec4i> links;
+  // Every outline, such as that of a line inside a frame, but no hole: with this mode, only holes have a parent.
+  cv::findContours(values > level, contours, links, cv::RETR_CCOMP, cv::CHAIN_APPROX_SIMPLE);
   for (int i = 0; i < std::ssize(contours); ++i) {
+    if (links[i][3] >= 0) continue;
     const cv::Rect bounds = cv::boundingRect(contours[i]);
     cv::Mat inside = cv::Mat::zeros(bounds.size(), CV_8U);
     cv::fillPoly(inside, std::vector{contours[i]}, 1, cv::LINE_8, 0, -bounds.tl());
@@ -61,74 +60,6 @@ Findings find_blobs(const View& map, double level) {
   }
   return blobs;
 }
-
-// Tints the pixels of the object. The mask is stretched over the box, which may be turned.
-void draw_mask(const cv::Mat& canvas, const treadle::Tensor& mask, const Corners& box, const cv::Scalar& colour) {
-  constexpr double kOpacity = 0.45;
-  require(mask.shape().size() == 2, "expected a mask of [height, width], found the shape {}", mask.shape());
-  std::vector<cv::Point2f> corners;
-  for (const Point& corner : box)
-    corners.emplace_back(cv::saturate_cast<short>(corner.x), cv::saturate_cast<short>(corner.y));
-  const cv::Rect part = cv::boundingRect(corners) & cv::Rect({}, canvas.size());
-  if (part.empty() || mask.count() == 0) return;
-  const cv::Mat cells(static_cast<int>(mask.shape()[0]), static_cast<int>(mask.shape()[1]), CV_8U,
-                      mask.values<uint8_t>().data());
-  const cv::Point2f along = (corners[1] - corners[0]) / cells.cols, down = (corners[3] - corners[0]) / cells.rows;
-  const cv::Point2f first = corners[0] + (along + down) / 2 - cv::Point2f(0.5F, 0.5F) - cv::Point2f(part.tl());
-  cv::Mat inside, tinted;
-  cv::warpAffine(cells, inside, cv::Matx23f(along.x, down.x, first.x, along.y, down.y, first.y), part.size(),
-                 cv::INTER_NEAREST);
-  cv::addWeighted(canvas(part), 1 - kOpacity, cv::Mat(part.size(), canvas.type(), colour), kOpacity, 0, tinted);
-  tinted.copyTo(canvas(part), inside);
-}
-
-void draw_keypoints(const cv::Mat& canvas, const std::vector<Keypoint>& keypoints, const cv::Scalar& colour, int pen) {
-  constexpr float kVisible = 0.5;
-  for (const Keypoint& keypoint : keypoints) {
-    if (keypoint.score < kVisible) continue;
-    const cv::Point centre(cv::saturate_cast<short>(keypoint.x), cv::saturate_cast<short>(keypoint.y));
-    cv::circle(canvas, centre, 3 * pen + 1, {255, 255, 255}, cv::FILLED, cv::LINE_AA);
-    cv::circle(canvas, centre, 3 * pen, colour, cv::FILLED, cv::LINE_AA);
-  }
-}
-
-void draw_on(const cv::Mat& canvas, const Findings& findings) {
-  const std::array<cv::Scalar, 6> colours{
-      {{0, 114, 178}, {213, 94, 0}, {0, 138, 95}, {184, 81, 147}, {150, 110, 0}, {90, 90, 90}}};
-  const double scale = std::max(0.45, std::max(canvas.cols, canvas.rows) / 1800.0);
-  const int pen = static_cast<int>(std::ceil(scale));
-  int free_row = 0;
-  for (const Finding& finding : findings) {
-    const cv::Scalar& colour = colours[std::max(finding.class_id, 0) % colours.size()];
-    if (finding.mask && finding.box) draw_mask(canvas, *finding.mask, *finding.box, colour);
-    draw_keypoints(canvas, finding.keypoints, colour, pen);
-    std::string caption = finding.text;
-    Findings boxed;
-    for (const Finding& part : finding.parts) {
-      if (part.box) boxed.push_back(part);
-      if (!part.box) caption = part.class_id < 0 ? part.text : caption + " " + part.text;
-    }
-    int baseline = 0;
-    cv::Size size = cv::getTextSize(caption, cv::FONT_HERSHEY_SIMPLEX, scale, pen, &baseline);
-    size += cv::Size(4, 4 + baseline);
-    cv::Point place(0, free_row);
-    if (finding.box) {
-      std::vector<cv::Point> outline;
-      for (const Point& corner : *finding.box)
-        outline.emplace_back(cv::saturate_cast<short>(corner.x), cv::saturate_cast<short>(corner.y));
-      cv::polylines(canvas, outline, true, colour, pen + 1, cv::LINE_AA);
-      place = {std::max(outline[0].x, 0), std::max(std::min(outline[0].y, outline[1].y) - size.height, 0)};
-    } else {
-      free_row += size.height;
-    }
-    if (!caption.empty()) cv::rectangle(canvas, {place, size}, colour, cv::FILLED);
-    cv::putText(canvas, caption, place + cv::Point(2, size.height - baseline - 1), cv::FONT_HERSHEY_SIMPLEX, scale,
-                {255, 255, 255}, pen, cv::LINE_AA);
-    draw_on(canvas, boxed);
-  }
-}
-
-void draw(const View& image, const Findings& findings) { draw_on(matrix_of(image), findings); }
 
 }  // namespace
 

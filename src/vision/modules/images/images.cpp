@@ -1,24 +1,11 @@
 // The image module: Leptonica decodes and encodes, and libexif says which way is up.
-#include <allheaders.h>
 #include <libexif/exif-data.h>
 
-#include "vision/image.h"
+#include "vision/modules/images/pix.h"
 #include "vision/preprocess.h"
 
 namespace treadle::core::vision {
 namespace {
-
-constexpr const char* kExpected = "expected a PNG, JPEG, TIFF, BMP or WebP image";
-
-struct PixDeleter {
-  void operator()(PIX* pix) const { pixDestroy(&pix); }
-};
-using Image = std::unique_ptr<PIX, PixDeleter>;
-
-Image checked(PIX* pix) {
-  require(pix != nullptr, "{}, found one that is damaged, cut off or of a kind that cannot be decoded", kExpected);
-  return Image(pix);
-}
 
 Image decode(const uint8_t* data, size_t size) {
   constexpr size_t kMagicBytes = 12;
@@ -26,8 +13,7 @@ Image decode(const uint8_t* data, size_t size) {
   if (size >= kMagicBytes) findFileFormatBuffer(data, &format);
   require(format != IFF_UNKNOWN, "{}, found {}", kExpected, size == 0 ? "an empty file" : "a file of another kind");
   pixReadHeaderMem(data, size, &format, &width, &height, nullptr, nullptr, nullptr);
-  require(int64_t{width} * height <= kMaxImagePixels, "expected at most {} pixels, found {} by {}", kMaxImagePixels,
-          width, height);
+  check_size(width, height);
   return checked(pixReadMem(data, size));
 }
 
@@ -48,12 +34,6 @@ Image flatten(Image rgba) {
   return checked(pixAlphaBlendUniform(rgba.get(), has_light_ink ? 0 : 0xffffff00));
 }
 
-Image to_rgb(Image pix) {
-  if (pixGetColormap(pix.get())) pix = checked(pixRemoveColormap(pix.get(), REMOVE_CMAP_BASED_ON_SRC));
-  if (pixGetDepth(pix.get()) == 16) pix = checked(pixConvert16To8(pix.get(), L_MS_BYTE));
-  return pixGetDepth(pix.get()) == 32 ? flatten(std::move(pix)) : checked(pixConvertTo32(pix.get()));
-}
-
 // From 1, upright, to 8.
 int exif_orientation(const uint8_t* data, size_t size) {
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(exif_data_new_from_data(data, size),
@@ -71,33 +51,20 @@ Image turn_upright(Image pix, int orientation) {
   return kThenMirrored[orientation - 1] ? checked(pixFlipLR(nullptr, pix.get())) : std::move(pix);
 }
 
-// Calls visit(word, byte in the word, index in the tensor) for each channel of each pixel of a 32-bit image.
-template <class Visit>
-void for_each_sample(PIX* pix, const Visit& visit) {
-  const std::span words(pixGetData(pix), int64_t{pixGetWidth(pix)} * pixGetHeight(pix));
-  for (int64_t i = 0; i < std::ssize(words); ++i)
-    for (int channel = 0; channel < 3; ++channel) visit(&words[i], channel, 3 * i + channel);
-}
-
 Tensor decode_image(std::string_view bytes) {
-  leptSetStderrHandler([](const char*) {});  // failures are reported once, by the error that is thrown
+  silence_leptonica();
   const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
   Image pix = decode(data, bytes.size());
   const int orientation = pixGetInputFormat(pix.get()) == IFF_JFIF_JPEG ? exif_orientation(data, bytes.size()) : 1;
-  pix = turn_upright(to_rgb(std::move(pix)), orientation);
-  Tensor image(DType::u8, {pixGetHeight(pix.get()), pixGetWidth(pix.get()), 3});
-  for_each_sample(pix.get(), [to = image.as<uint8_t>()](uint32_t* word, int byte, int64_t i) {
-    to[i] = GET_DATA_BYTE(word, byte);
-  });
-  return image;
+  return tensor_of(turn_upright(std::move(pix), orientation));
 }
 
 std::string encode_png(const View& image) {
   const Tensor rgb = with_channels(image, 3);
   const Image pix = checked(pixCreate(static_cast<int>(rgb.shape[1]), static_cast<int>(rgb.shape[0]), 32));
-  for_each_sample(pix.get(), [from = rgb.as<uint8_t>()](uint32_t* word, int byte, int64_t i) {
-    SET_DATA_BYTE(word, byte, from[i]);
-  });
+  uint32_t* words = pixGetData(pix.get());
+  for (int64_t i = 0, pixels = rgb.count() / 3; i < pixels; ++i)
+    for (int channel = 0; channel < 3; ++channel) SET_DATA_BYTE(words + i, channel, rgb.as<uint8_t>()[3 * i + channel]);
   uint8_t* data = nullptr;
   size_t size = 0;
   require(pixWriteMemPng(&data, &size, pix.get(), 0) == 0, "cannot encode the image");
@@ -106,6 +73,27 @@ std::string encode_png(const View& image) {
 }
 
 }  // namespace
+
+Tensor tensor_of(Image pix) {
+  if (pixGetColormap(pix.get())) pix = checked(pixRemoveColormap(pix.get(), REMOVE_CMAP_BASED_ON_SRC));
+  if (pixGetDepth(pix.get()) == 16) pix = checked(pixConvert16To8(pix.get(), L_MS_BYTE));
+  if (pixGetDepth(pix.get()) < 8) pix = checked(pixConvertTo8(pix.get(), 0));
+  if (pixGetDepth(pix.get()) != 8)
+    pix = flatten(pixGetDepth(pix.get()) == 32 ? std::move(pix) : checked(pixConvertTo32(pix.get())));
+  const int64_t width = pixGetWidth(pix.get()), height = pixGetHeight(pix.get());
+  const bool is_grey = pixGetDepth(pix.get()) == 8;
+  Tensor image(DType::u8, {height, width, 3});
+  for (int64_t y = 0; y < height; ++y) {
+    const uint32_t* from = pixGetData(pix.get()) + y * pixGetWpl(pix.get());
+    uint8_t* to = image.as<uint8_t>() + 3 * y * width;
+    for (int64_t x = 0; x < width; ++x)
+
+#pragma GCC unroll 3
+      for (int channel = 0; channel < 3; ++channel)
+        to[3 * x + channel] = is_grey ? GET_DATA_BYTE(from, x) : GET_DATA_BYTE(from + x, channel);
+  }
+  return image;
+}
 
 extern "C" const ImageCodec treadle_image_codec{decode_image, encode_png};
 
