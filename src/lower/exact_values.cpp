@@ -1,6 +1,7 @@
 #include <unordered_map>
 
 #include "lower/precision.h"
+#include "ops/combined_nms.h"
 #include "ops/control_flow.h"
 
 namespace treadle::core::lower {
@@ -8,7 +9,7 @@ namespace {
 
 // Ops that pick among scores. Rounding may change a close call, as it may any output, but not turn 2049 into 2048.
 bool selects(const Node& node) {
-  return node.op().has(kSizesItself) || node.is(op::ArgMax) || node.is(op::ArgMin) || node.is(op::TopK);
+  return node.op().has(kSizesItself) || node.is_any({op::ArgMax, op::ArgMin, op::TopK, op::CombinedNMS});
 }
 
 bool reads_bits(const Node& node) {

@@ -19,4 +19,12 @@ std::vector<Box> read_boxes(const View& boxes, bool centered);
 // Rounded to float32 as the threshold is, so that an overlap of exactly the threshold does not exceed it.
 float intersection_over_union(const Box& a, const Box& b);
 
+struct SuppressionLimits {
+  int64_t count;
+  double iou, score;
+};
+
+// The indices of the boxes kept for one class of one image, best first. For reference kernels.
+Ints suppress_greedily(const Box* boxes, std::span<const double> scores, const SuppressionLimits& limits);
+
 }  // namespace treadle::core

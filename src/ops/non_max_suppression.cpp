@@ -25,39 +25,18 @@ void infer_suppression(Inference& inference) {
   inference.set(Type(DType::i64, {Inference::fresh(), 3}));
 }
 
-struct Limits {
-  int64_t count;
-  double iou, score;
-};
-
-// The indices of the boxes kept for one class of one image, best first.
-Ints select(const Box* boxes, std::span<const double> scores, const Limits& limits) {
-  Ints heap, kept;
-  for (int64_t i = 0; i < std::ssize(scores); ++i) {
-    if (scores[i] > limits.score) heap.push_back(i);
-  }
-  const auto is_worse = [&](int64_t a, int64_t b) { return scores[a] != scores[b] ? scores[a] < scores[b] : a > b; };
-  std::make_heap(heap.begin(), heap.end(), is_worse);
-  for (; !heap.empty() && std::ssize(kept) < limits.count; heap.pop_back()) {
-    std::pop_heap(heap.begin(), heap.end(), is_worse);
-    const Box& box = boxes[heap.back()];
-    const auto suppresses = [&](int64_t other) { return intersection_over_union(box, boxes[other]) > limits.iou; };
-    if (std::none_of(kept.begin(), kept.end(), suppresses)) kept.push_back(heap.back());
-  }
-  return kept;
-}
-
 void suppress(Operands& operands) {
-  const Limits limits{operands.has(kMaxPerClass) ? operands.in(kMaxPerClass).get_int(0) : 0,
-                      operands.has(kIouThreshold) ? operands.in(kIouThreshold).get(0) : 0,
-                      operands.has(kScoreThreshold) ? operands.in(kScoreThreshold).get(0) : -HUGE_VAL};
+  const SuppressionLimits limits{operands.has(kMaxPerClass) ? operands.in(kMaxPerClass).get_int(0) : 0,
+                                 operands.has(kIouThreshold) ? operands.in(kIouThreshold).get(0) : 0,
+                                 operands.has(kScoreThreshold) ? operands.in(kScoreThreshold).get(0) : -HUGE_VAL};
   const std::vector<Box> boxes = read_boxes(operands.in(kBoxes), operands.attrs().flag("center_boxes"));
   const std::vector<double> scores = operands.in(kScores).doubles();
   const int64_t classes = operands.in(kScores).shape[1], count = operands.in(kScores).shape[2];
   Ints rows;
   for (int64_t first = 0; first < std::ssize(scores); first += count) {
     const int64_t image = first / count / classes, label = first / count % classes;
-    for (const int64_t box : select(&boxes[image * count], std::span(scores).subspan(first, count), limits)) {
+    for (const int64_t box :
+         suppress_greedily(&boxes[image * count], std::span(scores).subspan(first, count), limits)) {
       rows.insert(rows.end(), {image, label, box});
     }
   }

@@ -8,6 +8,7 @@
 #include "passes/cleanup/group_norms.h"
 #include "passes/cleanup/quantization.h"
 #include "passes/common_code.h"
+#include "passes/detection/suppression_loops.h"
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
@@ -123,7 +124,7 @@ RewriteCounts optimize(Model& model, int64_t max_rewrites) {
   driver.run_stage({folding_rewrites(), float_size_rewrites(), no_op_rewrites(), movement_rewrites(), slice_rewrites(),
                     restacking_rewrites(), list_rewrites(), activation_rewrites(), norm_rewrites(),
                     loop_port_rewrites(), loop_count_rewrites(), loop_raising_rewrites(), quantization_rewrites()});
-  driver.run_stage({cell_rewrites(), unrolled_rewrites(), recurrence_rewrites()});
+  driver.run_stage({cell_rewrites(), unrolled_rewrites(), recurrence_rewrites(), suppression_rewrites()});
   // These wait, since they would take fills, constants and products out of the patterns above.
   driver.run_stage(
       {hoisting_rewrites(), broadcast_rewrites(), weight_rewrites(), direction_rewrites(), integer_matmul_rewrites()});
