@@ -1,6 +1,7 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
 
 #include <algorithm>
 
@@ -27,6 +28,12 @@ std::optional<Points> points_of(const Finding& finding) {
   if (!finding.box) return std::nullopt;
   Points points;
   std::ranges::transform(*finding.box, points.begin(), [](const Point& point) { return std::pair(point.x, point.y); });
+  return points;
+}
+
+std::vector<std::tuple<float, float, float>> keypoints_of(const Finding& finding) {
+  std::vector<std::tuple<float, float, float>> points;
+  for (const Keypoint& keypoint : finding.keypoints) points.emplace_back(keypoint.x, keypoint.y, keypoint.score);
   return points;
 }
 
@@ -134,6 +141,9 @@ void bind_vision(nb::module_& module) {
       .def_ro("score", &Finding::score)
       .def_prop_ro("box", points_of, "Its corners, clockwise from the top left; None if it is about the whole image.")
       .def_ro("parts", &Finding::parts, "What a second engine found inside the box.")
+      .def_prop_ro("keypoints", keypoints_of, "The x, y and score of each.")
+      .def_ro("mask", &Finding::mask, "uint8 [height, width], 1 on the object. It is stretched over the box.")
+      .def_ro("values", &Finding::values, "Of the parser 'tensors': the output that `text` names.")
       .def("__repr__", [](const Finding& self) {
         return nb::str("Finding({!r}, {}, {:.3f}, {})").format(self.text, self.class_id, self.score, points_of(self));
       });

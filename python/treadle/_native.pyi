@@ -384,6 +384,18 @@ class Finding:
     def parts(self) -> list[Finding]:
         """What a second engine found inside the box."""
 
+    @property
+    def keypoints(self) -> list[tuple[float, float, float]]:
+        """The x, y and score of each."""
+
+    @property
+    def mask(self) -> numpy.typing.NDArray[Any] | None:
+        """uint8 [height, width], 1 on the object. It is stretched over the box."""
+
+    @property
+    def values(self) -> numpy.typing.NDArray[Any] | None:
+        """Of the parser 'tensors': the output that `text` names."""
+
     def __repr__(self) -> str: ...
 
     def __getstate__(self) -> tuple[bytes, int, float, list[list[float]], list[Finding], list[list[float]], numpy.typing.NDArray[Any] | None, int, numpy.typing.NDArray[Any] | None]: ...

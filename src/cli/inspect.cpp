@@ -7,6 +7,7 @@
 #include "cli/json.h"
 #include "cli/profile.h"
 #include "cli/terminal.h"
+#include "treadle/chosen_settings.h"
 
 namespace treadle::cli {
 namespace {
@@ -94,6 +95,7 @@ int inspect(const ModelArguments& arguments, const InspectArguments& inspect) {
   if (about.unsupported.empty() && (device == Device::cuda || device == Device::cpu))
     host_ops = treadle::host_ops(arguments.build(model));
   if (!inspect.html.empty()) draw_graphs(arguments, inspect, model, about);
+  const std::vector<ChosenSetting> chosen = chosen_settings(model, arguments.settings);
   shown.reset();
   for (const std::string& warning : about.warnings) print(stderr, "warning: " + warning + "\n");
   if (!about.unsupported.empty())
@@ -109,6 +111,8 @@ int inspect(const ModelArguments& arguments, const InspectArguments& inspect) {
                    {"unsupported", about.unsupported},
                    {"keep_fp32", about.keep_fp32},
                    {"settings", about.settings}};
+    for (const ChosenSetting& setting : chosen)
+      report["chosen_settings"][setting.key] = {{"value", setting.value}, {"reason", setting.reason}};
     if (host_ops) report["host_ops"] = *host_ops;
     print_json(report);
     return 0;
@@ -125,7 +129,7 @@ int inspect(const ModelArguments& arguments, const InspectArguments& inspect) {
                  *host_ops);
   print_section("Loops and cells", about.remarks);
   Words settings;
-  for (const auto& [key, value] : about.settings) settings.push_back(key + " " + value);
+  for (const auto& [key, value, reason] : chosen) settings.push_back(fmt::format("{} {}  ({})", key, value, reason));
   print_section("Settings for images", settings);
   return 0;
 }
