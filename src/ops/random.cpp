@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <mutex>
 #include <numbers>
 
 #include "ir/operands.h"
 #include "ops/choice.h"
 #include "ops/compose.h"
 #include "ops/contents.h"
+#include "treadle/random.h"
 
 namespace treadle::core {
 namespace {
@@ -123,6 +125,22 @@ void infer_random(Inference& in) {
   in.set({dtype, *sizes});
 }
 
+// One for the process, so that contexts and engines never repeat each other's numbers.
+struct Generator {
+  std::mutex mutex;
+  uint64_t seed = 0, draws = 0;
+};
+constinit Generator generator;
+
+// The seeds make the key, and each draw has a run of 2^64 blocks of the counter to itself.
+void draw_state(Operands& op) {
+  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;  // keeps small seeds of the two kinds from cancelling
+  const std::lock_guard lock(generator.mutex);
+  const GeneratorState state{generator.seed ^ static_cast<uint64_t>(op.attrs().integer("seed")) * kGoldenRatio, 0,
+                             generator.draws++};
+  std::ranges::copy(state, op.out().as<uint64_t>());
+}
+
 const OpRegistration kOps{
     // Random(shape, state uint64 [3]){distribution, dtype}: see random.h.
     {.name = op::Random,
@@ -132,6 +150,13 @@ const OpRegistration kOps{
      .size_inputs = input_mask(0),
      .infer = infer_random,
      .reference = run_random},
+    // RandomState(){seed}: a state for Random that has not been used since the last set_seed().
+    {.name = op::RandomState,
+     .min_inputs = 0,
+     .max_inputs = 0,
+     .attrs = {{"seed", 0}},
+     .infer = [](Inference& in) { in.set({DType::u64, {3}}); },
+     .reference = draw_state},
 };
 
 }  // namespace
@@ -166,3 +191,9 @@ Value* random_classes(Builder& b, Value* logits, Value* count, Value* state) {
 }
 
 }  // namespace treadle::core
+
+void treadle::set_seed(uint64_t seed) {
+  const std::lock_guard lock(core::generator.mutex);
+  core::generator.seed = seed;
+  core::generator.draws = 0;
+}

@@ -16,8 +16,6 @@ struct Session {
   // While set, tasks go here one at a time instead of being run.
   std::function<void(const Task&, bool on_stream)> profiler;
   std::function<bool()> should_stop;
-  // Of the random numbers, and how many generator states have been made from it.
-  uint64_t seed = 0, draws = 0;
 
   void poll() const {
     if (should_stop && should_stop()) throw Cancelled();

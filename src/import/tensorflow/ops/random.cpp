@@ -1,4 +1,4 @@
-// Random numbers. The stateless ops give TensorFlow's own; the others draw from the context's generator.
+// Random numbers. The stateless ops give TensorFlow's own; the others draw from the process's generator.
 
 #include "ops/random.h"
 
