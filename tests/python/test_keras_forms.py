@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 from onnx_runner import assert_close, random
-from test_keras import DATA, recorded
+from test_keras import DATA, edited, layer_of, recorded
 
 MODEL = DATA / "normalizations.keras3.keras"
 
@@ -72,3 +72,12 @@ def test_tensorflow_op_layers(treadle):
     )
     x = random(3, 4, 4, 2, low=-9, high=9)
     assert_close(treadle.run("net.h5", {"x": x}), [np.int32(([1, 2] - x).reshape(3, 2, 2, 2, 2, 2).max((2, 4))[:, -1])])
+
+
+def test_a_built_in_layer_is_not_blamed_on_python_code(treadle):
+    model = edited(
+        treadle.folder, MODEL, lambda config: layer_of(config, "LayerNormalization").update(class_name="StringLookup")
+    )
+    message = treadle.error("build", model, "-o", "engine.treadle")
+    assert "StringLookup" in message
+    assert "Python code" not in message

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-from onnx_runner import assert_close, assert_matches_onnxruntime, ints, random, run, single_node
+from onnx_runner import assert_close, assert_matches_onnxruntime, ints, parse, random, run, single_node
 
 X = random(5, 3) * np.float32([[1], [1], [0], [1], [1]])
 IDS = ints(4, -2, 7, 2**40, 0, 4).reshape(3, 2)
@@ -62,3 +62,8 @@ def test_an_unknown_category_is_an_error_where_the_encoder_says_so(treadle):
     model, feed = classical("OneHotEncoder", [IDS], cats_int64s=[4, 7], zeros=0)
     (treadle.folder / "model.onnx").write_bytes(model.SerializeToString())
     assert "out0" in treadle.error("run", "model.onnx", *treadle.input_flags(feed))
+
+
+def test_a_cut_after_an_unsupported_node_takes_its_type_from_its_op(treadle):
+    model = parse("g (float[N] x) => (int32[N] y) { tokens = local.Split(x) ids = Cast<to = 6>(tokens) y = Neg(ids) }")
+    assert_close(run(treadle, model, {"ids": np.int32([1, 2])}), [np.int32([-1, -2])])

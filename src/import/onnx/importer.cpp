@@ -24,6 +24,26 @@ const format::ValueInfo* find_info(const google::protobuf::RepeatedPtrField<form
   return nullptr;
 }
 
+// What the node that makes a tensor gives whatever its inputs are; float32 if that depends on them.
+DType dtype_by_op(const format::Graph& graph, const std::string& name) {
+  for (const format::Node& node : graph.node()) {
+    const auto output = std::ranges::find(node.output(), name);
+    if (output == node.output().end()) continue;
+    const auto is_any = [&](std::initializer_list<std::string_view> ops) {
+      return std::ranges::count(ops, node.op_type()) > 0;
+    };
+    for (const format::Attribute& attribute : node.attribute())
+      if (node.op_type() == "Cast" && attribute.name() == "to") return element_type(attribute.integer()).dtype;
+    if (is_any({"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size"})) return DType::i64;
+    if (is_any({"MaxPool", "TopK", "Unique"}) && output != node.output().begin()) return DType::i64;
+    if (is_any(
+            {"And", "Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual", "Not", "Or", "Xor"}))
+      return DType::boolean;
+    if (node.op_type() == "ImageDecoder") return DType::u8;
+  }
+  return DType::f32;
+}
+
 void require_supported(const Schedule& schedule) {
   std::string list;
   for (const auto& [op, node] : schedule.unsupported) list += fmt::format("\n  {} (node '{}')", op, node);
@@ -119,7 +139,7 @@ class Reader {
   Type interior_type(const std::string& name) {
     require(!file_.scheduler.plan(graph_, {}, {name}).outer_names.contains(name),
             "the model has no tensor '{}'; its inputs are: {}", name, joined(true_inputs(graph_)));
-    Type type(DType::f32);
+    Type type(dtype_by_op(graph_, name));
     bool trusts_sizes = true;
     try {
       type = convert({}, {name}).graph->results()[0]->type.without_value();

@@ -29,14 +29,27 @@ void list_unsupported(const Layer& layer, const std::string& path, std::vector<s
   for (const Layer& part : layer.parts) list_unsupported(part, path + "/" + part.name, found);
 }
 
+bool needs_python(const Layer& layer) {
+  if (find_kind(layer) == nullptr) return layer.is_python_code();
+  return std::ranges::any_of(layer.parts, needs_python);
+}
+
+// Of a layer that turns text into ids, and so cannot be converted to find out.
+bool gives_ids(const Layer& layer) {
+  const bool reads_text = layer.kind == "StringLookup" || layer.kind == "TextVectorization" || layer.kind == "Hashing";
+  return reads_text && layer.config["output_mode"].text("int") == "int" && !layer.config["invert"].flag();
+}
+
 // Names every layer among `steps` that cannot be converted, and where to cut the model to do without the first.
 void require_supported(const Network& network, const std::vector<size_t>& steps, const Version& version) {
   std::vector<std::string> found, before;
+  bool has_python = false;
   for (const size_t index : steps) {
     const Network::Step& step = network.step(index);
     if (step.is_input()) continue;
     const bool is_first = found.empty();
     list_unsupported(*step.layer, step.name, found);
+    has_python |= needs_python(*step.layer);
     if (!is_first || found.empty()) continue;
     for (const Port& port : network.reads(index)) {
       if (!network.step(port.step).is_input()) before.push_back("--output " + network.name_of(port));
@@ -45,7 +58,8 @@ void require_supported(const Network& network, const std::vector<size_t>& steps,
   if (found.empty()) return;
   fail("unsupported layers: {}\n  {}\n  {}{}", joined(found),
        version.major == 1 ? "of Keras 1, only the dense and recurrent layers are read"
-                          : "Python code, such as a Lambda's or a custom layer's, is never run",
+       : has_python       ? "Python code, such as a Lambda's or a custom layer's, is never run"
+                          : "Treadle has no converter for these parts of Keras",
        kRemedy, before.empty() ? "" : fmt::format("\n  or stop before the first, with {}", joined(before, " ")));
 }
 
@@ -133,6 +147,7 @@ class Converter {
   Type type_of(const Port& port) {
     if (network_.step(port.step).is_input()) return own_input_type(port);
     Type type = interior_type(port);
+    if (!type.has_rank() && gives_ids(*network_.step(port.step).layer)) type.dtype = DType::i64;
     for (int axis = 0; type.has_rank() && axis < type.rank(); ++axis) {
       Dim& size = (*type.shape)[axis];
       if (!size.is_constant() && !size.symbol_id())
