@@ -6,10 +6,12 @@
 
 #include "cpu/conv/chain.h"
 #include "cpu/conv/layer.h"
+#include "cpu/group_norm.h"
 #include "cpu/instruction.h"
 #include "cpu/narrow/select.h"
 #include "cpu/recurrent/narrow.h"
 #include "cpu/recurrent/stack.h"
+#include "lower/attention.h"
 #include "lower/decompose.h"
 #include "lower/lower.h"
 #include "lower/quantized.h"
@@ -105,11 +107,15 @@ void lower_graph(Graph& graph) {
     lower::quantize_gemms(graph, [&](const Node& node) { return has_quantized_kernel(node, routines); });
     lower::rewrite_nodes(graph, [&](Node& node) { quantize_recurrence(node, routines); });
   }
-  lower::decompose(graph, [](const Node& node) { return is_per_tensor(node) || has_conversion_kernel(node); });
+  lower::rewrite_nodes(graph, keep_channels_last);
+  lower::decompose(graph, [](const Node& node) {
+    return lower::can_fuse_attention(node) || is_per_tensor(node) || has_conversion_kernel(node);
+  });
   lower::rewrite_nodes(graph, declare_rank);
   lower::fuse_gemms(graph);
   lower::fuse_pools(graph);
   lower::fuse_quantized(graph, true);
+  lower::fuse_attention(graph, 1);
   lower::decompose(graph, has_conversion_kernel);
   lower::rewrite_nodes(graph, [](Node& node) {
     for (const auto rule : {split_pool, repeat_channels, split_layer_norm, expand_lrn}) {
