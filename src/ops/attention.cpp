@@ -5,6 +5,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/compose.h"
 
 namespace treadle::core {
@@ -132,6 +133,33 @@ Values decompose_attention(Builder& b, const Node& node) {
   return {b.op("MatMul", {attention.spell_out(b, node.inputs()).weights, shared_heads(b, values, node.input(kQuery))})};
 }
 
+void map_attention_axes(AxisMapping& mapping) {
+  const Node& node = mapping.node();
+  const Attention attention = Attention::of(node.attrs);
+  const Dims &query = node.input(kQuery)->dims(), &key = node.input(kKey)->dims();
+  // Lengths count keys from the first, and a query that sees none may average them all.
+  const bool may_see_none = node.input(kBias) || node.input(kMask) || at_least(key[2], query[2]) != Truth::yes;
+  const bool is_causal =
+      attention.causal && !node.input(kLengths) && !(attention.empty == Attention::Empty::mean && may_see_none);
+  const auto set = [&](int input, int axis, const AxisFlow& flow) {
+    const bool repeats = input >= kBias && node.input(input) && node.input(input)->dims()[axis] == 1;
+    mapping.set(input, axis, repeats ? AxisFlow{AxisFlow::kBroadcast, 2} : flow);
+  };
+  for (const int input : {kQuery, kKey, kValue, kBias, kMask, kLengths}) mapping.pass(input, 0, 0);
+  if (key[1] == query[1] || key[1] == 1)
+    for (const int input : {kQuery, kKey, kValue, kBias, kMask}) mapping.pass(input, 1, 1);
+  for (const int input : {kQuery, kBias, kMask}) {
+    if (attention.causal || attention.window > 0)
+      set(input, 2, {.kind = is_causal ? AxisFlow::kCausal : AxisFlow::kMixed, .to = 2, .reach = 1});
+    else
+      mapping.pass(input, 2, 2);
+  }
+  const AxisFlow keys =
+      is_causal ? AxisFlow{.kind = AxisFlow::kCausal, .to = 2, .reach = attention.window} : AxisFlow{};
+  for (const int input : {kKey, kValue, kBias, kMask}) set(input, input >= kBias ? 3 : 2, keys);
+  mapping.pass(kValue, 3, 3);
+}
+
 const OpRegistration kOps{
     {.name = op::Attention,
      .min_inputs = 3,
@@ -139,6 +167,7 @@ const OpRegistration kOps{
      .attrs = Attention().attrs(),
      .infer = infer_attention,
      .reference = attention,
+     .map_axes = map_attention_axes,
      .decompose = decompose_attention},
 };
 

@@ -1,6 +1,7 @@
 #include "ir/inference.h"
 #include "ir/operands.h"
 #include "ops/attention.h"
+#include "ops/axis_mapping.h"
 #include "ops/compose.h"
 
 namespace treadle::core {
@@ -50,6 +51,11 @@ Values decompose_rotary(Builder& b, const Node& node) {
   return {add(b, mul(b, x, node.input(1)), mul(b, reshape(b, turned, shape_of(b, x)), node.input(2)))};
 }
 
+void map_rotary_axes(AxisMapping& mapping) {
+  for (const int input : {0, 1, 2}) mapping.broadcast(input, 1);
+  mapping.layouts = AxisMapping::Layouts::leading;
+}
+
 const OpRegistration kOps{
     {.name = op::Rotary,
      .min_inputs = 3,
@@ -57,6 +63,7 @@ const OpRegistration kOps{
      .attrs = {{"interleaved", false}},
      .infer = infer_rotary,
      .reference = rotary,
+     .map_axes = map_rotary_axes,
      .decompose = decompose_rotary},
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <random>
 
+#include "ops/attention.h"
 #include "passes/optimize.h"
 #include "streaming/streamed.h"
 
@@ -39,7 +40,7 @@ class RandomLayers {
       case 3: return padded(b, x, 2, 0, "wrap");
       case 4: return mul(b, x, cast(b, axis_size(b, x, 2), DType::f32));
       case 5: return mul(b, x, slice(b, x, 2, -1, kOpenEnd));
-      default: return reverse(b, x, 2);  // ATT
+      default: return attention(b, x, {});
     }
   }
 
@@ -57,6 +58,11 @@ class RandomLayers {
     return b.op(op::Pad, {x, b.ints({0, 0, before, 0, 0, after}), b.scalar(DType::f32, 0.25)}, {{"mode", mode}});
   }
 
+  static Value* attention(Builder& b, Value* x, const Attention& how) {
+    Value* heads = unsqueeze(b, transpose(b, x, {0, 2, 1}), {1});
+    return transpose(b, squeeze(b, how.add(b, {heads, b.op(op::Tanh, {heads}), heads}), {1}), {0, 2, 1});
+  }
+
   Value* frames(Builder& b, Value* x) {
     Value* starts = b.op(op::Range, {b.integer(0), sub(b, axis_size(b, x, 2), 3.0), b.integer(stride())});
     Value* all = gather(b, x, add(b, unsqueeze(b, starts, {1}), b.ints({0, 1, 2, 3})), 2);
@@ -72,7 +78,7 @@ class RandomLayers {
       case 3: return gru(b, x, random_());
       case 4: return mul(b, b.op(op::CumSum, {x, b.integer(-1)}, {{"exclusive", upto(1)}}), 0.1);
       case 5: return add(b, x, b.op(op::Sin, {cast(b, iota(b, axis_size(b, x, 2)), DType::f32)}));
-      // ATT2
+      case 6: return attention(b, x, {.causal = true, .window = upto(4)});
       case 7: return through_a_matrix(b, x);
       default: return b.op(op::Tanh, {x});
     }
