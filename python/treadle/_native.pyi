@@ -279,20 +279,47 @@ class Context:
 
 class Stream:
     """
-    Runs a sequence a chunk at a time, carrying the state. One thread at a time.
+    Runs sequences a chunk at a time: one with no id, and any number by id. One thread at a time.
     """
 
-    def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
+    def run(self, inputs: dict[str, Any], ids: Sequence[int] | None = None, lengths: Sequence[int] | None = None) -> dict[str, Any]:
         """
-        An initial state is read on the first call after a reset alone, and is zeros if it is left out.
+        Row i goes on with the stream ids[i], and has lengths[i] steps or all. An initial state is read on a sequence's first call alone, and is zeros if it is left out.
         """
 
-    def reset(self) -> None: ...
+    def output_lengths(self) -> dict[str, list[int]]:
+        """The steps in each row of each output of the last call with ids."""
 
-    def state(self) -> list[numpy.typing.NDArray[Any]]:
+    @property
+    def delay(self) -> int:
+        """By how many steps of the input the outputs lag, at most."""
+
+    def flush(self, inputs: dict[str, Any] | None = None, ids: Sequence[int] | None = None) -> dict[str, Any]:
+        """
+        Ends a sequence, and gives the steps that were held back. Takes the inputs that do not change with time.
+        """
+
+    def reset(self, ids: Sequence[int] | None = None) -> None:
+        """Forgets these streams, or all."""
+
+    def ids(self) -> list[int]: ...
+
+    def non_finite(self) -> list[int]:
+        """The ids of the streams whose state holds a NaN or an infinity."""
+
+    @property
+    def state_names(self) -> list[str]: ...
+
+    def state(self, id: int | None = None) -> list[numpy.typing.NDArray[Any]]:
         """A copy, for restore()."""
 
-    def restore(self, state: Sequence[numpy.typing.NDArray[Any]]) -> None: ...
+    def restore(self, state: Sequence[numpy.typing.NDArray[Any]], id: int | None = None) -> None: ...
+
+    def save(self, path: str | os.PathLike[str], ids: Sequence[int] | None = None, note: str = '') -> None:
+        """These streams, or all. The file is written whole or not at all."""
+
+    def load(self, path: str | os.PathLike[str], ids: Sequence[int] | None = None) -> str:
+        """Replaces these streams, or all, with the file's, and returns its note."""
 
     def cancel(self) -> None:
         """From another thread: makes the call that is running raise Cancelled."""

@@ -15,7 +15,9 @@ inline constexpr OpHandle Assign{"Assign"};
 }  // namespace op
 
 Value* read_variable(Builder& b, const std::string& name, Value* initial);
-// The assignment takes the place of the graph's first result, which keeps it alive.
-void assign_variable(Graph& graph, const std::string& name, Value* value);
+// Gives `x` again, to be used in its place, which keeps the assignment alive.
+Value* assign_variable(Builder& b, const std::string& name, Value* value, Value* x);
+// The one that counts; null if there is none.
+const Node* last_assignment(const Graph& graph, const std::string& name);
 
 }  // namespace treadle::core

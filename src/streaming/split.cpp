@@ -83,17 +83,15 @@ Split split_at_variables(const Model& model) {
   finish(parts.start, initial);
 
   Graph& graph = *parts.step.graph;
-  const std::vector<Node*> nodes = graph.nodes();
-  for (const Node* node : nodes) {
+  for (const Node* node : graph.nodes()) {
     if (node->is(op::Assign)) graph.replace(node->output(), node->input(0));
     if (!node->is(op::Variable)) continue;
     const std::string& name = node->attrs.text("name");
-    const auto assignment = std::ranges::find_if(
-        nodes, [&](const Node* other) { return other->is(op::Assign) && other->attrs == node->attrs; });
-    require(assignment != nodes.end(), "it changes the variable {} in part or in a branch, which is not carried", name);
+    const Node* assignment = last_assignment(graph, name);
+    require(assignment != nullptr, "it changes the variable {} in part or in a branch, which is not carried", name);
     Values results = graph.results();
     parts.states.push_back({.name = name, .input = graph.params().size(), .output = results.size()});
-    results.push_back((*assignment)->input(1));
+    results.push_back(assignment->input(1));
     graph.set_results(results);
     Type type = node->output()->type;
     for (int axis = 0; type.has_rank() && axis < type.rank(); ++axis)

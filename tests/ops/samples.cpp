@@ -4,6 +4,7 @@
 #include <random>
 
 #include "ir/inference.h"
+#include "ops/attention.h"
 #include "ops/compose.h"
 #include "ops/recurrent.h"
 
@@ -99,6 +100,8 @@ void add_movement(Maker& m, Samples& samples) {
                      {"Tile", {m.real({3, 1, 4}), list({1, 2, 2})}},
                      {"ReverseSequence", {x, m.upto({3}, 5)}, {{"batch_axis", 1}, {"time_axis", 2}}},
                      {"Identity", {x}},
+                     {"Variable", {x, m.real({2})}},
+                     {"Assign", {x, m.real({2})}},
                      {"Reshape", {x, list({2, 15, 1, 4})}},
                      {"Reshape", {x, list({3, 2, 5, 2, 2})}},
                      {"Squeeze", {m.real({3, 1, 4, 1}), list({1})}},
@@ -144,6 +147,25 @@ void add_quantization(Maker& m, Samples& samples) {
           {"DynamicQuantize", {x}},
           {"Unpack", {m.upto({2, 3, 5}, 255, DType::u8)}, {{"bits", 2 * m.between(1, 2)}, {"signed", m.between(0, 1)}}},
       });
+}
+
+void add_attention(Maker& m, Samples& samples) {
+  for (const int64_t groups : {1, 2, 4}) {
+    const Attention how{.scale = 0.7,
+                        .softcap = static_cast<double>(m.between(0, 1)),
+                        .causal = m.between(0, 2) > 0,
+                        .window = m.between(0, 1) * 3,
+                        .empty = static_cast<Attention::Empty>(m.between(1, 2))};
+    Sample sample{op::Attention,
+                  {m.real({3, 4, 5, 2}), m.real({3, groups, 7, 2}), m.real({3, groups, 7, 6}), m.real({1, 4, 5, 7}),
+                   m.upto({3, 1, 1, 7}, 1, DType::boolean), m.upto({3}, 7)},
+                  how.attrs()};
+    sample.inputs.resize(m.between(3, 6));
+    samples.push_back(sample);
+  }
+  const Tensor x = m.real({2, 6, 5, 4});
+  samples.push_back({op::Rotary, {x, m.real({5, 4}), m.real({2, 1, 5, 4})}, {{"interleaved", m.between(0, 1)}}});
+  samples.push_back({"GroupNorm", {x, m.real({6}), m.real({6})}, {{"groups", m.between(0, 3)}}});
 }
 
 // Those with no row of their own, in the first dtype that they take.
@@ -194,7 +216,8 @@ std::vector<Tensor> Sample::outputs() const {
 std::vector<Sample> op_samples(uint64_t seed) {
   Maker maker(seed);
   Samples samples;
-  for (const auto add : {add_windows, add_reductions, add_movement, add_recurrences, add_quantization, add_elementwise})
+  for (const auto add :
+       {add_windows, add_reductions, add_movement, add_recurrences, add_attention, add_quantization, add_elementwise})
     add(maker, samples);
   return samples;
 }

@@ -14,6 +14,7 @@
 #include "import/tensorflow/text.h"
 #include "import/tensorflow/translate.h"
 #include "import/tensorflow/variables.h"
+#include "ops/variables.h"
 #include "tf_graph.pb.h"
 
 namespace treadle::core::tensorflow {
@@ -63,6 +64,7 @@ class GraphImporter {
       model_.output_names.push_back(port.name);
     }
     const SourceNodes order = raise_control_flow(graph_, nodes_of(outputs));
+    const std::vector<Update> updates = find_updates(graph_, order, outputs);
     rewrite_idioms(graph_, needed_nodes(outputs));
     const SourceNodes needed = needed_nodes(outputs);
     refuse_text_inputs(needed, outputs);
@@ -73,14 +75,25 @@ class GraphImporter {
       add_placeholders(needed, ports.inputs_if_needed);
       Builder builder(*model_.graph);
       add_variables(builder, needed);
-      check_assignments(order, needed);
+      for (const Update& update : updates) {
+        builder.sources = {update.variable->name};
+        if (Values& value = given_[update.variable]; !value.empty())
+          value[0] = read_variable(builder, update.variable->name, value[0]);
+      }
       results = translate(builder, needed, outputs, given_, options_.is_tolerant);
     } catch (const Error& error) {
       fail("{}{}{}", error.what(), unsupported_ops(needed), missing_ranks(*model_.graph));
     }
-    for (size_t i = 0; i < results.size(); ++i)
+    const auto assigned = results.begin() + std::ssize(model_.output_names);
+    for (size_t i = 0; i < model_.output_names.size(); ++i)
       require(!results[i]->type.is_list, "the output {} is a list, not a tensor", model_.output_names[i]);
-    model_.graph->set_results(results);
+    Builder builder(*model_.graph);
+    auto value = assigned;
+    for (const Update& update : updates) {
+      builder.sources = {update.variable->name};
+      if (update.is_carried) results[0] = assign_variable(builder, update.variable->name, *value++, results[0]);
+    }
+    model_.graph->set_results({results.begin(), assigned});
     return std::move(model_);
   }
 

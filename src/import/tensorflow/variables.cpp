@@ -1,7 +1,8 @@
 #include "import/tensorflow/variables.h"
 
-#include <set>
+#include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "base/log.h"
 #include "import/tensorflow/raise.h"
@@ -44,6 +45,23 @@ bool is_read_back(const SourceNode& assignment, const SourceNodes& order) {
   return false;
 }
 
+// Nothing if it is changed in a way that is not carried.
+Edge value_after(SourceGraph& graph, const SourceNodes& assignments) {
+  Edge value = assignments[0]->inputs[0];
+  for (const SourceNode* node : assignments) {
+    if (node->context != graph.root() || !node->input(1)) return {};
+    if (node->is_any({"Assign", "AssignVariableOp"})) {
+      value = node->inputs[1];
+      continue;
+    }
+    const bool adds = node->is_any({"AssignAdd", "AssignAddVariableOp"});
+    if (!adds && !node->is_any({"AssignSub", "AssignSubVariableOp"})) return {};
+    value = graph.add(node->name, adds ? "AddV2" : "Sub", {value, node->inputs[1]}).output();
+    value.node->context = graph.root();
+  }
+  return value;
+}
+
 // The text at `index` of a Const of strings.
 std::string text_at(Edge edge, int index) {
   const SourceNode* node = edge ? edge.resolved().from("Const") : nullptr;
@@ -75,20 +93,32 @@ Tensor Variables::value(const SourceNode& variable) {
   return checkpoint_->read(entry->second);
 }
 
-void check_assignments(const SourceNodes& order, const SourceNodes& needed) {
-  const std::unordered_set<const SourceNode*> is_needed(needed.begin(), needed.end());
-  std::set<std::string> updated;
-  for (const SourceNode* node : order) {
-    const SourceNode* variable = assigns(*node) ? variable_of(*node) : nullptr;
-    if (!variable || !is_needed.contains(variable)) continue;
-    require(!is_in_loop(*node) && !is_read_back(*node, order),
-            "{} ({}) changes the variable {}, which the outputs then read; pass such state as inputs and outputs",
-            node->name, node->op, variable->name);
-    updated.insert(variable->name);
+std::vector<Update> find_updates(SourceGraph& graph, const SourceNodes& order, Edges& outputs) {
+  std::unordered_map<const SourceNode*, SourceNodes> pending;
+  for (SourceNode* node : order)
+    if (assigns(*node) && variable_of(*node)) pending[variable_of(*node)].push_back(node);
+  std::vector<Update> updates;
+  // A new value may need variables that the outputs do not.
+  for (bool has_grown = !pending.empty(); std::exchange(has_grown, false);) {
+    for (const SourceNode* variable : needed_nodes(outputs)) {
+      const auto assignments = pending.extract(variable);
+      if (!assignments) continue;
+      for (const SourceNode* node : assignments.mapped())
+        require(!is_in_loop(*node) && !is_read_back(*node, order),
+                "{} ({}) changes the variable {}, which the outputs then read; pass such state as inputs and outputs",
+                node->name, node->op, variable->name);
+      const Edge value = value_after(graph, assignments.mapped());
+      updates.push_back({variable, static_cast<bool>(value)});
+      if (value) outputs.push_back(value);
+      has_grown = true;
+    }
   }
-  if (!updated.empty())
-    notice(fmt::format("the model updates {} of its variables, {} among them; every run starts from the saved values",
-                       updated.size(), *updated.begin()));
+  if (!updates.empty())
+    notice(
+        fmt::format("the model updates {} of its variables, {} among them; every run starts from the saved values, "
+                    "and a stream carries them",
+                    updates.size(), updates[0].variable->name));
+  return updates;
 }
 
 }  // namespace treadle::core::tensorflow

@@ -23,8 +23,14 @@ class Variables {
   std::map<std::string, std::string> entries_;  // by the name of the variable's node
 };
 
-// Assignments are dropped, so a model that reads back what it assigns is refused. `order` and `needed` are what
-// raise_control_flow and needed_nodes give.
-void check_assignments(const SourceNodes& order, const SourceNodes& needed);
+// A variable that the outputs need and that the graph changes.
+struct Update {
+  const SourceNode* variable;
+  bool is_carried;  // false if it is changed in part, or in a branch
+};
+
+// Appends to `outputs` what each variable that is carried holds after the call. Refuses a model that reads back what
+// it assigns. `order` is what raise_control_flow gives.
+std::vector<Update> find_updates(SourceGraph& graph, const SourceNodes& order, Edges& outputs);
 
 }  // namespace treadle::core::tensorflow

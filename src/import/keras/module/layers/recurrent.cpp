@@ -1,6 +1,7 @@
 #include "base/log.h"
 #include "import/keras/module/layers/scan.h"
 #include "ops/compose.h"
+#include "ops/variables.h"
 
 namespace treadle::core::keras {
 namespace {
@@ -21,9 +22,6 @@ Sequence sequence_of(const Call& call, const Layer& recurrent) {
   Builder& b = call.b;
   require(!call.inputs.empty() && call.inputs[0].value->rank() >= 3, "it takes a sequence of [batch, steps, ...]");
   require(call["num_constants"].integer(0) == 0, "constants for the cell are not supported");
-  if (recurrent.config["stateful"].flag()) {
-    notice(fmt::format("{} is stateful; here every run starts from a zero state", b.sources[0]));
-  }
   Sequence sequence{.is_time_major = recurrent.config["time_major"].flag()};
   sequence.x = sequence.in_layer_order(b, cast(b, call.inputs[0].value, call.dtype()));
   // Keras 2 appends the initial states to the inputs.
@@ -88,6 +86,33 @@ Scanned scan(const Pass& pass, const Sequence& sequence) {
   return stack;
 }
 
+// Empty unless the layer is stateful.
+std::string variable_name(const Pass& pass, size_t state) {
+  const Call& call = pass.call;
+  if (!call["stateful"].flag()) return "";
+  return fmt::format("{}/{}state_{}", call.b.sources[0], pass.is_backward ? "backward_" : "", state);
+}
+
+// A stateful layer starts where its last call ended, unless it is given a state.
+void read_states(Pass& pass, const Sequence& sequence) {
+  if (variable_name(pass, 0).empty() || !pass.initial.empty()) return;
+  Builder& b = pass.call.b;
+  notice(
+      fmt::format("{} is stateful: every run starts from zero, and a stream carries its state", pass.call.layer.name));
+  // This scan only gives the sizes.
+  const Values states = scan(pass, sequence).states;
+  for (Value* state : states) {
+    const std::string name = variable_name(pass, pass.initial.size());
+    const Node* earlier = last_assignment(b.graph(), name);
+    pass.initial.push_back(earlier ? earlier->input(1) : read_variable(b, name, fill_like(b, state, 0)));
+  }
+}
+
+void assign_states(const Pass& pass, const Scanned& scanned, Flow& output) {
+  for (size_t i = 0; i < scanned.states.size() && !variable_name(pass, i).empty(); ++i)
+    output.value = assign_variable(pass.call.b, variable_name(pass, i), scanned.states[i], output.value);
+}
+
 // The output at the last step that the pass reaches.
 Value* last_output(const Pass& pass, const Sequence& sequence, const Scanned& scanned) {
   const bool is_state = sequence.mask == nullptr || pass.skipped == Skipped::state ||
@@ -116,9 +141,11 @@ void append_states(Flows& outputs, const Pass& pass, const Scanned& scanned) {
 // With go_backwards, the sequence comes out in the order in which it was computed.
 Flows recurrent(const Call& call) {
   const Sequence sequence = sequence_of(call, call.layer);
-  const Pass pass{call, call["go_backwards"].flag(), skipped_of(call.layer, false), sequence.initial};
+  Pass pass{call, call["go_backwards"].flag(), skipped_of(call.layer, false), sequence.initial};
+  read_states(pass, sequence);
   const Scanned scanned = scan(pass, sequence);
   Flows outputs{{layer_output(pass, sequence, scanned, pass.is_backward), output_mask(call, call.layer)}};
+  assign_states(pass, scanned, outputs[0]);
   append_states(outputs, pass, scanned);
   return outputs;
 }
@@ -145,7 +172,9 @@ Flows bidirectional(const Call& call) {
   Builder& b = call.b;
   const Layer& layer = call.layer.parts[0];
   const Sequence sequence = sequence_of(call, layer);
-  const Pass forward = bidirectional_pass(call, sequence, 0), backward = bidirectional_pass(call, sequence, 1);
+  Pass forward = bidirectional_pass(call, sequence, 0), backward = bidirectional_pass(call, sequence, 1);
+  read_states(forward, sequence);
+  read_states(backward, sequence);
   const auto is_plain = [](const Layer& part) { return part.parts.empty() && !is_convolutional(part); };
   auto both = is_plain(layer) && is_plain(call.layer.parts[1])
                   ? scan_cells_together(forward, backward, sequence.x, sequence.mask)
@@ -165,6 +194,8 @@ Flows bidirectional(const Call& call) {
   } else {
     outputs = {{merge_directions(b, mode, first, second), mask}};
   }
+  assign_states(forward, both->forward, outputs[0]);
+  assign_states(backward, both->backward, outputs[0]);
   append_states(outputs, forward, both->forward);
   append_states(outputs, backward, both->backward);
   return outputs;
