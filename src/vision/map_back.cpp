@@ -10,20 +10,25 @@ bool is_upright(const Corners& box) { return box[0].y == box[1].y && box[0].x ==
 
 Point clamped(const Point& point) { return {std::clamp(point.x, 0.F, 1.F), std::clamp(point.y, 0.F, 1.F)}; }
 
-// Of `count` cells from `low` to `high`, the range of those between 0 and 1.
-std::pair<int64_t, int64_t> cells_inside(int64_t count, float low, float high) {
+// Of `count` cells that reach from `low` to `high`, the range of those in the `length` pixels from `first`.
+std::pair<int64_t, int64_t> cells_inside(int64_t count, float low, float high, int64_t first, int64_t length) {
   if (!(low < high)) return {0, 0};
-  const auto cell = [&](float edge) {
-    return std::lround(std::clamp((edge - low) / (high - low), 0.F, 1.F) * static_cast<float>(count));
+  const auto cells = static_cast<float>(count);
+  // Most masks are the whole pixels inside their box.
+  const bool are_pixels = std::ceil(high) - std::ceil(low) == cells;
+  const auto cell = [&](int64_t pixel) {
+    const auto edge = static_cast<float>(pixel);
+    return std::lround(
+        std::clamp(are_pixels ? edge - std::ceil(low) : (edge - low) / (high - low) * cells, 0.F, cells));
   };
-  return {cell(0), cell(1)};
+  return {cell(first), cell(first + length)};
 }
 
-// The part of a mask, stretched from `low` to `high`, that is in the unit square.
-treadle::Tensor cropped(const treadle::Tensor& mask, const Point& low, const Point& high) {
+// The part of a box's mask that lies on the image.
+treadle::Tensor cropped(const treadle::Tensor& mask, const Corners& box, const Placement& at) {
   require(mask.shape().size() == 2, "expected a mask of [height, width], found the shape {}", mask.shape());
-  const auto [top, bottom] = cells_inside(mask.shape()[0], low.y, high.y);
-  const auto [left, right] = cells_inside(mask.shape()[1], low.x, high.x);
+  const auto [top, bottom] = cells_inside(mask.shape()[0], box[0].y, box[2].y, at.top, at.scaled_height);
+  const auto [left, right] = cells_inside(mask.shape()[1], box[0].x, box[2].x, at.left, at.scaled_width);
   treadle::Tensor part(DType::u8, {bottom - top, right - left});
   for (int64_t y = top; y < bottom; ++y)
     std::copy_n(mask.values<uint8_t>().begin() + y * mask.shape()[1] + left, right - left,
@@ -55,7 +60,7 @@ void map_back(Findings& findings, const Placement& at, const Corners& frame) {
     if (!finding.box) continue;
     Corners& box = *finding.box;
     const bool clips = is_upright(box);
-    if (clips && finding.mask) finding.mask = cropped(*finding.mask, in_frame(box[0]), in_frame(box[2]));
+    if (clips && finding.mask) finding.mask = cropped(*finding.mask, box, at);
     for (Point& corner : box) corner = in_image(clips ? clamped(in_frame(corner)) : in_frame(corner));
   }
   std::erase_if(findings, has_blank_mask);

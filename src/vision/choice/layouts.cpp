@@ -65,6 +65,8 @@ class LayoutFinder {
              (to_ints(dims) || (dims[1].is_constant() && dims[1] == first_[1] && !has_output("aux")));
     };
     if (std::ranges::any_of(types_, is_other_head)) return false;
+    // A head has at least a box, an objectness and a class.
+    if (first_.size() == 3 || at_least(first_[is_channels_last_ ? 3 : 1], kRowValues) == Truth::no) return true;
     const Dim& side = first_[2];
     return !sides_ || !side.is_constant() || side.value() * kCoarsestMap >= std::ranges::min(*sides_);
   }

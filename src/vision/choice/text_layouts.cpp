@@ -30,6 +30,12 @@ OutputLayout find_text_layout(const Model& model, const SettingReader& settings)
   if (first.size() < 2 || !first.back().is_constant() || symbols.empty()) return ctc;
   const int64_t count = std::ssize(symbols), last = first.back().value();
   const bool is_padded = first.size() == 3 && first[1].is_constant() && last == count && has_padding;
+  constexpr int64_t kMostSlots = 16;
+  require(
+      is_padded || has_scores || last != count || first.size() != 3 || at_least(kMostSlots, first[1]) != Truth::yes,
+      "{}: it has a symbol for each of the model's {} classes; give --parser slots if the model has a fixed slot for "
+      "each symbol, or else remove the CTC blank from the file",
+      settings.text("alphabet"), count);
   const bool is_flat = first.size() == 2 && last > count + 2 && last % count == 0;
   const bool has_heads = first.size() == 2 && outputs.size() > 1 && (last == count || last == count + 1) &&
                          std::ranges::all_of(outputs, [&](const Value* output) { return dims_of(output) == first; });

@@ -90,7 +90,7 @@ Parser make_lists(const ParserSetup& setup, int64_t first_class) {
     const Lists lists(outputs, input);
     const float count = outputs.count ? first_row(input.outputs[*outputs.count]).at(0) : HUGE_VALF;
     Candidates candidates;
-    for (int64_t i = 0; i < std::ssize(lists.scores) && static_cast<float>(i) < count; ++i) {
+    for (int64_t i = 0; i < std::ssize(lists.scores) && static_cast<float>(i) < std::round(count); ++i) {
       if (lists.classes[i] < 0 || !select.may_pass(lists.scores[i])) continue;
       candidates.push_back({outputs.boxes ? select.ordered(&lists.boxes[4 * i]) : bounds_of_mask(lists.mask(i), input),
                             select.class_of(lists.classes[i]), lists.scores[i], i});
