@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "import/grouping.h"
+#include "ops/combined_nms.h"
 
 namespace treadle::core {
 namespace {
@@ -65,6 +66,24 @@ Kept suppress_within_classes(Builder& b, Value* boxes, Value* scores, const Sele
           elements_at(b, merge_axes(b, best.output(1), 0), {kept.images, kept.indices})};
 }
 
+bool suits_combined_nms(const Value* boxes, const Value* scores, const Selection& selection) {
+  return boxes->dtype() == DType::f32 && scores->dtype() == DType::f32 && boxes->type.dim(2).is_constant() &&
+         !selection.ignores_classes && !selection.counts_last_pixel &&
+         at_least(selection.candidates_per_class, scores->type.dim(1)) == Truth::yes;
+}
+
+Detections combine(Builder& b, Value* boxes, Value* scores, const Selection& selection) {
+  const CombinedNms nms{std::min(selection.kept_per_class, selection.rows), selection.rows, selection.iou_threshold,
+                        selection.score_threshold};
+  const Node& found = b.node(op::CombinedNMS, {boxes, scores}, nms.attrs());
+  return {.count = found.output(3),
+          .is_filled = b.op(op::Less, {iota(b, b.scalar(DType::i32, static_cast<double>(selection.rows))),
+                                       unsqueeze(b, found.output(3), {1})}),
+          .boxes = found.output(0),
+          .scores = found.output(1),
+          .classes = cast(b, found.output(2), DType::i64)};
+}
+
 }  // namespace
 
 Detections select_detections(Builder& b, Value* boxes, Value* scores, const Selection& selection) {
@@ -77,6 +96,7 @@ Detections select_detections(Builder& b, Value* boxes, Value* scores, const Sele
     Value* is_background = b.op(op::Equal, {iota(b, axis_size(b, scores, 2)), b.integer(selection.background)});
     scores = where(b, is_background, scalar_like(b, scores, -HUGE_VAL), scores);
   }
+  if (suits_combined_nms(boxes, scores, selection)) return combine(b, boxes, scores, selection);
   const Kept kept =
       (selection.ignores_classes ? suppress_across_classes : suppress_within_classes)(b, boxes, scores, selection);
   Value* kept_scores = elements_at(b, scores, {kept.images, kept.indices, kept.classes});

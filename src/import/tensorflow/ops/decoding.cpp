@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "import/tensorflow/converter.h"
+#include "ops/combined_nms.h"
 
 namespace treadle::core::tensorflow {
 namespace {
@@ -63,9 +64,29 @@ Value* surviving_scores(Call& c, Value* boxes) {
   return merge_axes(b, reshape(b, dense, shape_of(b, scores)), 1);
 }
 
+// Nothing unless the limits, the thresholds and the number of classes are constants.
+std::optional<CombinedNms> fixed_limits(Call& c) {
+  const Type &boxes = c.in(0)->type, &scores = c.in(1)->type;
+  if (!boxes.has_rank() || !scores.has_rank() || !boxes.dim(2).is_constant() || !scores.dim(2).is_constant())
+    return std::nullopt;
+  for (int input = 2; input < 6; ++input)
+    if (!c.in(input)->constant() || c.in(input)->constant()->count() != 1) return std::nullopt;
+  CombinedNms nms{c.in(2)->constant()->get_int(0), c.in(3)->constant()->get_int(0),
+                  static_cast<float>(c.in(4)->constant()->get(0)), static_cast<float>(c.in(5)->constant()->get(0))};
+  nms.per_class = std::clamp<int64_t>(nms.per_class, 0, kMaxDimension);
+  if (c.node.flag("pad_per_class")) nms.total = std::min(nms.total, nms.per_class * scores.dim(2).value());
+  return nms;
+}
+
 // Suppresses within each class, then keeps each image's best of all classes, padded with zeros.
 Values suppress_combined(Call& c) {
   Builder& b = c.b;
+  if (const std::optional<CombinedNms> nms = fixed_limits(c)) {
+    Values found = b.node(op::CombinedNMS, {c.in(0), c.in(1)}, nms->attrs()).outputs();
+    if (c.node.flag("clip_boxes", true))
+      found[0] = clamp(b, found[0], b.scalar(DType::f32, 0), b.scalar(DType::f32, 1));
+    return found;
+  }
   Value *boxes = transpose(b, c.in(0), {0, 2, 1, 3}), *scores = surviving_scores(c, boxes);
   Value *box_count = axis_size(b, boxes, 2), *length = cast(b, c.in(3), DType::i64);
   if (c.node.flag("pad_per_class"))
