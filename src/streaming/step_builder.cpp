@@ -173,7 +173,9 @@ void StepBuilder::visit_stepped(const Node& node, Signals from) {
   if (first == 0 && visit_last_step(node, from[0])) return;
 
   const AxisFlow& flow = mapping.flow(first, from[first].place.axis);
-  if (goes_straight_through(flow)) return visit_straight(mapping, from, Signal::kSeries);
+  // Even a window of one step takes a stage if it can, since its op may refuse an empty chunk.
+  const bool takes_stage = flow.kind == AxisFlow::kWindow && from[first].place.is_whole();
+  if (goes_straight_through(flow) && !takes_stage) return visit_straight(mapping, from, Signal::kSeries);
   require(flow.kind != AxisFlow::kReduced || is_recurrent(node), "reduces over time");
   for (const Signal& signal : from)
     require(signal.place.is_whole(), "works along an axis in which time is merged with another");

@@ -75,7 +75,7 @@ Value* StepBuilder::cropped(Value* x, int axis, const Dim& skip, const Dim& leng
   pads[axis] = -skip;
   pads[x->rank() + axis] = skip + length - x->dims()[axis];
   if (std::ranges::count(pads, 0) == std::ssize(pads)) return x;
-  return b_.op("Pad", {x, sizes(pads), fill == 0 ? nullptr : scalar_like(b_, x, fill)});
+  return b_.op(op::Pad, {x, sizes(pads), fill == 0 ? nullptr : scalar_like(b_, x, fill)});
 }
 
 StepBuilder::Segment StepBuilder::add_stage(const Node& node, const Signal& x, const Stage& stage, double fill) {

@@ -79,7 +79,7 @@ void StepBuilder::visit_window(const Node& node, Signals from, int input, const 
     pads[axis] = pads[y->rank() + axis] = 0;
     require(!tracked_.is_in(pads), "uses the length of the whole sequence");
     if (std::ranges::count(pads, 0) < std::ssize(pads))
-      y = b_.op("Pad", {y, sizes(pads), signal_of(node.input(2)).value});
+      y = b_.op(op::Pad, {y, sizes(pads), signal_of(node.input(2)).value});
   } else if (attrs) {
     require(std::ranges::count(from, Signal::kLength, &Signal::kind) == 0, "uses the length of the whole sequence");
     y = b_.node(node.op(), values_of(from), *attrs).output();
