@@ -19,6 +19,7 @@ def main() -> None:
     suites.add_parser("loops", help="an LSTM written as a Loop against its LSTM form, at growing lengths")
     suites.add_parser("startup", help="load time and memory against ONNX Runtime")
     suites.add_parser("library", help="a streamed step from C++ and from Python")
+    suites.add_parser("streams", help="a streamed step, and a tick of a fleet, on each device")
     suites.add_parser("cluster", help="Ray Data's throughput and the server's latency")
     suites.add_parser("beam", help="a line read with a beam search, at growing widths and lengths")
     suites.add_parser("video", help="a GStreamer pipeline's memory over 10,000 frames")

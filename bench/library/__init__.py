@@ -16,7 +16,7 @@ SHAPE = (1, 1, 24)
 
 def step_us(setup: Setup, engine: Path) -> tuple[float, float]:
     """From C++ and from Python."""
-    command = [str(setup.program.with_name("time_stream")), str(engine), str(SHAPE[-1])]
+    command = [str(setup.program.with_name("time_stream")), str(engine), str(SHAPE[-1]), "cpu", "0"]
     stream, feed = treadle.load(engine, device="cpu").stream(), {"x": np.full(SHAPE, 0.5, np.float32)}
     timers = {
         "C++": lambda: float(subprocess.check_output(command)),
