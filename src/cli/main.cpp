@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/stream/command.h"
 #include "cli/terminal.h"
 #include "treadle/custom_op.h"
 #include "treadle/settings.h"
@@ -146,7 +147,10 @@ class CommandLine {
   void add_run() {
     CLI::App& command =
         add_command("run", "Run a model on .npy files, or on a time series in CSV",
-                    "model.treadle --input x=sensors.csv --format csv", [this] { return run(model_, run_); });
+                    "model.treadle --input x=sensors.csv --format csv", [this] {
+                      if (stream_.is_stream) return run_stream(model_, run_, stream_);
+                      return stream_.window > 0 ? run_windows(model_, run_, stream_.window) : run(model_, run_);
+                    });
     add_list(command, "--input", model_.inputs, "NAME=FILE",
              "The value of an input or of an interior tensor: .npy, or .csv with a row for each step");
     add_list(command, "--shape", model_.shapes, "NAME=SIZES", kShapeHelp);
@@ -160,7 +164,28 @@ class CommandLine {
         ->check(CLI::IsMember({"text", "csv", "json"}))
         ->option_text("text|csv|json");
     add_file(command, "--save", run_.save_folder, "DIR", "Write out_0.npy, out_1.npy, ... here");
+    add_stream_flags(command);
     add_loop_cap(command);
+  }
+
+  void add_stream_flags(CLI::App& command) {
+    CLI::Option* stream =
+        command
+            .add_flag("--stream", stream_.is_stream,
+                      "Follow standard input, or a CSV file as it grows, and print a row for each step")
+            ->excludes("--save");
+    command.add_option("--id-column", stream_.id_column, "The column that says which stream a row belongs to")
+        ->needs(stream)
+        ->option_text("NAME");
+    command.add_option("--state", stream_.state, "Keep the streams' state here, and resume from it")
+        ->needs(stream)
+        ->option_text("FILE");
+    command
+        .add_option("--window", stream_.window, "Run on every N rows in a row of one series, and print a row for each")
+        ->check(CLI::PositiveNumber)
+        ->excludes(stream)
+        ->excludes("--save")
+        ->option_text("N");
   }
 
   void add_bench() {
@@ -269,6 +294,7 @@ class CommandLine {
   std::string path_;
   Words plugins_, settings_;
   RunArguments run_;
+  StreamArguments stream_;
   BenchArguments bench_;
   InspectArguments inspect_;
   CompareArguments compare_;

@@ -42,13 +42,13 @@ bool takes_columns_for_time(const Sizes& sizes, int features, int steps, const s
   return steps < 0 || is_named_time(sizes[features]) || (sizes.size() == 2 && !is_named_time(sizes[steps]));
 }
 
+}  // namespace
+
 // Integers were read as doubles, which hold them exactly only up to 2^53.
 bool holds(DType dtype, double stored, double given) {
   if (utility::is_float(dtype)) return std::isfinite(stored) == std::isfinite(given);
   return stored == given && std::abs(given) < 0x1p53;
 }
-
-}  // namespace
 
 Tensor series_for(const Model& model, size_t input, const Table& table) {
   const auto [name, type] = model.inputs()[input];

@@ -20,27 +20,6 @@ bool is_number_like(const std::string& cell) {
                              cell.find_first_of("0123456789") < cell.find_first_of("eE"));
 }
 
-// As loggers, databases, pandas, R and spreadsheets write a missing value.
-bool is_missing(const std::string& cell) {
-  constexpr std::string_view kMarks[] = {"n/a",  "na",  "n.a.", "<na>",    "nat",    "null",
-                                         "none", "nil", "\\n",  "no data", "\u2013", "\u2014"};
-  const bool is_spreadsheet_error = cell == "#N/A" || (cell.starts_with('#') && cell.find_first_of("!?") != cell.npos);
-  return cell.find_first_not_of("-.?*") == std::string::npos || is_spreadsheet_error ||
-         std::ranges::count(kMarks, utility::lower_case(cell)) > 0;
-}
-
-// As the header that pandas gives to columns without names.
-bool counts_up(const Cells& row, size_t from = 0) {
-  for (size_t i = from; i < row.size(); ++i)
-    if (row[i] != std::to_string(i - from)) return false;
-  return row.size() > from;
-}
-
-// A comment needs its space, since a spreadsheet's #N/A is a missing value.
-bool is_blank(std::string_view line) {
-  return line.find_first_not_of(" \t,;|\"") == std::string_view::npos || line.starts_with("# ");
-}
-
 // Evenly spread, and with both ends.
 std::vector<size_t> spread(std::span<const size_t> lines) {
   const size_t count = std::min(lines.size(), kMostProbes);
@@ -50,6 +29,24 @@ std::vector<size_t> spread(std::span<const size_t> lines) {
 }
 
 }  // namespace
+
+bool is_missing(const std::string& cell) {
+  constexpr std::string_view kMarks[] = {"n/a",  "na",  "n.a.", "<na>",    "nat",    "null",
+                                         "none", "nil", "\\n",  "no data", "\u2013", "\u2014"};
+  const bool is_spreadsheet_error = cell == "#N/A" || (cell.starts_with('#') && cell.find_first_of("!?") != cell.npos);
+  return cell.find_first_not_of("-.?*") == std::string::npos || is_spreadsheet_error ||
+         std::ranges::count(kMarks, utility::lower_case(cell)) > 0;
+}
+
+bool counts_up(const Cells& row, size_t from) {
+  for (size_t i = from; i < row.size(); ++i)
+    if (row[i] != std::to_string(i - from)) return false;
+  return row.size() > from;
+}
+
+bool is_blank(std::string_view line) {
+  return line.find_first_not_of(" \t,;|\"") == std::string_view::npos || line.starts_with("# ");
+}
 
 std::optional<double> number_in(std::string cell) {
   std::ranges::replace(cell, ',', '.');

@@ -8,6 +8,12 @@ namespace treadle::cli {
 
 // With either decimal mark.
 std::optional<double> number_in(std::string cell);
+// As loggers, databases, pandas, R and spreadsheets write a missing value.
+bool is_missing(const std::string& cell);
+// As the header that pandas gives to columns without names.
+bool counts_up(const Cells& row, size_t from = 0);
+// Or a comment, which needs its space, since a spreadsheet's #N/A is a missing value.
+bool is_blank(std::string_view line);
 
 // Which lines of a CSV file are titles, the header and data, and which columns hold numbers. Lines count from 0.
 class TableLayout {
