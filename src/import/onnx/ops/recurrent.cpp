@@ -161,7 +161,7 @@ constexpr OpEntry kEntries[] = {
     {"LinearAttention", linear_attention},
     {"RNN", recurrent<Cell::Kind::RNN>},
     {"com.microsoft.DynamicQuantizeLSTM", recurrent<Cell::Kind::LSTM>,
-     "Only the weights are quantised, so results are nearer the float model's than ONNX Runtime's are"},
+     "Where x and h are rounded to 8 bits, each row has a scale of its own"},
 };
 const OpFamily kFamily("Recurrence", kEntries);
 
