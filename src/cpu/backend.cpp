@@ -6,6 +6,8 @@
 #include "cpu/kernel.h"
 #include "cpu/lowering.h"
 #include "cpu/machine.h"
+#include "cpu/narrow/select.h"
+#include "lower/quantized.h"
 
 namespace treadle::core::cpu {
 namespace {
@@ -27,10 +29,12 @@ class CpuStream final : public Stream {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(int threads) : resources_{chosen_routines(), ThreadPool(threads)} {}
+  explicit CpuBackend(const BackendOptions& options)
+      : options_(options),
+        resources_{chosen_routines(), ThreadPool(options.threads > 0 ? options.threads : usable_cores())} {}
 
   void lower(Graph& graph) override {
-    lower_graph(graph);
+    lower_graph(graph, options_);
     pack_early(graph);
   }
 
@@ -43,21 +47,23 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Stream> stream() override { return std::make_unique<CpuStream>(resources_.pool); }
 
  private:
-  // Lowering reorders a copy of a convolution's weights. To let go of each as soon as it is packed, its kernel is made
-  // here, and the graph keeps only a stand-in whose pages are never touched.
+  // Lowering reorders, unpacks or rounds a copy of a layer's weights. To let go of each as soon as it is packed, its
+  // kernel is made here, and the graph keeps only a stand-in whose pages are never touched.
   void pack_early(Graph& graph) {
     for (Node* node : graph.nodes()) {
-      if (!node->is(lower::FusedConv::kOp)) continue;
+      const bool is_rounded = node->is(lower::Dense::kOp) && has_bfloat_weights(*node);
+      if (!node->is(lower::FusedConv::kOp) && !lower::QuantizedGemm::is(*node) && !is_rounded) continue;
       packed_early_.emplace(node, kernel(*node));
       Value* weights = node->input(lower::kGemmWeights);
       const Shape shape = weights->constant()->shape;
-      const Tensor stand_in({DType::f32, shape, untouched_->allocate(shape.count())}, untouched_);
+      const Tensor stand_in({weights->dtype(), shape, untouched_->allocate(shape.count())}, untouched_);
       node->set_input(lower::kGemmWeights, Builder(*node).constant(stand_in));
       if (!weights->is_used() && weights->producer(op::Const)) graph.erase(*weights->producer());
       graph.sweep();
     }
   }
 
+  BackendOptions options_;
   Resources resources_;
   std::map<const Node*, std::unique_ptr<Kernel>> packed_early_;
   std::shared_ptr<WeightStore> untouched_ = std::make_shared<WeightStore>();
@@ -69,8 +75,6 @@ KernelRegistration::KernelRegistration(std::initializer_list<std::pair<const std
   kernel_makers().insert(makers);
 }
 
-std::unique_ptr<Backend> make_backend(const BackendOptions& options) {
-  return std::make_unique<CpuBackend>(options.threads > 0 ? options.threads : usable_cores());
-}
+std::unique_ptr<Backend> make_backend(const BackendOptions& options) { return std::make_unique<CpuBackend>(options); }
 
 }  // namespace treadle::core::cpu

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <utility>
 
+#include "base/log.h"
 #include "cpu/conv/chain.h"
 #include "cpu/conv/layer.h"
 #include "cpu/group_norm.h"
@@ -92,16 +94,33 @@ void split_pool(Node& node) {
   if (!node.is(lower::FusedConv::kOp)) return;
   lower::FusedConv conv = lower::FusedConv::of(node);
   const auto [rows, columns] = std::exchange(conv.pool, {1, 1});
-  if (rows * columns == 1 || (winograd_tile(node) > 0 && !Epilogue(conv.activation).follows)) return;
+  if (rows * columns == 1 ||
+      (!has_bfloat_weights(node) && winograd_tile(node) > 0 && !Epilogue(conv.activation).follows))
+    return;
   Builder builder(node);
   const lower::FusedPool pool{.window = {WindowAxis{rows, rows}, WindowAxis{columns, columns}}};
   lower::replace_node(node, pool.add(builder, conv.add(builder, node.inputs()).output()).output());
 }
 
+// Applies a rule to each node that may compute in bfloat16. A Chain waits for memory, and would gain nothing.
+void round_layers(Graph& graph, const BackendOptions& options, const std::function<void(Node&)>& rule) {
+  std::set<const Graph*> chains;
+  for_each_node(graph, [&](const Node& node) {
+    if (node.op().name == kChain) chains.insert(&node.region());
+  });
+  lower::rewrite_nodes(graph, [&](Node& node) {
+    const bool is_kept = std::ranges::find_first_of(node.sources, options.keep_fp32) != node.sources.end();
+    if (!is_kept && !chains.contains(&node.graph())) rule(node);
+  });
+}
+
 }  // namespace
 
-void lower_graph(Graph& graph) {
+void lower_graph(Graph& graph, const BackendOptions& options) {
   const Routines& routines = chosen_routines();
+  const bool rounds = options.precision == Precision::bf16;
+  if (rounds && find_microkernel(routines, DType::bf16) == nullptr)
+    notice("this processor has neither AMX nor AVX512-BF16, so it computes in fp32");
   lower::widen(graph);
   if (lower::has_op(graph, op::Dequantize)) {
     lower::quantize_gemms(graph, [&](const Node& node) { return has_quantized_kernel(node, routines); });
@@ -122,9 +141,15 @@ void lower_graph(Graph& graph) {
       if (!node.is_erased()) rule(node);
     }
   });
+  if (rounds) round_layers(graph, options, [&](Node& node) { round_recurrence(node, routines); });
   stack_layers(graph);
   lower::group_elementwise(graph, has_instruction);
   join_chains(graph);
+  if (!rounds) return;
+  round_layers(graph, options, [&](Node& node) {
+    round_weights(node, routines);
+    split_pool(node);
+  });
 }
 
 }  // namespace treadle::core::cpu

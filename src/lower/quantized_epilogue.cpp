@@ -145,6 +145,15 @@ void fuse_quantize(Node& node, const Quantization& levels) {
   fusion->commit();
 }
 
+// Whether the value is only added to the output of another layer, which can read it as bytes.
+bool is_residual(const Value* value) {
+  Node* sum = value->only_user();
+  if (!sum || !sum->is(op::Add)) return false;
+  const Value* other = sum->input(sum->input(0) == value ? 1 : 0);
+  const auto fusion = Fusion::find(*sum, other, adds_or_drops_axes);
+  return fusion && fusion->ends_before_residual() && same_shape(value, other);
+}
+
 // A quantised output that is only dequantised again is rounded in registers instead, and the epilogue goes on.
 void fuse_dequantize(Node& node, const Quantization& levels) {
   auto fusion = Fusion::find(node, node.input(kQuantizeX), moves_data);
@@ -152,7 +161,7 @@ void fuse_dequantize(Node& node, const Quantization& levels) {
   QuantizedGemm& gemm = fusion->gemm;
   const auto bounds = bounds_of(gemm.activation);
   const Quantization output = gemm.output.value();
-  if (!bounds) return;
+  if (!bounds || is_residual(node.output())) return;
   const auto level = [&](double bound) {
     const double rounded = std::nearbyint(static_cast<float>(bound) / output.scale);
     return std::clamp(rounded, lowest_of(output.dtype) - output.zero_point,

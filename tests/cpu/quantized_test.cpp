@@ -8,6 +8,7 @@
 #include "cpu/narrow/microkernels.h"
 #include "ops/compose.h"
 #include "ops/recurrent.h"
+#include "runtime/engine.h"
 
 namespace treadle::core::test {
 namespace {
@@ -84,14 +85,14 @@ TEST(CpuQuantized, ConvolutionsGiveTheReferencesBits) {
   for (uint64_t seed = 0; seed < 30; ++seed) {
     Dice dice(seed);
     const bool is_depthwise = seed % 3 == 0, is_line = seed % 5 == 0;
-    const int64_t groups = is_depthwise ? dice.between(2, 40) : dice.pick({1, 1, 1, 3});
+    const int64_t groups = is_depthwise ? dice.pick({3, 16, 40, 70}) : dice.pick({1, 1, 1, 3});
     const int64_t channels = is_depthwise ? 1 : dice.pick({2, 3, 8, 21});
     const int64_t filters = groups * (is_depthwise ? 1 : dice.between(1, 70 / groups));
     Shape image{dice.between(1, 2), groups * channels}, weights{filters, channels}, bias{filters};
     Ints strides, dilations, pads;
     for (int axis = is_line ? 1 : 0; axis < 2; ++axis) {
-      image.push_back(dice.between(5, 9));
-      weights.push_back(dice.between(1, 3));
+      image.push_back(is_depthwise && axis == 1 ? dice.between(13, 40) : dice.between(5, 9));
+      weights.push_back(is_depthwise && axis == 1 ? dice.pick({2, 3, 5, 7}) : dice.between(1, 3));
       bias.push_back(1);
       strides.push_back(dice.between(1, 2));
       dilations.push_back(dice.pick({1, 1, 2}));
@@ -219,6 +220,47 @@ TEST(CpuQuantized, RecurrencesMultiplyInIntegersOnlyWhereTheWeightsAllowIt) {
         EXPECT_THAT(kernels_of(model, sets[0], 1), HasSubstr("int8 weights"));
       });
     }
+  }
+}
+
+// Bfloat16 holds these exactly, so only the order of the additions is left to differ.
+Tensor exact_in_bfloat(const Tensor& tensor) { return tensor.converted(DType::bf16).converted(DType::f32); }
+
+void check_bfloat(const Model& model, const std::vector<Tensor>& inputs, double tolerance) {
+  const std::vector<Tensor> answers = run(model, inputs);
+  for_microkernels(DType::bf16, [&] {
+    const BackendOptions options{.precision = Precision::bf16, .threads = 3};
+    EXPECT_TRUE(are_close(run(model, inputs, Device::cpu, options), answers, tolerance));
+    const Engine engine(model.clone(), make_backend(Device::cpu, options));
+    EXPECT_THAT(to_string(engine.lowered_graph()), HasSubstr("bfloat16"));
+  });
+}
+
+TEST(CpuBfloat, LayersMatchTheReference) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    Dice dice(seed);
+    const int64_t channels = dice.between(32, 70), filters = dice.between(1, 90), size = dice.between(1, 2);
+    const std::vector<Tensor> inputs{exact_in_bfloat(dice.tensor({2, channels, 5, channels}))};
+    const auto weights = [&](Builder& b, const Shape& shape) {
+      return b.constant(exact_in_bfloat(dice.tensor(shape)));
+    };
+    const Model model = fixed_model(inputs, [&](Builder& b, const Values& x) {
+      const Attrs attrs{{"strides", Ints{1, 4}}, {"pads", Ints{1, size - 1, 0, 0}}};
+      Value* y = seed % 2 == 0
+                     ? add(b, b.op(op::MatMul, {x[0], weights(b, {channels, filters})}), exact_bias(b, {filters}))
+                     : b.op(op::Conv, {x[0], weights(b, {filters, channels, size, size})}, attrs);
+      return Values{b.op(dice.pick({op::Relu, op::Gelu}), {y})};
+    });
+    check_bfloat(model, inputs, 1e-5);
+  }
+}
+
+TEST(CpuBfloat, RecurrencesAreCloseToTheReference) {
+  Dice dice(5);
+  for (const Cell& cell : kCells) {
+    const Model model = recurrent_model(
+        cell, [&](Builder& b, const Shape& shape) { return b.constant(dice.tensor(shape, DType::f32, 0.1)); });
+    check_bfloat(model, {dice.tensor({4, 3, 19})}, 5e-3);
   }
 }
 

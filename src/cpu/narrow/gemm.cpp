@@ -130,6 +130,9 @@ class NarrowGemmKernel final : public NarrowLayer {
           weights.sum_rows(gemm, accumulators.data);
           for (int64_t i = 0; i < gemm.rows; ++i) job.row_sums()[row + i] = std::bit_cast<int32_t>(*accumulators[i]);
         }
+        const Range own_rows{rows.begin + row, rows.begin + row + gemm.rows};
+        const Range own_columns{group * columns_ + strip.begin, group * columns_ + strip.end};
+        prefetch_tile(job.call, own_rows, own_columns);
         weights.multiply(gemm, strip, accumulators.data);
         if (centers_) {
           narrow_.center({.accumulators = accumulators,
@@ -141,8 +144,7 @@ class NarrowGemmKernel final : public NarrowLayer {
                           .row_sums = {job.row_sums() + row, 1},
                           .factors = {&job.input_scale, 0}});
         }
-        finish(job.call, accumulators, {rows.begin + row, rows.begin + row + gemm.rows},
-               {group * columns_ + strip.begin, group * columns_ + strip.end});
+        finish(job.call, accumulators, own_rows, own_columns);
       }
     }
   }

@@ -16,6 +16,8 @@ Levels levels_of(const std::optional<Quantization>& levels) {
   return levels ? Levels{levels->dtype, levels->scale, levels->zero_point} : Levels{};
 }
 
+int64_t element_bytes(const View& tensor) { return tensor.dtype == DType::f32 ? 4 : 1; }
+
 }  // namespace
 
 NarrowLayer::NarrowLayer(const Node& node, Resources& resources)
@@ -52,11 +54,21 @@ Levels NarrowLayer::input_levels(const Call& call) const {
   return {dtype, *floats_of(call, kGemmDynamicScale), static_cast<int32_t>(call.in(kGemmDynamicZeroPoint).get_int(0))};
 }
 
+void NarrowLayer::prefetch_tile(const Call& call, Range rows, Range columns) const {
+  const auto fetch = [&](const View& tensor) {
+    const int64_t size = element_bytes(tensor);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const char* start = tensor.as<char>() + (row * channels_ + columns.begin) * size;
+      for (int64_t i = 0; i < columns.size() * size; i += kLineBytes) __builtin_prefetch(start + i, 0, 2);
+    }
+  };
+  if (call.has(kGemmResidual)) fetch(call.in(kGemmResidual));
+  fetch(call.out());
+}
+
 void NarrowLayer::finish(const Call& call, Out accumulators, Range rows, Range columns) const {
   const int64_t first = rows.begin * channels_ + columns.begin;
-  const auto start = [&](const View& tensor) {
-    return tensor.as<char>() + first * (tensor.dtype == DType::f32 ? 4 : 1);
-  };
+  const auto start = [&](const View& tensor) { return tensor.as<char>() + first * element_bytes(tensor); };
   narrow_.finish(epilogue_, {.accumulators = accumulators,
                              .rows = rows.size(),
                              .column = columns.begin,

@@ -17,6 +17,8 @@ class NarrowLayer : public CpuKernel {
 
   // x's parameters in this call. A constant scale is part of the epilogue, and counts as 1.
   Levels input_levels(const Call& call) const;
+  // Starts to fetch what finish() will read and write there, so that memory works while the multipliers do.
+  void prefetch_tile(const Call& call, Range rows, Range columns) const;
   // Applies the epilogue to some rows of the output, whose accumulators start at the first of `columns`.
   void finish(const Call& call, Out accumulators, Range rows, Range columns) const;
 

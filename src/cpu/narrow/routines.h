@@ -54,6 +54,17 @@ struct WeightRows {
   float* to;
 };
 
+// Part of one output line of a depthwise convolution, for at most kMaxPanel channels. Taps in the padding are left out.
+struct DepthwiseTile {
+  Rows<const uint8_t> x;  // the input lines that the window covers
+  Levels levels;          // whose scale is not applied
+  int64_t rows, width, pixel_stride, channels;
+  int64_t size, stride, dilation, pad;  // along the line
+  Range pixels;
+  In weights;           // a row for each tap
+  float* accumulators;  // a row of kMaxPanel for each pixel, up to a multiple of 8
+};
+
 struct Extremes {
   float least = 0, most = 0;
 };
@@ -66,6 +77,7 @@ struct NarrowRoutines {
   // Widens `range` to cover x. A NaN becomes the least.
   void (*cover)(const float* x, int64_t count, Extremes& range);
   void (*widen_weights)(const WeightRows& weights);
+  void (*depthwise)(const DepthwiseTile& tile);
 };
 
 // Those of the same instruction set.

@@ -65,17 +65,23 @@ class Encoder {
   Vec low_, high_;
 };
 
-// From bytes to the multiples of the scale that they stand for.
+// From bytes to the multiples of the scale that they stand for. A byte in the low bits of kRounder is added to it.
 class Decoder {
  public:
-  explicit HWY_INLINE Decoder(const Levels& levels)
-      : flip_(splat_int(levels.dtype == DType::i8 ? 0x80 : 0)), zero_point_(splat_int(levels.zero_point) + flip_) {}
+  explicit HWY_INLINE Decoder(const Levels& levels) {
+    const int32_t flip = levels.dtype == DType::i8 ? 0x80 : 0;
+    bits_ = hn::BitCast(kInts, splat(kRounder + static_cast<float>(flip)));
+    origin_ = splat(kRounder + static_cast<float>(levels.zero_point + flip));
+  }
 
-  HWY_INLINE Vec operator()(IntVec bytes) const { return to_floats(hn::Xor(bytes, flip_) - zero_point_); }
+  HWY_INLINE Vec operator()(IntVec bytes) const { return hn::BitCast(kFloats, hn::Xor(bytes, bits_)) - origin_; }
 
  private:
-  IntVec flip_, zero_point_;
+  IntVec bits_;
+  Vec origin_;
 };
+
+void convolve_depthwise(const DepthwiseTile& tile);
 
 }  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

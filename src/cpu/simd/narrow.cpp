@@ -25,46 +25,43 @@ void dequantize(const uint8_t* x, float* y, int64_t count, const Levels& levels)
   });
 }
 
-// Goes down the rows a vector of columns at a time, with that vector's constants in registers.
-template <Held kResidual, Held kOutput, class Access>
-HWY_INLINE void finish_columns(const NarrowEpilogue& e, const OutputTile& tile, int64_t i, const Access& access) {
-  const int64_t column = tile.column + i, lanes = lanes_of(access, tile.columns - i);
+// Goes down the rows a vector of columns at a time, with that vector's constants in registers. For an output of bytes,
+// the last scale and bias also divide by its step.
+template <Held kResidual, Held kOutput>
+void finish_tile(const NarrowEpilogue& e, const OutputTile& given) {
+  const OutputTile tile = given;
   const bool is_integer = e.offsets != nullptr, rounds = e.post_scale != nullptr, clamps = e.activation.clamps;
-  const IntVec offset = is_integer ? load_ints(e.offsets + column) : splat_int(0);
-  const Vec scale = load(e.scale + column), bias = load(e.bias + column);
-  const Vec post_scale = rounds ? load(e.post_scale + column) : zero();
-  const Vec post_bias = rounds ? load(e.post_bias + column) : zero();
-  const Vec residual_scale = splat(e.residual.scale), per_step = splat(1 / e.output.scale);
-  const float low = e.low, high = e.high, least = e.activation.low, most = e.activation.high;
+  const Vec per_step = splat(kOutput == Held::bytes ? 1 / e.output.scale : 1);
+  const Vec residual_scale = splat(e.residual.scale) * per_step, low = splat(e.low), high = splat(e.high);
+  const float least = e.activation.low, most = e.activation.high;
   const Decoder decode(e.residual);
   const Encoder encode(e.output, least, most);
-  const In accumulators = tile.accumulators.from(0, i);
-  const char* residual = tile.residual;
-  char* y = tile.y;
-  const int64_t residual_stride = tile.residual_stride, y_stride = tile.y_stride, rows = tile.rows;
-  for (int64_t row = 0; row < rows; ++row) {
-    Vec value = access.load(accumulators[row]);
-    if (is_integer) value = to_floats(hn::BitCast(kInts, value) + offset);
-    value = hn::MulAdd(value, scale, bias);
-    if (rounds) value = hn::MulAdd(clamp(value, low, high) + splat(kRounder) - splat(kRounder), post_scale, post_bias);
-    if constexpr (kResidual == Held::floats) {
-      value += access.load(reinterpret_cast<const float*>(residual) + row * residual_stride + i);
-    } else if constexpr (kResidual == Held::bytes) {
-      const IntVec bytes = load_bytes(reinterpret_cast<const uint8_t*>(residual) + row * residual_stride + i, lanes);
-      value = hn::MulAdd(decode(bytes), residual_scale, value);
-    }
-    if constexpr (kOutput == Held::bytes) {
-      store_bytes(encode(value * per_step), reinterpret_cast<uint8_t*>(y) + row * y_stride + i, lanes);
-    } else {
-      access.store(clamps ? clamp(value, least, most) : value, reinterpret_cast<float*>(y) + row * y_stride + i);
-    }
-  }
-}
-
-template <Held kResidual, Held kOutput>
-void finish_tile(const NarrowEpilogue& epilogue, const OutputTile& tile) {
   for_vectors(tile.columns, [&](int64_t i, auto access) TREADLE_VECTOR_LAMBDA {
-    finish_columns<kResidual, kOutput>(epilogue, tile, i, access);
+    const int64_t column = tile.column + i, lanes = lanes_of(access, tile.columns - i);
+    const IntVec offset = is_integer ? load_ints(e.offsets + column) : splat_int(0);
+    const Vec first_scale = load(e.scale + column), first_bias = load(e.bias + column);
+    const Vec scale = (rounds ? load(e.post_scale + column) : first_scale) * per_step;
+    const Vec bias = (rounds ? load(e.post_bias + column) : first_bias) * per_step;
+    for (int64_t row = 0; row < tile.rows; ++row) {
+      Vec value = access.load(tile.accumulators[row] + i);
+      if (is_integer) value = to_floats(hn::BitCast(kInts, value) + offset);
+      if (rounds)
+        value = at_most(at_least(hn::MulAdd(value, first_scale, first_bias), low), high) + splat(kRounder) -
+                splat(kRounder);
+      value = hn::MulAdd(value, scale, bias);
+      const int64_t from = row * tile.residual_stride + i, to = row * tile.y_stride + i;
+      if constexpr (kResidual == Held::floats) {
+        value = hn::MulAdd(access.load(reinterpret_cast<const float*>(tile.residual) + from), residual_scale, value);
+      } else if constexpr (kResidual == Held::bytes) {
+        const IntVec bytes = load_bytes(reinterpret_cast<const uint8_t*>(tile.residual) + from, lanes);
+        value = hn::MulAdd(decode(bytes), residual_scale, value);
+      }
+      if constexpr (kOutput == Held::bytes) {
+        store_bytes(encode(value), reinterpret_cast<uint8_t*>(tile.y) + to, lanes);
+      } else {
+        access.store(clamps ? clamp(value, least, most) : value, reinterpret_cast<float*>(tile.y) + to);
+      }
+    }
   });
 }
 
@@ -133,7 +130,9 @@ void widen_weights(const WeightRows& weights) {
 
 }  // namespace
 
-NarrowRoutines narrow_routines() { return {finish_narrow, center, quantize<true>, dequantize, cover, widen_weights}; }
+NarrowRoutines narrow_routines() {
+  return {finish_narrow, center, quantize<true>, dequantize, cover, widen_weights, convolve_depthwise};
+}
 
 }  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();
