@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "nvinfer/keys.h"
+#include "treadle/calibration.h"
 #include "treadle/format.h"
 #include "treadle/inspect.h"
 #include "treadle/settings.h"
@@ -34,6 +35,19 @@ Engine compile(Config& config) {
   return options.keep_fp32.empty() ? engine : treadle::build(model, options);
 }
 
+// As in nvinfer, a model with no usable cache still runs.
+Engine quantize(const Engine& engine, Config& config) {
+  std::string reason = "there is no int8-calib-file";
+  try {
+    if (!config.int8_cache->empty()) return calibrate_from_cache(engine, utility::read_file(*config.int8_cache)).engine;
+  } catch (const Error& error) {
+    reason = fmt::format("int8-calib-file cannot be used: {}", error.what());
+  }
+  config.warnings.push_back(
+      fmt::format("network-mode=1: layers that are not quantised already run in fp16, since {}", reason));
+  return engine;
+}
+
 }  // namespace
 
 void Config::read(const std::string& path) {
@@ -62,7 +76,7 @@ Engine Config::build() {
   require(!model.empty() || unreadable_model.empty(), "{}; export the model to ONNX and name it as onnx-file",
           unreadable_model);
   require(!model.empty(), "there is no model; set the property model, or onnx-file in the config file");
-  const Engine engine = compile(*this);
+  const Engine engine = int8_cache ? quantize(compile(*this), *this) : compile(*this);
   Settings all = settings;
   if (settings_of(engine).empty()) all.insert(defaults.begin(), defaults.end());
   // DeepStream-Yolo's exports with three outputs give centres, except to the functions whose names have an E.

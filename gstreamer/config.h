@@ -19,7 +19,8 @@ struct Config {
   std::string unreadable_model;  // why the one that the file names cannot be read, if so
   Options options;
   Cut cut;
-  std::vector<std::string> fp32_layers;  // by TensorRT's names, of which the model may lack some
+  std::vector<std::string> fp32_layers;   // by TensorRT's names, of which the model may lack some
+  std::optional<std::string> int8_cache;  // set for network-mode=1; empty if the file names no calibration cache
   Settings settings;
   // nvinfer's, for what neither the file nor the engine sets.
   Settings defaults;

@@ -42,10 +42,9 @@ std::string unreadable_model(Group& property) {
 void read_precision(Group& property, Config& config) {
   const std::optional<std::string> mode =
       property.choice("network-mode", {{0, "fp32"}, {1, "int8"}, {2, "fp16"}, {3, "best"}});
-  property.path("int8-calib-file");
+  const std::string cache = property.path("int8-calib-file").value_or("");
   if (mode) config.options.precision = mode == "fp32" ? Precision::fp32 : Precision::fp16;
-  if (mode == "int8")
-    config.warnings.emplace_back("network-mode=1: there is no calibration for int8, so the model runs in fp16");
+  if (mode == "int8" || (mode == "best" && !cache.empty())) config.int8_cache = cache;
   // LAYER:PRECISION:DEVICE, where the layer's name may hold colons.
   for (const std::string& layer : property.list("layer-device-precision"))
     if (const size_t end = layer.rfind(":fp32:"); end != std::string::npos)

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "binding.h"
+#include "calibration.h"
 
 namespace treadle::python {
 namespace {
@@ -126,6 +127,7 @@ NB_MODULE(_native, module) {
   bind_engine(module);
   bind_vision(module);
   bind_memory(module);
+  bind_calibration(module);
   bind_pickling();
   module.def("register_op", register_python_op, "name"_a, "output_types"_a, "cpu"_a, "cuda"_a = nb::none(),
              "attributes"_a = nb::none(),

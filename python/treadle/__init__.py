@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from treadle import _arguments, _native, _sources
+from treadle._calibration import calibrate, calibration_cache
 from treadle._native import (
+    Calibration,
     Cancelled,
     Context,
     Engine,
@@ -35,6 +37,7 @@ from treadle._native import (
 )
 
 __all__ = [
+    "Calibration",
     "Cancelled",
     "Context",
     "Engine",
@@ -53,6 +56,8 @@ __all__ = [
     "Type",
     "Value",
     "build",
+    "calibrate",
+    "calibration_cache",
     "draw",
     "load",
     "load_plugin",

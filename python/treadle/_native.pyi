@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 import os
 from typing import Any, overload
 
@@ -488,6 +488,34 @@ def read_bytes(arg0: bytes, arg1: str, arg2: Cut, /) -> Network: ...
 def view(arg0: int, arg1: object, arg2: Sequence[int], arg3: bool, /) -> object: ...
 
 def describe(arg: object, /) -> tuple[int, str, list[int], bool]: ...
+
+class CalibrationOptions:
+    def __init__(self, precision: str, method: str | None, percentile: float, max_error: float | None) -> None: ...
+
+class Calibration:
+    """
+    A quantised engine, with the error it has and the layers left in floats.
+    """
+
+    @property
+    def engine(self) -> Engine: ...
+
+    @property
+    def error(self) -> float | None: ...
+
+    @property
+    def kept(self) -> list[str]: ...
+
+    @property
+    def report(self) -> str: ...
+
+def calibrate_on_samples(arg0: object, arg1: Iterable[Any], arg2: CalibrationOptions, /) -> Calibration: ...
+
+def calibrate_on_path(arg0: object, arg1: str | os.PathLike[str], arg2: CalibrationOptions, /) -> Calibration: ...
+
+def calibrate_from_cache(arg0: object, arg1: bytes, arg2: CalibrationOptions, /) -> Calibration: ...
+
+def calibration_cache(arg0: object, arg1: Iterable[Any], arg2: CalibrationOptions, /) -> bytes: ...
 
 def register_op(name: str, output_types: Callable[..., Any], cpu: Callable[..., Any], cuda: Callable[..., Any] | None = None, attributes: Mapping[str, int | float | str | Sequence[int] | Sequence[float]] | None = None) -> None:
     """

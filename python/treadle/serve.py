@@ -33,7 +33,9 @@ def _arguments() -> argparse.Namespace:
     add("--address", help="of a Ray cluster. Default: start a local Ray")
     add("--replicas", type=_count, default=1, metavar="N", help="Default: 1")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="of the replicas. Default: cpu")
-    add("--precision", choices=["fp32", "tf32", "fp16", "bf16"], help="Default: an engine's own, or fp32")
+    add(
+        "--precision", choices=["fp32", "tf32", "fp16", "bf16", "int8", "fp8"], help="Default: an engine's own, or fp32"
+    )
     add("--threads", type=_count, default=1, metavar="N", help="of each replica. Default: 1")
     add("--gpus", type=float, default=1, metavar="SHARE", help="of a GPU for each replica. Default: 1")
     add("--plugin", action="append", default=[], metavar="LIBRARY", help="custom ops, at this path on every node")

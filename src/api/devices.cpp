@@ -25,7 +25,11 @@ std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options) {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(Device device, const BackendOptions& options) {
+std::unique_ptr<Backend> make_backend(Device device, const BackendOptions& given) {
+  // Quantisation is in the graph. What it leaves in floats takes each device's fastest safe precision.
+  const bool is_quantized = given.precision == Precision::int8 || given.precision == Precision::fp8;
+  BackendOptions options = given;
+  if (is_quantized) options.precision = Precision::fp16;
   if (device == Device::cuda) return make_cuda_backend(options);
   if (device == Device::reference) return std::make_unique<Backend>();
   if (device == Device::automatic && has_nvidia_driver()) {
@@ -35,7 +39,8 @@ std::unique_ptr<Backend> make_backend(Device device, const BackendOptions& optio
       notice(fmt::format("running on the CPU: {}", error.what()));
     }
   }
-  if (options.precision != Precision::fp32)
+  if (is_quantized) options.precision = Precision::fp32;
+  if (options.precision == Precision::tf32 || options.precision == Precision::fp16)
     notice(fmt::format("the CPU computes in fp32; {} applies on a GPU", to_string(options.precision)));
   return cpu::make_backend(options);
 }

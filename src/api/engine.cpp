@@ -3,6 +3,7 @@
 #include "api/load.h"
 #include "api/runner.h"
 #include "base/file.h"
+#include "ir/fold.h"
 #include "runtime/engine_file.h"
 #include "treadle/memory.h"
 
@@ -45,7 +46,22 @@ const std::shared_ptr<Compiled>& Access::compiled(const Engine& engine) { return
 
 const std::map<std::string, std::string>& Access::settings(const Engine& engine) { return engine.state_->settings; }
 
+static void require_quantized(const core::Model& model, Precision precision) {
+  bool is_quantized = false;
+  for_each_node(*model.graph, [&](const core::Node& node) {
+    is_quantized |= node.is(core::op::Dequantize) && node.attrs.flag("fp8") == (precision == Precision::fp8);
+  });
+  require(is_quantized,
+          "the model is not quantised to {0}, and that takes the ranges of its activations\n  build it with "
+          "--calibrate PATH: images, "
+          ".npy or .npz files, or a TensorRT calibration cache\n  exec takes --{0} --calib=PATH, and Python and C++ "
+          "have calibrate()",
+          to_string(precision));
+}
+
 Engine make_engine(core::Model model, const Options& options) {
+  if (options.precision == Precision::int8 || options.precision == Precision::fp8)
+    require_quantized(model, *options.precision);
   model.precision = options.precision.value_or(model.precision);
   for (const std::string& name : options.keep_fp32) {
     bool is_known = false;

@@ -7,6 +7,7 @@ namespace treadle::api {
 
 struct ModelState {
   static ModelState& of(const Model& model) { return *model.state_; }
+  Model to_public() && { return Model(std::move(*this)); }
 
   core::Model model;
   std::string path;

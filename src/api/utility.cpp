@@ -35,7 +35,7 @@ core::View elements_of(const Tensor& tensor) {
 }  // namespace
 
 std::vector<std::string> device_names() { return names_up_to(Device::reference); }
-std::vector<std::string> precision_names() { return names_up_to(Precision::bf16); }
+std::vector<std::string> precision_names() { return names_up_to(Precision::fp8); }
 Device parse_device(std::string_view word) { return parse_choice<Device>(word, device_names(), "device"); }
 Precision parse_precision(std::string_view word) {
   return parse_choice<Precision>(word, precision_names(), "precision");

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/file.h"
+#include "base/npy_bytes.h"
 
 namespace treadle::core {
 namespace {
@@ -45,6 +46,8 @@ Tensor from_column_major(const Tensor& stored) {
   return tensor;
 }
 
+}  // namespace
+
 Tensor parse_npy(std::string_view bytes) {
   require(bytes.starts_with(kMagic) && bytes.size() >= 12, "expected a .npy file, as numpy.save writes, found {}",
           bytes.starts_with("PK") ? "a zip archive (.npz)" : "something else");
@@ -65,8 +68,6 @@ Tensor parse_npy(std::string_view bytes) {
   const bool is_column_major = field(header, "fortran_order", ':', ",}").find("True") != std::string_view::npos;
   return is_column_major ? from_column_major(tensor) : tensor;
 }
-
-}  // namespace
 
 Tensor read_npy(const std::string& path) {
   const auto file = MappedFile::open(path);

@@ -1,7 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
-#include "cli/commands.h"
+#include "cli/calibration.h"
 #include "cli/stream/command.h"
 #include "cli/terminal.h"
 #include "treadle/custom_op.h"
@@ -88,7 +88,7 @@ class CommandLine {
     add_choice<Device>(command, "--device", model_.options.device, device_names(),
                        "Where to run. Default: auto, a GPU if there is one. 'reference' is slow and exact");
     add_choice<Precision>(command, "--precision", model_.options.precision, precision_names(),
-                          "How a GPU computes; inputs and outputs keep their types. Default: an engine's own, or fp32");
+                          "How to compute; inputs and outputs keep their types. Default: an engine's own, or fp32");
     add_list(command, "--keep-fp32", model_.options.keep_fp32, "NODE",
              "A source node that computes in fp32 whatever the precision");
     command.add_option("--threads", model_.options.threads, "CPU threads. Default: as many as the process may use")
@@ -135,11 +135,31 @@ class CommandLine {
         ->group(kGroup);
   }
 
+  void add_calibration(CLI::App& command) {
+    CalibrationOptions& options = calibration_.options;
+    add_file(command, "--calibrate", calibration_.path, "PATH",
+             "For int8 or fp8: images, .npy or .npz files, a folder of them, or a TensorRT calibration cache");
+    add_choice<RangeMethod>(command, "--calibration-method", options.method, range_method_names(),
+                            "How to cut an activation's range. Default: whichever gives the least error");
+    command.add_option("--percentile", options.percentile, "For that method. Default: 99.99")->option_text("NUMBER");
+    command
+        .add_option_function<double>(
+            "--max-error", [&options](double value) { options.max_error = value; },
+            "Layers stay in floats until the outputs' relative error is within this. Default: 0.03, or 0.1 for fp8")
+        ->option_text("NUMBER");
+    for (const char* flag : {"--calibration-method", "--percentile", "--max-error"})
+      command.get_option(flag)->needs("--calibrate");
+  }
+
+  bool is_calibrating() const { return app_.get_subcommands()[0]->count("--calibrate") > 0; }
+
   void add_build() {
-    CLI::App& command =
-        add_command("build", "Compile a model into an engine file, which runs on any device at any size",
-                    "model.onnx -o model.treadle --precision fp16", [this] { return build(model_, path_); });
+    CLI::App& command = add_command(
+        "build", "Compile a model into an engine file, which runs on any device at any size",
+        "model.onnx -o model.treadle --precision fp16",
+        [this] { return is_calibrating() ? build_calibrated(model_, calibration_, path_) : build(model_, path_); });
     add_file(command, "-o", path_, "FILE.treadle", "The engine file to write");
+    add_calibration(command);
     add_cut_options(command);
     add_image_settings(command);
   }
@@ -215,7 +235,10 @@ class CommandLine {
   void add_compare() {
     CLI::App& command = add_command(
         "compare", "Check results against saved tensors or another device, and find the first node that diverges",
-        "model.onnx --input x=x.npy --precision fp16", [this] { return compare(model_, compare_); });
+        "model.onnx --input x=x.npy --precision fp16", [this] {
+          return is_calibrating() ? compare_calibrated(model_, calibration_, compare_) : compare(model_, compare_);
+        });
+    add_calibration(command);
     add_random_inputs(command);
     add_list(command, "--expect", compare_.expected, "NAME=FILE.npy",
              "The framework's value of an output or of an interior tensor");
@@ -227,7 +250,7 @@ class CommandLine {
     command
         .add_option_function<double>(
             "--tolerance", [this](double value) { compare_.tolerance = value; },
-            "On the error's norm over the answer's. Default: 1e-4, 5e-3, 2e-2 or 8e-2, by precision")
+            "On the error's norm over the answer's. Default: from 1e-4 to 0.2, by precision")
         ->check(CLI::NonNegativeNumber)
         ->option_text("NUMBER");
   }
@@ -248,9 +271,13 @@ class CommandLine {
   }
 
   void add_export() {
-    CLI::App& command =
-        add_command("export", "Write the optimised model as standard ONNX, with its cells as LSTM and GRU ops",
-                    "frozen.pb -o model.onnx", [this] { return export_onnx(model_, path_); });
+    CLI::App& command = add_command(
+        "export", "Write the optimised model as standard ONNX, with its cells as LSTM and GRU ops",
+        "frozen.pb -o model.onnx", [this] {
+          return is_calibrating() ? export_calibrated(model_, calibration_, path_) : export_onnx(model_, path_);
+        });
+    add_calibration(command);
+    add_image_settings(command);
     add_file(command, "-o", path_, "FILE.onnx", "The file to write");
     add_cut_options(command);
   }
@@ -298,6 +325,7 @@ class CommandLine {
   BenchArguments bench_;
   InspectArguments inspect_;
   CompareArguments compare_;
+  CalibrationArguments calibration_;
   EditArguments edit_;
   ImageArguments images_;
 };

@@ -10,6 +10,7 @@
 #include "import/foreign.h"
 #include "inspect/difference.h"
 #include "lower/kept.h"
+#include "ops/quantize.h"
 #include "ops/recurrent.h"
 #include "passes/optimize.h"
 #include "treadle/utility.h"
@@ -29,6 +30,18 @@ bool is_gemm(const Node& node) {
 std::string source_of(const Node& node) { return node.sources.empty() ? shown_op(node) : node.sources[0]; }
 
 std::string label_of(const Node& node) { return fmt::format("'{}' ({})", source_of(node), shown_op(node)); }
+
+// Where a model rounds its activations, the least difference can become a whole level.
+Precision rounding_of(const Model& model) {
+  Precision found = model.precision >= Precision::int8 ? model.precision : Precision::fp32;
+  for_each_node(*model.graph, [&](const Node& node) {
+    if (node.is(op::Quantize) && node.attrs.flag("fp8")) found = Precision::fp8;
+    if (node.is_any({op::Quantize, op::DynamicQuantize}) ||
+        (node.is(op::Dequantize) && node.attrs.flag("rounds_input")))
+      found = std::max(found, Precision::int8);
+  });
+  return found;
+}
 
 class Comparison {
  public:
@@ -51,10 +64,10 @@ class Comparison {
     // That engine has checked the names, and the model holds them for the rest.
     own_.keep_fp32.clear();
     // Which spares a second notice that the CPU computes in fp32.
-    if (device_ != Device::cuda) own_.precision = Precision::fp32;
-    const bool is_narrow = device_ == Device::cuda && model_.precision != Precision::fp32;
-    tolerance_ = baseline_.tolerance.value_or(
-        usual_tolerance(std::max(is_narrow ? model_.precision : Precision::fp32, baseline_.precision)));
+    const bool is_narrow = device_ == Device::cuda || (device_ == Device::cpu && model_.precision == Precision::bf16);
+    if (!is_narrow) own_.precision = Precision::fp32;
+    tolerance_ = baseline_.tolerance.value_or(usual_tolerance(
+        std::max({is_narrow ? model_.precision : Precision::fp32, rounding_of(model_), baseline_.precision})));
     Options other{baseline_.device.value_or(device_ == Device::cuda ? Device::cpu : Device::reference),
                   baseline_.precision, own_.threads};
     other.max_loop_trips = own_.max_loop_trips;

@@ -6,7 +6,7 @@
 namespace treadle::core::inspect {
 
 double usual_tolerance(Precision precision) {
-  constexpr double kTolerances[] = {1e-4, 5e-3, 2e-2, 8e-2};
+  constexpr double kTolerances[] = {1e-4, 5e-3, 2e-2, 8e-2, 0.1, 0.2};
   return kTolerances[static_cast<int>(precision)];
 }
 

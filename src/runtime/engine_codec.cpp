@@ -114,7 +114,7 @@ class Decoder {
 
   Model decode(const format::Model& message) {
     Model model;
-    require(message.precision() >= 0 && message.precision() <= static_cast<int>(Precision::bf16),
+    require(message.precision() >= 0 && message.precision() <= static_cast<int>(Precision::fp8),
             "the precision {} is unknown", message.precision());
     model.precision = static_cast<Precision>(message.precision());
     model.graph = decode_graph(message.graph(), message.inputs_size(), 0, 0);

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from answering import BOX, LAYOUTS, padded, write_model
+from onnx_runner import parse
 from PIL import Image
 from test_video import frame_texts, launch  # noqa: F401
 
@@ -79,6 +80,18 @@ def test_the_keys_of_stock_files_raise_no_warning(infer):
 )
 def test_refusals_give_their_reason(infer, keys, words):
     assert words in infer("[property]\n" + keys, status=1)
+
+
+def test_int8_takes_its_ranges_from_the_calibration_cache(treadle, infer):
+    text = "g (float[1, 3, 64, 64] x) => (float[1, 2] y) { c = Conv(x, w, b) p = GlobalMaxPool(c) y = Flatten(p) }"
+    weights = np.float32([[1, 1, 1], [0, 0, 0]]).reshape(2, 3, 1, 1) / 765
+    model = parse(text, w=weights, b=np.float32([0, 0.6]))
+    (treadle.folder / "classes.onnx").write_bytes(model.SerializeToString())
+    keys = "[property]\nonnx-file=classes.onnx\nnetwork-type=1\nnetwork-mode=1\nint8-calib-file=cal.bin"
+    assert frame_texts(printed := infer(keys)) == [["0"]] and "cal.bin" in printed
+    # A scale of 1 clips white to 127, which halves the first class's score.
+    (treadle.folder / "cal.bin").write_text("TRT-8601-EntropyCalibration2\nx: 3f800000\n")
+    assert frame_texts(infer(keys)) == [["1"]]
 
 
 def test_yaml_and_int8_with_no_calibration(infer):

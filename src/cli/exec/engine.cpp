@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "cli/exec/profiles.h"
+#include "cli/exec/report.h"
 #include "cli/exec/steps.h"
 #include "cli/exec/types.h"
+#include "treadle/calibration.h"
 #include "treadle/custom_op.h"
 
 namespace treadle::cli {
@@ -26,6 +28,8 @@ std::optional<Precision> precision_of(const ExecFlags& flags) {
   if (std::ranges::count(precision_names(), flags.text("precision")) > 0)
     return parse_precision(flags.text("precision"));
   if (flags.has("precision")) misuse("--precision", "one of " + joined(precision_names()), flags.text("precision"));
+  if (flags.has("int8") || (flags.has("best") && flags.has("calib"))) return Precision::int8;
+  if (flags.has("fp8")) return Precision::fp8;
   if (flags.has("fp16") || flags.has("best")) return Precision::fp16;
   if (flags.has("bf16")) return Precision::bf16;
   if (flags.has("noTF32")) return Precision::fp32;
@@ -61,6 +65,16 @@ bool changes_types(const ExecFlags& flags) {
          flags.has("outputIOFormats");
 }
 
+Engine build_calibrated(const Network& network, Options options, const std::string& path) {
+  if (options.precision != Precision::int8 && options.precision != Precision::fp8)
+    throw UsageError("--calib needs --int8, --fp8 or --best");
+  const CalibrationOptions calibration{.precision = *options.precision};
+  options.precision = Precision::fp32;
+  const Calibration result = calibrate(treadle::build(network, options), path, calibration);
+  for (const std::string& line : split(result.report, "\n")) log_line('I', line);
+  return result.engine;
+}
+
 }  // namespace
 
 Engine make_engine(const ExecFlags& flags) {
@@ -73,14 +87,16 @@ Engine make_engine(const ExecFlags& flags) {
   const std::string& path = paths.back();
   Options options{device_of(flags), precision_of(flags), static_cast<int>(flags.number("threads", 0))};
   const bool is_loaded = flags.has("loadEngine");
-  if (is_loaded && !changes_types(flags)) return treadle::build(read_model(flags, path), options);
+  if (is_loaded && !changes_types(flags) && !flags.has("calib"))
+    return treadle::build(read_model(flags, path), options);
 
   Network network = flags.has("uffInput") && !is_loaded ? read_uff(flags, path) : Network(read_model(flags, path));
   apply_io_formats(flags, network);
   if (changes_types(flags)) options.keep_fp32 = fp32_layers(flags, network);
   if (const Profiles profiles = profiles_of(flags, network.inputs()); !is_loaded && profiles != Profiles(1))
     network.metadata()[kProfilesKey] = to_json(profiles);
-  return treadle::build(network, options);
+  return flags.has("calib") ? build_calibrated(network, options, flags.text("calib"))
+                            : treadle::build(network, options);
 }
 
 }  // namespace treadle::cli

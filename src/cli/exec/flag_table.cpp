@@ -20,9 +20,10 @@ constexpr Group kGroups[] = {
      "onnx uff model saveEngine loadEngine device precision uffInput output shapes minShapes optShapes maxShapes "
      "profile useProfile loadInputs iterations warmUp duration infStreams streams batch exportOutput exportTimes "
      "exportProfile exportLayerInfo avgRuns percentile plugins staticPlugins dynamicPlugins layerPrecisions "
-     "layerOutputTypes inputIOFormats outputIOFormats"},
+     "layerOutputTypes inputIOFormats outputIOFormats calib"},
     {{takes_none},
-     "help skipInference buildOnly verbose uffNHWC noTF32 fp16 bf16 best threads noDataTransfers includeDataTransfers "
+     "help skipInference buildOnly verbose uffNHWC noTF32 fp16 bf16 int8 fp8 best threads noDataTransfers "
+     "includeDataTransfers "
      "dumpOutput dumpProfile dumpLayerInfo dumpOptimizationProfile dumpRawBindingsToFile separateProfileRun"},
 
     {{ignored, "kernels are chosen when an engine is loaded"},
@@ -49,7 +50,7 @@ constexpr Group kGroups[] = {
     {{ignored, "layers' names and the time to load are always reported"},
      "profilingVerbosity nvtxMode timeDeserialize"},
 
-    {{refused, "it would change the results, and there are no such kernels"}, "int8 int4 fp8 calib"},
+    {{refused, "calibration makes no 4-bit weights; a model that has them needs no flag"}, "int4"},
     {{refused, "Treadle does not run on a DLA"},
      "useDLACore buildDLAStandalone layerDeviceTypes uint8AsymmetricQuantizationDLA reportCapabilityDLA adjustForDLA"},
     {{refused, "Treadle has no safety-certified runtime"},

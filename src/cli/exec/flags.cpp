@@ -36,7 +36,7 @@ ExecFlags::ExecFlags(const Words& words) {
     profile_count_ = std::max(profile_count_, profile + 1);
     if (is_in("minShapes optShapes maxShapes", flag)) values_[key_in_profile(flag, profile)].push_back(value);
   }
-  if (has("best")) notices.emplace_back("--best is taken as --fp16, since Treadle has no int8 kernels");
+  if (has("best") && !has("calib")) notices.emplace_back("without --calib, --best is --fp16 and quantises nothing");
   if (has("minShapes") || has("maxShapes"))
     notices.emplace_back("--minShapes and --maxShapes are no limits: the engine runs every size");
 }
@@ -123,6 +123,7 @@ Usage: treadle exec --onnx=MODEL [FLAGS]
   Shapes     --shapes=NAME:1x3x32x100,... or, by input, --optShapes, which the engine remembers
              --profile=N --useProfile=N; --minShapes and --maxShapes are no limits
   Precision  tf32 unless --noTF32, --fp16 or --bf16; --layerPrecisions=NODE:fp32,... --layerOutputTypes=NODE:fp32,...
+             --int8, --fp8 or --best with --calib=FILE, a calibration cache or a folder of samples
              --inputIOFormats=fp16:chw,... --outputIOFormats=fp16:chw,...; a NAME or NODE may hold *
   Run        --loadInputs=NAME:FILE,... --iterations=10 --warmUp=200 --duration=3 --infStreams=1 --noDataTransfers
   Report     --dumpOutput --dumpProfile --dumpLayerInfo --exportOutput=FILE --exportTimes=FILE --exportProfile=FILE
