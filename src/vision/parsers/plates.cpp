@@ -13,6 +13,12 @@ struct Step {
   float score;
 };
 
+Names read_symbols(const SettingReader& settings) {
+  Names symbols = listed_symbols(settings);
+  require(!symbols.empty(), "{}: expected symbols, found an empty file", settings.text("alphabet"));
+  return symbols;
+}
+
 // Its score is the geometric mean per symbol, as that of the ctc parser.
 Findings read_text(const std::vector<Step>& steps, const Names& symbols, const SettingReader& settings) {
   Finding line;
@@ -60,7 +66,7 @@ Parser make_indices(const ParserSetup& setup) {
   const IndexOutputs outputs(setup.types);
   require(outputs.classes.has_value(), "expected an output of integers, the class of each time step, found {}",
           joined(setup.types));
-  Names symbols = listed_symbols(setup.settings);
+  Names symbols = read_symbols(setup.settings);
   const int64_t blank = setup.settings.text("blank") == "first" ? 0 : std::ssize(symbols);
   symbols.insert(symbols.begin() + blank, "");
   return [=, settings = setup.settings](const ParserInput& input) {
@@ -100,8 +106,7 @@ std::vector<Step> best_of_slots(const ParserInput& input, int64_t symbols) {
 
 Parser make_slots(const ParserSetup& setup) {
   const IndexOutputs outputs(setup.types);
-  const Names symbols = listed_symbols(setup.settings);
-  require(!symbols.empty(), "{}: expected symbols, found an empty file", setup.settings.text("alphabet"));
+  const Names symbols = read_symbols(setup.settings);
   return [=, settings = setup.settings](const ParserInput& input) {
     const int64_t count = std::ssize(symbols);
     std::vector<Step> steps = outputs.classes ? outputs.read(input) : best_of_slots(input, count);
