@@ -25,6 +25,7 @@ def main() -> None:
     suites.add_parser("library", help="a streamed step from C++ and from Python")
     suites.add_parser("streams", help="a streamed step, and a tick of a fleet, on each device")
     suites.add_parser("cluster", help="Ray Data's throughput and the server's latency")
+    suites.add_parser("nms", help="non-maximum suppression against ONNX Runtime")
     suites.add_parser("beam", help="a line read with a beam search, at growing widths and lengths")
     suites.add_parser("video", help="a GStreamer pipeline's memory over 10,000 frames")
     cases = suites.add_parser("cases", help="a folder of ONNX test cases against ONNX Runtime")
