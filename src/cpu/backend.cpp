@@ -7,6 +7,7 @@
 #include "cpu/lowering.h"
 #include "cpu/machine.h"
 #include "cpu/narrow/select.h"
+#include "cpu/subnormals.h"
 #include "lower/quantized.h"
 
 namespace treadle::core::cpu {
@@ -41,7 +42,7 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Kernel> kernel(const Node& node) override {
     if (auto early = packed_early_.extract(&node)) return std::move(early.mapped());
     const auto found = kernel_makers().find(has_instruction(node) ? lower::Elementwise::kOp : node.op().handle());
-    return found == kernel_makers().end() ? nullptr : found->second(node, resources_);
+    return found == kernel_makers().end() ? nullptr : flush_subnormals(node, found->second(node, resources_));
   }
 
   std::unique_ptr<Stream> stream() override { return std::make_unique<CpuStream>(resources_.pool); }
@@ -50,6 +51,9 @@ class CpuBackend final : public Backend {
   // Lowering reorders, unpacks or rounds a copy of a layer's weights. To let go of each as soon as it is packed, its
   // kernel is made here, and the graph keeps only a stand-in whose pages are never touched.
   void pack_early(Graph& graph) {
+    // Sweeping walks the whole graph, so it waits until there is something worth freeing.
+    constexpr size_t kWorthFreeing = size_t{1} << 20;
+    size_t unswept = 0;
     for (Node* node : graph.nodes()) {
       const bool is_rounded = node->is(lower::Dense::kOp) && has_bfloat_weights(*node);
       if (!node->is(lower::FusedConv::kOp) && !lower::QuantizedGemm::is(*node) && !is_rounded) continue;
@@ -59,7 +63,10 @@ class CpuBackend final : public Backend {
       const Tensor stand_in({weights->dtype(), shape, untouched_->allocate(shape.count())}, untouched_);
       node->set_input(lower::kGemmWeights, Builder(*node).constant(stand_in));
       if (!weights->is_used() && weights->producer(op::Const)) graph.erase(*weights->producer());
+      unswept += shape.count() * sizeof(float);
+      if (unswept < kWorthFreeing) continue;
       graph.sweep();
+      unswept = 0;
     }
   }
 

@@ -1,5 +1,7 @@
 // Gathers and scatters. Indices are turned into runs of consecutive elements, once for each shape if they are
 // constant: exporters write a slice's assignment as a scatter of every element, which then is a few copies.
+#include "ops/indexing.h"
+
 #include <cstring>
 
 #include "cpu/strided_copy.h"
@@ -38,13 +40,14 @@ class Selection {
   int64_t count_ = 0;
 };
 
-int64_t index_at(const View& indices, int64_t position, int64_t size) {
+int64_t index_at(const Call& call, int64_t position, int64_t size) {
+  const View& indices = call.in(1);
   if (indices.dtype == DType::i64 || indices.dtype == DType::i32) {
     const int64_t index =
         indices.dtype == DType::i64 ? indices.as<int64_t>()[position] : indices.as<int32_t>()[position];
     if (index >= 0 && index < size) return index;
   }
-  return checked_index(indices, position, size);
+  return checked_index(call.attrs(), indices, position, size);
 }
 
 // The attributes, with those that an op lacks as 0.
@@ -68,7 +71,7 @@ void select_along_axis(const Call& call, Axes axes, Selection& selection) {
   for (int64_t block = 0; block < blocks; ++block) {
     const int64_t first = block / blocks_per_batch * count;
     for (int64_t i = 0; i < count; ++i) {
-      selection.add((block * view.size + index_at(indices, first + i, view.size)) * view.inner, view.inner);
+      selection.add((block * view.size + index_at(call, first + i, view.size)) * view.inner, view.inner);
     }
   }
 }
@@ -81,7 +84,7 @@ void select_elements(const Call& call, Axes axes, Selection& selection) {
   strides[axis] = 0;
   for (RowWalk row(indices.shape, {strides}); row; row.next()) {
     for (int64_t i = 0; i < row.length(); ++i) {
-      selection.add(row.at(0, i) + stride * index_at(indices, row.start() + i, x.shape[axis]), 1);
+      selection.add(row.at(0, i) + stride * index_at(call, row.start() + i, x.shape[axis]), 1);
     }
   }
 }
@@ -95,7 +98,7 @@ void select_coordinates(const Call& call, Axes axes, Selection& selection) {
     for (int64_t i = 0; i < count; ++i) {
       int64_t offset = batch;
       for (int axis = axes.batch_dims; axis < end; ++axis) {
-        offset = offset * x.shape[axis] + index_at(indices, position++, x.shape[axis]);
+        offset = offset * x.shape[axis] + index_at(call, position++, x.shape[axis]);
       }
       selection.add(offset * inner, inner);
     }
@@ -165,7 +168,7 @@ class IndexKernel final : public CpuKernel {
   static void scatter(const Call& call, const Selection& selection) {
     const View& y = call.out();
     const int64_t bytes = size_of(y.dtype);
-    std::memcpy(y.data, call.in(0).data, y.bytes());
+    if (y.data != call.in(0).data) std::memcpy(y.data, call.in(0).data, y.bytes());
     for (const Selection::Run& run : selection.runs()) {
       copy_run(y.as<char>() + run.selected * bytes, call.in(2).as<char>() + run.packed * bytes, run.length * bytes);
     }

@@ -18,6 +18,7 @@
 #include "lower/lower.h"
 #include "lower/quantized.h"
 #include "lower/rewrite.h"
+#include "ops/checks.h"
 #include "ops/compose.h"
 
 namespace treadle::core::cpu {
@@ -114,6 +115,11 @@ void round_layers(Graph& graph, const BackendOptions& options, const std::functi
   });
 }
 
+// Of the ops that could be decomposed.
+bool has_kernel(const Node& node) {
+  return has_conversion_kernel(node) || node.is_any({op::CheckLengths, op::CheckDivisor});
+}
+
 }  // namespace
 
 void lower_graph(Graph& graph, const BackendOptions& options) {
@@ -128,14 +134,14 @@ void lower_graph(Graph& graph, const BackendOptions& options) {
   }
   lower::rewrite_nodes(graph, keep_channels_last);
   lower::decompose(graph, [](const Node& node) {
-    return lower::can_fuse_attention(node) || is_per_tensor(node) || has_conversion_kernel(node);
+    return lower::can_fuse_attention(node) || is_per_tensor(node) || has_kernel(node);
   });
   lower::rewrite_nodes(graph, declare_rank);
   lower::fuse_gemms(graph);
   lower::fuse_pools(graph);
   lower::fuse_quantized(graph, true);
   lower::fuse_attention(graph, 1);
-  lower::decompose(graph, has_conversion_kernel);
+  lower::decompose(graph, has_kernel);
   lower::rewrite_nodes(graph, [](Node& node) {
     for (const auto rule : {split_pool, repeat_channels, split_layer_norm, expand_lrn}) {
       if (!node.is_erased()) rule(node);

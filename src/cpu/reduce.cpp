@@ -45,8 +45,11 @@ class ReduceKernel final : public CpuKernel {
     float* spare = Scratch::shared(call);
     for (int i = 0; i < state.count; ++i) {
       const AxisView& pass = state.passes[i];
-      float* y = i + 1 == state.count ? call.out().as<float>() : spare;
-      if (pass.outer > 0) reduce(pass, x, y);
+      const bool is_last = i + 1 == state.count;
+      float* y = is_last ? call.out().as<float>() : spare;
+      // One division at the end keeps the mean of integers exact.
+      const int64_t divisor = is_last && reduction_ == Reduction::Mean ? call.in(0).count() / call.out().count() : 1;
+      if (pass.outer > 0) reduce(pass, x, y, static_cast<float>(divisor));
       x = y;
       if (y == spare) spare += pass.outer * pass.inner;
     }
@@ -58,19 +61,18 @@ class ReduceKernel final : public CpuKernel {
     int count;
   };
 
-  void reduce(const AxisView& view, const float* x, float* y) const {
+  void reduce(const AxisView& view, const float* x, float* y, float divisor) const {
     const Binary function = reduction_ == Reduction::Max   ? Binary::Max
                             : reduction_ == Reduction::Min ? Binary::Min
                                                            : Binary::Add;
-    const float scale = reduction_ == Reduction::Mean ? 1 / static_cast<float>(view.size) : 1;
     const auto reduce_range = [&](Range range, int) {
       if (view.inner == 1) {
         return routines_.reduce_rows(function, In{x, view.size}.from(range.begin), y + range.begin, range.size(),
-                                     view.size, scale);
+                                     view.size, divisor);
       }
       for_row_pieces(range, view.inner, [&](int64_t outer, Range columns) {
         routines_.reduce_columns(function, In{x, view.inner}.from(outer * view.size, columns.begin),
-                                 y + outer * view.inner + columns.begin, view.size, columns.size(), scale);
+                                 y + outer * view.inner + columns.begin, view.size, columns.size(), divisor);
       });
     };
     pool_.split(view.outer * view.inner, pass_cycles(view.count()) / 2, reduce_range, view.inner == 1 ? 1 : kLine);

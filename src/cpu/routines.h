@@ -84,6 +84,13 @@ struct WindowRow {
   const Epilogue* epilogue;
 };
 
+// The inputs of one Winograd tile.
+struct WinogradPatch {
+  const float* const* pixels;  // one for each position of the transform
+  int64_t channels;
+  int rows, columns;  // of output pixels that are wanted, before pooling
+};
+
 // The last stage of one Winograd tile, for some channels.
 struct WinogradTile {
   In accumulators;  // a row for each position of the transform
@@ -130,9 +137,12 @@ struct Routines : Microkernel {
   void (*multiply)(const Gemm& gemm);
   void (*slide)(const WindowRow& row);
   // For output tiles of `size` 2 or 4; `to` has a row for each of the (size + 2)^2 positions of the transform.
-  // `taps` is [channels, 9, width], and `patch` lists a pixel for each position.
+  // `taps` is [channels, 9, width].
   void (*winograd_filters)(int size, const float* taps, int64_t channels, int64_t width, Out to);
-  void (*winograd_input)(int size, const float* const* patch, int64_t channels, Out to);
+  // The reverse, to a row of `count` for each of the 9 taps.
+  void (*winograd_taps)(int size, In transformed, int64_t count, Out taps);
+  // False if the patch is so uneven that the rounding of its largest pixel would show in windows that do not hold it.
+  bool (*winograd_input)(int size, const WinogradPatch& patch, Out to);
   void (*winograd_output)(int size, const WinogradTile& tile);
   void (*update_cell)(const CellUpdate& update);
 
@@ -145,9 +155,9 @@ struct Routines : Microkernel {
   void (*spread)(In x, Out y, int64_t rows, int64_t columns);
   void (*transpose)(In x, Out y, int64_t rows, int64_t columns);
 
-  // y[row] = scale * the reduction of that row by Add, Max or Min; and y[column] = the same of that column.
-  void (*reduce_rows)(Binary function, In x, float* y, int64_t rows, int64_t columns, float scale);
-  void (*reduce_columns)(Binary function, In x, float* y, int64_t rows, int64_t columns, float scale);
+  // y[row] = the reduction of that row by Add, Max or Min, over `divisor`; and y[column] = the same of that column.
+  void (*reduce_rows)(Binary function, In x, float* y, int64_t rows, int64_t columns, float divisor);
+  void (*reduce_columns)(Binary function, In x, float* y, int64_t rows, int64_t columns, float divisor);
   // y = the sum of weights[i] * x[rows[i]].
   void (*blend_rows)(In x, const int64_t* rows, const float* weights, int64_t count, float* y, int64_t columns);
   // Along each row, and along each column.

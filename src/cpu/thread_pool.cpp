@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "cpu/subnormals.h"
 #include "cpu/thread_limit.h"
 
 namespace treadle::core::cpu {
@@ -68,6 +69,7 @@ struct alignas(128) ThreadPool::WorkerSlot {
   std::atomic<uint64_t> tasks = 0;
   Job job{};
   int team = 0;
+  uint32_t float_mode = 0;
   pid_t process = getpid();  // in which the helper runs
 
   void assign(Range range) { tasks.store(range.begin | range.end << 32, relaxed); }
@@ -134,6 +136,7 @@ void ThreadPool::run_job(int64_t tasks, Job job) {
     return;
   }
   // With one task each, nothing is left to steal that the caller will not pick up below.
+  const uint32_t mode = float_mode();
   const int victims = tasks > team ? team : 0;
   if (victims > 0) slots_[0].assign({1, share(tasks, 0, team).end});
   for (int worker = 1; worker < team; ++worker) slots_[worker].assign(share(tasks, worker, team));
@@ -141,6 +144,7 @@ void ThreadPool::run_job(int64_t tasks, Job job) {
     WorkerSlot& slot = slots_[worker];
     slot.job = job;
     slot.team = victims;
+    slot.float_mode = mode;
     slot.state.store(WorkerSlot::kOffered, release);
     slot.wake();  // may miss a helper that is just falling asleep, which then sits this job out
   }
@@ -167,6 +171,7 @@ void ThreadPool::serve(int worker) {
   while (slot.state.load(relaxed) != WorkerSlot::kStopped) {
     await_job(slot);
     if (!slot.leave_offered(WorkerSlot::kWorking)) continue;
+    set_float_mode(slot.float_mode);
     drain(slot.job, worker, slot.team);
     slot.state.store(WorkerSlot::kIdle, release);
   }

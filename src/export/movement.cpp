@@ -57,7 +57,10 @@ Texts export_arg(Writer& w, Builder&, Node& n) {
 Texts export_indexed(Writer& w, Builder& b, Node& n) {
   Values inputs = n.inputs();
   inputs[1] = as_int64(b, inputs[1]);
-  return w.emit(op_of(n), w(inputs), n.attrs);
+  Attrs attrs;
+  for (const Attr& attr : n.attrs.all())
+    if (attr.name != "from_end") attrs.set(attr);
+  return w.emit(op_of(n), w(inputs), attrs);
 }
 
 Texts export_gather(Writer& w, Builder& b, Node& n) {

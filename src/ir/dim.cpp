@@ -104,6 +104,14 @@ bool absorbs(const Dim& outer, const Dim& inner, Atom::Kind kind) {
          (atom && atom->kind == kind && (absorbs(atom->a, inner, kind) || absorbs(atom->b, inner, kind)));
 }
 
+// Whether `capped` is the lesser of `size` and a positive constant.
+bool is_capped(const Dim& capped, const Dim& size) {
+  const Atom* atom = P::atom_of(capped);
+  const auto is_cap = [](const Dim& dim) { return dim.is_constant() && dim.value() > 0; };
+  return atom && atom->kind == Atom::kMin &&
+         ((atom->a == size && is_cap(atom->b)) || (atom->b == size && is_cap(atom->a)));
+}
+
 // For the kinds that give one of their two operands, in either order.
 Dim choice(Atom::Kind kind, const Dim& a, const Dim& b, Bounds bounds) {
   if (absorbs(a, b, kind)) return a;
@@ -159,6 +167,9 @@ Dim max(const Dim& a, const Dim& b) {
 Dim broadcast(const Dim& a, const Dim& b) {
   if (a == 1 || (b.is_constant() && b != 1)) return b;
   if (b == 1 || a.is_constant()) return a;
+  // A table that is cut to a length, as of positions, either has that length or does not broadcast with it.
+  if (is_capped(b, a)) return a;
+  if (is_capped(a, b)) return b;
   const Bounds x = P::bounds_of(a), y = P::bounds_of(b);
   return choice(Atom::kBroadcast, a, b, {std::min(x.low, y.low), std::max(x.high, y.high)});
 }

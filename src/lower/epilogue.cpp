@@ -4,6 +4,7 @@
 
 #include "lower/ops.h"
 #include "lower/rewrite.h"
+#include "ops/round_numbers.h"
 
 namespace treadle::core::lower {
 namespace {
@@ -91,6 +92,7 @@ bool fuse_constant(Node& node, Binary function, Value* operand, const Value* con
   if (!numbers || (function == Binary::Mul && inputs[kGemmResidual])) return false;
   // A scale that is not finite would turn the zeros of padding into NaN.
   if (!std::ranges::all_of(*numbers, [](float number) { return std::isfinite(number); })) return false;
+  if (function == Binary::Mul && are_round(*inputs[kGemmWeights]->constant()) && !are_round(*numbers)) return false;
 
   Builder b(*source->gemm);
   std::vector<float> bias =
@@ -121,14 +123,35 @@ bool fuse_residual(Node& node, Value* operand, Value* residual) {
   return true;
 }
 
+// The activation of GEMMs that are joined, as the phases of a ConvTranspose are, moves to each of them.
+void fuse_into_parts(Node& node) {
+  const Value* value = node.input(0);
+  const auto is_private = [](const Value* x) { return x->producer() && !x->is_result() && data_uses(x) == 1; };
+  while (is_private(value) && moves_data(*value->producer())) value = value->producer()->input(0);
+  Node* joined = is_private(value) ? value->producer(op::Concat) : nullptr;
+  const auto is_gemm = [](const Value* part) { return find_source(part, moves_data).has_value(); };
+  if (!joined || !std::ranges::any_of(joined->inputs(), is_gemm)) return;
+  for (size_t i = 0; i < joined->inputs().size(); ++i) {
+    Builder b(*joined);
+    if (const Node* repeat = joined->input(i)->producer(op::Expand); repeat && repeat->input(0)->constant()) {
+      joined->set_input(i, b.op(op::Expand, {b.op(node.op().name, {repeat->input(0)}, node.attrs), repeat->input(1)}));
+      continue;
+    }
+    Node& copy = b.copy(node, {joined->input(i)});
+    joined->set_input(i, copy.output());
+    fuse_epilogue(copy);
+  }
+  replace_node(node, node.input(0));
+}
+
 }  // namespace
 
 void fuse_epilogue(Node& node) {
   Value *a = node.input(0), *b = node.input(1);
   if (const auto activation = as_unary(node)) {
-    const auto source = node.output()->dtype() == a->dtype() ? find_source(a, moves_data) : std::nullopt;
-    if (source) absorb(*source, node, a, source->gemm->inputs(), *activation);
-    return;
+    if (node.output()->dtype() != a->dtype()) return;
+    const auto source = find_source(a, moves_data);
+    return source ? absorb(*source, node, a, source->gemm->inputs(), *activation) : fuse_into_parts(node);
   }
   const auto function = as_binary(node);
   if (function != Binary::Add && function != Binary::Mul && function != Binary::Sub) return;

@@ -1,4 +1,7 @@
-// Ops that read or write at indices. A negative index counts from the end; one that is out of range is an error.
+// Ops that read or write at indices. A negative index counts from the end, unless `from_end` is off; one that
+// is out of range is an error.
+
+#include "ops/indexing.h"
 
 #include <algorithm>
 #include <utility>
@@ -32,7 +35,7 @@ void gather_contents(Inference& in, int axis, Type& result) {
   const int64_t size = shape[axis], inner = shape.count(axis + 1, shape.rank()), count = std::ssize(*indices);
   set_contents(result, [&](int64_t i) -> std::optional<Dim> {
     const int64_t index = (*indices)[i / inner % count];
-    if (index < -size || index >= size) return std::nullopt;
+    if (index < (counts_from_end(in.attrs()) ? -size : 0) || index >= size) return std::nullopt;
     return (*in.contents(0))[(i / inner / count * size + (index + size) % size) * inner + i % inner];
   });
 }
@@ -62,8 +65,8 @@ void run_gather(Operands& op) {
   for (int64_t block = 0; block < blocks; ++block) {
     const int64_t first = block / blocks_per_batch * count;
     for (int64_t i = 0; i < count; ++i)
-      copy_elements(x, (block * size + checked_index(indices, first + i, size)) * inner, y, (block * count + i) * inner,
-                    inner);
+      copy_elements(x, (block * size + checked_index(op.attrs(), indices, first + i, size)) * inner, y,
+                    (block * count + i) * inner, inner);
   }
 }
 
@@ -89,7 +92,8 @@ void for_each_element_index(const Operands& op, const Visit& visit) {
   const int64_t stride = std::exchange(strides[axis], 0);
   for (RowWalk row(indices.shape, {strides}); row; row.next())
     for (int64_t i = 0; i < row.length(); ++i)
-      visit(row.start() + i, row.at(0, i) + checked_index(indices, row.start() + i, x.shape[axis]) * stride, 1);
+      visit(row.start() + i, row.at(0, i) + checked_index(op.attrs(), indices, row.start() + i, x.shape[axis]) * stride,
+            1);
 }
 
 // The same for indices whose last axis holds coordinates; the first position is then among the gathered elements.
@@ -103,7 +107,8 @@ void for_each_coordinate(const Operands& op, int batch_dims, const Visit& visit)
   for (int64_t i = 0; i < count && inner > 0; ++i) {
     int64_t block = i / per_batch;
     for (int k = 0; k < depth; ++k)
-      block = block * x.shape[batch_dims + k] + checked_index(indices, i * depth + k, x.shape[batch_dims + k]);
+      block =
+          block * x.shape[batch_dims + k] + checked_index(op.attrs(), indices, i * depth + k, x.shape[batch_dims + k]);
     visit(i * inner, block * inner, inner);
   }
 }
@@ -177,7 +182,7 @@ void infer_scatter_nd(Inference& in) {
 
 // Copies the data to the output, and returns what applies updates to it.
 auto writer(const Operands& op) {
-  copy_elements(op.in(0), 0, op.out(), 0, op.out().count());
+  if (op.out().data != op.in(0).data) copy_elements(op.in(0), 0, op.out(), 0, op.out().count());
   return [&op, reduction = reduction_of(op.attrs())](int64_t source, int64_t target, int64_t count) {
     if (!reduction) return copy_elements(op.in(2), source, op.out(), target, count);
     for (int64_t i = 0; i < count; ++i)
@@ -228,7 +233,7 @@ const OpRegistration kRegistration{
     {.name = "Gather",
      .min_inputs = 2,
      .max_inputs = 2,
-     .attrs = {{"axis", 0}, {"batch_dims", 0}},
+     .attrs = {{"axis", 0}, {"batch_dims", 0}, {"from_end", true}},
      .infer = infer_gather,
      .reference = run_gather,
      .map_axes = map_gather_axes},
@@ -244,7 +249,7 @@ const OpRegistration kRegistration{
     {.name = "GatherND",
      .min_inputs = 2,
      .max_inputs = 2,
-     .attrs = {{"batch_dims", 0}},
+     .attrs = {{"batch_dims", 0}, {"from_end", true}},
      .infer = infer_gather_nd,
      .reference =
          [](Operands& op) { for_each_coordinate(op, static_cast<int>(op.attrs().integer("batch_dims")), reader(op)); },
@@ -261,11 +266,20 @@ const OpRegistration kRegistration{
     {.name = "ScatterND",
      .min_inputs = 3,
      .max_inputs = 3,
-     .attrs = {{"reduction", "none"}},
+     .attrs = {{"from_end", true}, {"reduction", "none"}},
      .infer = infer_scatter_nd,
      .reference = [](Operands& op) { for_each_coordinate(op, 0, writer(op)); },
      .map_axes = map_scatter_nd_axes},
 };
 
 }  // namespace
+
+bool counts_from_end(const Attrs& attrs) { return !attrs.find("from_end") || attrs.flag("from_end"); }
+
+int64_t checked_index(const Attrs& attrs, const View& indices, int64_t position, int64_t size) {
+  const int64_t index = indices.get_int(position);
+  require(index >= 0 || counts_from_end(attrs), "the index {} is out of range for an axis of size {}", index, size);
+  return checked_index(indices, position, size);
+}
+
 }  // namespace treadle::core

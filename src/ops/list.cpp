@@ -6,6 +6,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/list_storage.h"
 
 namespace treadle::core {
 namespace {
@@ -66,21 +67,15 @@ int64_t scalar_of(const View& view) {
 }
 
 // `places` is the length, or one more where the end itself is a place.
-int64_t position(const View& index, const List& list, int64_t places) {
+int64_t position(const View& index, std::span<const Tensor> list, int64_t places) {
   const int64_t given = scalar_of(index), place = given < 0 ? given + std::ssize(list) : given;
   require(place >= 0 && place < places, "index {} is outside a list of {} elements", given, list.size());
   return place;
 }
 
-void resize(List& list, int64_t length) {
-  require(length >= 0 && length <= kMaxListLength, "a list cannot have {} elements; the limit is {}", length,
-          kMaxListLength);
-  list.resize(length);
-}
-
 // `skipped` is the number of the output's leading axes that are not the element's.
 Shape unwritten_shape(const Operands& o, int hint, int skipped) {
-  for (const Tensor& element : o.list(0))
+  for (const Tensor& element : elements_of(o.list(0)))
     if (element) return element.shape;
   // The runtime presets the output's shape to what its type says, with -1 for what that leaves open.
   const Shape& expected = o.out().shape;
@@ -125,7 +120,7 @@ Ints chunks(int64_t total, int64_t chunk) {
 
 void run_new(Operands& o) {
   List list;
-  resize(list, scalar_of(o.in(0)));
+  resize_list(list, scalar_of(o.in(0)));
   o.set_list(0, std::move(list));
 }
 
@@ -143,37 +138,38 @@ void run_split(Operands& o) {
 }
 
 void run_get(Operands& o) {
-  const Tensor& element = o.list(0)[position(o.in(1), o.list(0), std::ssize(o.list(0)))];
+  const auto list = elements_of(o.list(0));
+  const Tensor& element = list[position(o.in(1), list, std::ssize(list))];
   const View& out = o.allocate(0, element ? element.shape : unwritten_shape(o, 2, 0));
   copy_element(out.data, element, 0, out.bytes());
 }
 
 void run_set(Operands& o) {
   List list = o.take_list(0);
-  const int64_t place = position(o.in(1), list, o.attrs().flag("grow") ? kMaxListLength : std::ssize(list));
-  if (place >= std::ssize(list)) resize(list, place + 1);
-  list[place] = Tensor::copy_of(o.in(2));
+  const int64_t length = std::ssize(elements_of(list));
+  const int64_t place = position(o.in(1), elements_of(list), o.attrs().flag("grow") ? kMaxListLength : length);
+  if (place >= length) resize_list(list, place + 1);
+  elements_of(list)[place] = Tensor::copy_of(o.in(2));
   o.set_list(0, std::move(list));
 }
 
 void run_insert(Operands& o) {
   List list = o.take_list(0);
-  const int64_t length = std::ssize(list), place = o.has(2) ? position(o.in(2), list, length + 1) : length;
-  resize(list, length + 1);
-  list.back() = Tensor::copy_of(o.in(1));
-  std::rotate(list.begin() + place, list.end() - 1, list.end());
+  const int64_t length = std::ssize(elements_of(list));
+  insert_element(list, o.has(2) ? position(o.in(2), elements_of(list), length + 1) : length, Tensor::copy_of(o.in(1)));
   o.set_list(0, std::move(list));
 }
 
 void run_erase(Operands& o) {
   List list = o.take_list(0);
-  require(!list.empty(), "cannot erase from an empty list");
-  list.erase(o.has(1) ? list.begin() + position(o.in(1), list, std::ssize(list)) : list.end() - 1);
+  const int64_t length = std::ssize(elements_of(list));
+  require(length > 0, "cannot erase from an empty list");
+  erase_element(list, o.has(1) ? position(o.in(1), elements_of(list), length) : length - 1);
   o.set_list(0, std::move(list));
 }
 
 void run_stack(Operands& o) {
-  const List& list = o.list(0);
+  const auto list = elements_of(o.list(0));
   const Shape step = unwritten_shape(o, 1, 1);
   Shape shape{std::ssize(list)};
   for (const int64_t size : step) shape.push_back(size);
@@ -187,7 +183,7 @@ void run_stack(Operands& o) {
 }
 
 void run_concat(Operands& o) {
-  const List& list = o.list(0);
+  const auto list = elements_of(o.list(0));
   const Shape first = unwritten_shape(o, 1, 0);
   const int axis = normalize_axis(o.attrs().integer("axis"), first.rank());
   Shape shape = first;
@@ -236,7 +232,7 @@ const OpRegistration kOps{
     list_op({.name = "ListLength",
              .list_inputs = kFirst,
              .infer = [](Inference& c) { c.set(Type(DType::i64, {})); },
-             .reference = [](Operands& o) { o.allocate(0, {}).set_int(0, std::ssize(o.list(0))); }}),
+             .reference = [](Operands& o) { o.allocate(0, {}).set_int(0, std::ssize(elements_of(o.list(0)))); }}),
     // ListGet(list, index, element_shape?)
     list_op({.name = "ListGet",
              .min_inputs = 2,

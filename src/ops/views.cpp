@@ -32,6 +32,15 @@ Dim inferred_size(Inference& in, Dims have, const Dims& target, size_t inferred_
   return size;
 }
 
+// Whether a size that is computed from others can be 0 or -1, and so mean something else, while the input has elements.
+bool may_be_special(const Dim& size, const Type& x, const Dims& target) {
+  if (size.is_constant() || size.lower_bound() > 0) return false;
+  if (!x.has_rank()) return true;
+  const Dim total = product(x.dims());
+  const auto holds_it = [&](const Dim& dim) { return !dim.is_constant() && broadcast(dim, size) == dim; };
+  return total != product(target) && std::ranges::none_of(x.dims(), holds_it) && floor_div(total, size) * size != total;
+}
+
 void infer_reshape(Inference& in) {
   const Type& x = in.in(0);
   const std::optional<int> rank = vector_length(in, 1);
@@ -52,7 +61,13 @@ void infer_reshape(Inference& in) {
               "the target shape {} copies a size from axis {}, which the input lacks", written, axis);
       target[axis] = x.has_rank() ? x.dims()[axis] : Inference::fresh();
     } else {
-      in.require_at_least(target[axis], 0, "the target shape {} has a negative size", written);
+      const Dim& size = written[axis];
+      const bool is_special = may_be_special(size, x, written);
+      const bool may_copy = is_special && in.attrs().flag("zero_copies");
+      const bool may_infer = is_special && size.lower_bound() < 0 && std::ranges::count(written, Dim(-1)) == 0;
+      if (may_infer || (may_copy && !x.has_rank())) return set_unknown_sizes(in, rank);
+      in.require_at_least(size, 0, "the target shape {} has a negative size", written);
+      if (may_copy && axis < x.dims().size()) target[axis] = size + max(1 - size, 0) * x.dims()[axis];
     }
   }
   if (inferred_axis)

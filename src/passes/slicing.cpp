@@ -25,6 +25,7 @@ std::optional<Pick> pick_by_gather(const Node& node) {
   if (!scalar_of(node.input(1)) || node.attrs.integer("batch_dims") != 0 || !source->type.has_rank())
     return std::nullopt;
   Pick pick{source, normalize_axis(node.attrs.integer("axis"), source->rank()), node.input(1)->constant()->get_int(0)};
+  if (pick.index < 0 && !node.attrs.flag("from_end")) return std::nullopt;
   const Dim& size = source->dims()[pick.axis];
   if (!size.is_constant()) return pick;
   if (pick.index < 0) pick.index += size.value();

@@ -55,7 +55,14 @@ size_t ArenaLayout::place(size_t bytes, int first, int last) {
   size_t offset = 0;
   auto next = live_.begin();
   for (; next != live_.end() && next->begin < offset + bytes; ++next) offset = next->end;
-  live_.insert(next, {offset, offset + bytes, last});
+  // Neighbours that end together are one block, which keeps the list short however many outputs stay to the end.
+  next = live_.insert(next, {offset, offset + bytes, last});
+  const auto joins = [](const Block& a, const Block& b) { return a.end == b.begin && a.last == b.last; };
+  if (next != live_.begin() && joins(next[-1], *next)) --next;
+  while (next + 1 != live_.end() && joins(*next, next[1])) {
+    next->end = next[1].end;
+    live_.erase(next + 1);
+  }
   size_ = std::max(size_, offset + bytes);
   return offset;
 }

@@ -19,8 +19,9 @@ class LoopRun {
         memory_(call.session().memory),
         body_(plan, call.session()) {
     for (size_t i = 0; i < ports.carried.size(); ++i) {
-      Memory* memory = plan.slots[plan.params[LoopPorts::carried_param(i)]].on_device ? memory_ : nullptr;
-      carried_.push_back({memory != nullptr, {Buffer(memory), Buffer(memory)}});
+      const SlotPlan& slot = plan.slots[plan.params[LoopPorts::carried_param(i)]];
+      Memory* memory = slot.on_device ? memory_ : nullptr;
+      carried_.push_back({memory != nullptr, slot.is_overwritten, {Buffer(memory), Buffer(memory)}});
     }
     for (size_t i = 0; i < ports.sliced.size(); ++i) slices_.emplace_back(memory_);
     for (size_t i = 0; i < ports.stacked.size(); ++i) stacks_.push_back({Buffer(memory_), Buffer(memory_)});
@@ -51,6 +52,7 @@ class LoopRun {
 
   struct Carried {
     bool on_device;
+    bool is_overwritten;
     // A result may be any parameter's data, so it goes to the buffer that no parameter is using.
     std::array<Buffer, 2> buffers;
     int spare = 0;
@@ -80,6 +82,7 @@ class LoopRun {
     for (size_t i = 0; i < carried_.size(); ++i) {
       body_.param(LoopPorts::carried_param(i)) = call_.input_slot(kFirstCarried + i);
       carried_[i].spare = 0;  // the same addresses on every call let recorded work be replayed
+      if (carried_[i].is_overwritten) move_to_spare(carried_[i], body_.param(LoopPorts::carried_param(i)));
     }
     invariant_lists_.clear();
     for (size_t i = 0; i < ports_.invariant.size(); ++i) {
@@ -123,16 +126,19 @@ class LoopRun {
     if (memory_) copy(step.data, data, bytes, true);
   }
 
+  void move_to_spare(Carried& port, View& value) const {
+    const void* data = value.data;
+    value.data = port.buffers[port.spare].reserve(value.bytes());
+    port.spare ^= 1;
+    copy(value.data, data, value.bytes(), port.on_device);
+  }
+
   void carry() {
     for (size_t i = 0; i < carried_.size(); ++i) {
       Carried& port = carried_[i];
       port.next = body_.result(LoopPorts::carried_result(i));
       if (port.next.list || port.next.data == body_.param(LoopPorts::carried_param(i)).data) continue;
-      const size_t bytes = port.next.bytes();
-      const void* result = port.next.data;
-      port.next.data = port.buffers[port.spare].reserve(bytes);
-      port.spare ^= 1;
-      copy(port.next.data, result, bytes, port.on_device);
+      move_to_spare(port, port.next);
     }
     body_.release_lists();
     for (size_t i = 0; i < carried_.size(); ++i) body_.param(LoopPorts::carried_param(i)) = std::move(carried_[i].next);

@@ -42,7 +42,8 @@ struct SlotPlan {
   void* constant = nullptr;
   int root = -1;  // the slot whose data an alias shares
   int segment = 0;
-  int last_step = 0;  // within that segment
+  int last_step = 0;            // within that segment
+  bool is_overwritten = false;  // by a step that works in place, so a loop gives this parameter a buffer of its own
 };
 
 // Sets a variable from a size that has just become known.

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ops/control_flow.h"
+#include "runtime/in_place.h"
 #include "runtime/kernels.h"
 
 namespace treadle::core {
@@ -102,9 +103,7 @@ void Planner::add_node(const Node& node) {
 void Planner::add_view(const Node& node) {
   if (is_control(node.input(0))) controls_.insert(node.output());
   if (node.is_dynamic) return add_kernel(node, nullptr, false);
-  const int source = slot(node.input(0), Side::either);
-  const int root = plan_.slots[source].kind == SlotPlan::kAlias ? plan_.slots[source].root : source;
-  plan_.slots[add_slot(SlotPlan::kAlias, node.output(), plan_.slots[root].on_device)].root = root;
+  add_alias(node.output(), slot(node.input(0), Side::either));
 }
 
 void Planner::add_kernel(const Node& node, std::unique_ptr<Kernel> kernel, bool on_stream) {
@@ -151,6 +150,9 @@ void Planner::add_loop(const Node& node) {
     on_device.push_back(plan_.slots[step.inputs.back()].on_device);
     if (is_counter) controls_.insert(node.output(i));
     inner.add_param(is_counter);
+    const std::vector<const Node*> scatters =
+        scatters_in_place(body.param(LoopPorts::carried_param(i)), body.results()[LoopPorts::carried_result(i)]);
+    inner.in_place_.insert(scatters.begin(), scatters.end());
   }
   for (const auto& port : ports.sliced) {
     step.inputs.push_back(slot(port.value, Side::device));

@@ -37,6 +37,7 @@ class Planner {
   // The value's slot on that side, copied there first if need be.
   int slot(const Value* value, Side side);
   int add_slot(SlotPlan::Kind kind, const Value* value, bool on_device);
+  int add_alias(const Value* value, int source);
   int add_known_slot(const Value* value, bool on_device);
   int add_copy(int from);
   // Adds the step to the current segment, whose outputs go in its arena.
@@ -56,6 +57,7 @@ class Planner {
   Plan plan_;
   std::unordered_map<const Value*, std::array<std::optional<int>, 2>> slots_;  // on the host and on the device
   std::unordered_set<const Value*> controls_;
+  std::unordered_set<const Node*> in_place_;  // whose output is their input 0, overwritten
 };
 
 }  // namespace treadle::core

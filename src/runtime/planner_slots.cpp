@@ -51,6 +51,13 @@ int Planner::add_slot(SlotPlan::Kind kind, const Value* value, bool on_device) {
   return index;
 }
 
+int Planner::add_alias(const Value* value, int source) {
+  const int root = plan_.slots[source].kind == SlotPlan::kAlias ? plan_.slots[source].root : source;
+  const int index = add_slot(SlotPlan::kAlias, value, plan_.slots[root].on_device);
+  plan_.slots[index].root = root;
+  return index;
+}
+
 int Planner::add_known_slot(const Value* value, bool on_device) {
   const Tensor* constant = value->constant();
   const int index = add_slot(constant ? SlotPlan::kConstant : SlotPlan::kSizes, value, on_device);
@@ -91,7 +98,11 @@ void Planner::add_step(Step step, const std::vector<const Value*>& outputs, bool
     for (const Dim& dim : type.dims()) formula(dim);
     for (const Dim& element : type.contents.value_or(Dims())) formula(element);
   }
-  for (const Value* output : outputs) step.outputs.push_back(add_slot(SlotPlan::kArena, output, on_device));
+  const bool is_in_place = in_place_.contains(step.node);
+  for (const Value* output : outputs)
+    step.outputs.push_back(is_in_place ? add_alias(output, step.inputs[0])
+                                       : add_slot(SlotPlan::kArena, output, on_device));
+  if (is_in_place) plan_.slots[plan_.slots[step.outputs[0]].root].is_overwritten = true;
   segment().steps.push_back(std::move(step));
 }
 

@@ -102,6 +102,8 @@ void add_movement(Maker& m, Samples& samples) {
                      {"Identity", {x}},
                      {"Variable", {x, m.real({2})}},
                      {"Assign", {x, m.real({2})}},
+                     {"CheckLengths", {m.upto({5}, 4, DType::i32), integers({}, {4})}},
+                     {"CheckDivisor", {list({3, -1, 7, 2})}},
                      {"Reshape", {x, list({2, 15, 1, 4})}},
                      {"Reshape", {x, list({3, 2, 5, 2, 2})}},
                      {"Squeeze", {m.real({3, 1, 4, 1}), list({1})}},

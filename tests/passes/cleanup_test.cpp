@@ -68,6 +68,14 @@ const Case kCases[] = {
   {"prune_branches", kRows, [](Builder& b, Value* x) { return two_branches(b, b.op("Less", {axis_size(b, x, 0), b.integer(2)}), x)[0]; },
    {{"Sizes", 1}, {"Less", 1}, {"If", 1}, {"Sin", 1}, {"Cos", 1}}},
 
+  {"cancel_logarithm", kRows, [](Builder& b, Value* x) { return unary(b, "Log", swap_axes(b, unary(b, "Softmax", x), 0, 1)); }, {{"LogSoftmax", 1}, {"Transpose", 1}}},
+  {"cancel_logarithm", kRows, [](Builder& b, Value* x) { return unary(b, "Log", add(b, unary(b, "Exp", x), 2.0)); }, {{"Exp", 1}, {"Add", 1}, {"Log", 1}}, true},
+  {"recognise_layer_norm", kRows, [](Builder& b, Value* x) {
+     return div(b, x, unary(b, "Sqrt", add(b, mean(b, mul(b, x, x)), b.constant(floats({1, 1, 1}, {1e-3}))))); }, {{"LayerNorm", 1}, {"Unsqueeze", 1}}},
+  {"remove_gather_of_all", f32({kBatch, kSteps}), [](Builder& b, Value* x) {
+     Value* rows = expand(b, unsqueeze(b, iota(b, axis_size(b, x, 0)), {1}), shape_of(b, x));
+     Value* columns = expand(b, iota(b, axis_size(b, x, 1)), shape_of(b, x));
+     return unary(b, "Exp", b.op("GatherND", {x, stack(b, {rows, columns}, 2)})); }, {{"Exp", 1}}},
   {"remove_no_op", kCube, [](Builder& b, Value* x) {
      x = gather(b, pad(b, expand(b, unary(b, "Identity", x), shape_of(b, x)), Ints(6)), iota(b, axis_size(b, x, 0)), 0);
      return unary(b, "Exp", slice(b, x, 2, 0, 6)); }, {{"Exp", 1}}},

@@ -68,6 +68,11 @@ def test_an_interior_input_takes_its_shape_from_the_layers_before_it(treadle):
     assert [(port["name"], port["shape"][2]) for port in report["inputs"]] == [("embedding", 4)]
 
 
+def test_a_cut_never_drops_a_mask_that_is_read(treadle):
+    model = DATA / "masked_recurrences.keras2.keras"
+    assert "read its mask" in treadle.error("inspect", model, "--input", "masking")
+
+
 def test_semantics_follow_the_version_that_saved_the_file(treadle):
     model = DATA / "convolutions.keras3.keras"
     inputs, outputs = recorded(model)
@@ -103,6 +108,7 @@ def feed_back(config):
     ("change", "words"),
     [
         (setting("Conv2D", activation="my_function"), "conv2d (Conv2D): the activation 'my_function'"),
+        (setting("Conv2D", activation={"module": None, "class_name": "function", "config": "swish"}), "'swish'"),
         (setting("Conv2D", use_bias=False), "calls for 1 weights, but the file has 2"),
         (setting("Conv2D", strides="wide"), "'strides' should be a 32-bit integer"),
         (setting("Conv2D", dtype="int8_from_float32"), "quantized"),

@@ -128,6 +128,20 @@ def test_external_data_below_the_folder_is_read(location, confined):
     assert_close(run(confined, with_external_weights(location=location, offset=3), {"x": X}), [X + X[0]])
 
 
+@pytest.mark.parametrize(("blob", "opens"), [("blobs/weights", True), ("w.bin", False)])
+def test_a_cache_of_links_opens_its_own_blobs_alone(blob, opens, treadle, tmp_path):
+    (tmp_path / "blobs").mkdir()
+    (tmp_path / "snapshot").mkdir()
+    (tmp_path / "blobs/model").write_bytes(with_external_weights(location="data").SerializeToString())
+    (tmp_path / blob).write_bytes(X[0].tobytes())
+    (tmp_path / "snapshot/model.onnx").symlink_to("../blobs/model")
+    (tmp_path / "snapshot/data").symlink_to(f"../{blob}")
+    if opens:
+        assert_close(treadle.run("snapshot/model.onnx", {"x": X}), [X + X[0]])
+    else:
+        assert "outside the model's folder" in treadle.error("inspect", "snapshot/model.onnx")
+
+
 @pytest.mark.parametrize(
     "location",
     [

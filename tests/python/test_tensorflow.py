@@ -236,3 +236,31 @@ def test_a_crop_of_a_missing_image_is_an_error(treadle):
 def test_a_length_past_the_last_step_is_an_error(treadle):
     feed = {"x": np.zeros((3, 1, 5), np.float32), "lengths": np.int32([4])}
     assert "length 4" in treadle.error("run", DATA / "ctc.pb", *treadle.input_flags(feed))
+
+
+@pytest.mark.parametrize("device", ["reference", "cpu"])
+@pytest.mark.parametrize(
+    ("op", "inputs", "words"),
+    [
+        ("Gather", ["table", "x"], "index -1 is out of range"),
+        ("GatherNd", ["table", "x"], "index -1 is out of range"),
+        ("ScatterNd", ["x", "table", "size"], "index -1 is out of range"),
+        ("FloorDiv", ["x", "x"], "division by zero"),
+        ("FloorMod", ["x", "x"], "division by zero"),
+    ],
+)
+def test_refuses_the_values_that_tensorflow_refuses(treadle, op, inputs, words, device):
+    operands = placeholder("x", (-1, 1), "int32"), constant("table", [5, 6]), constant("size", [4], "int32")
+    model = write(treadle, *operands, node("y", op, *inputs))
+    assert words in treadle.error("run", model, *treadle.input_flags({"x": np.int32([[0], [-1]])}), "--device", device)
+
+
+@pytest.mark.parametrize(("op", "want"), [("ArgMax", [2, 0]), ("ArgMin", [1, 0])])
+def test_a_search_passes_over_nan(treadle, op, want):
+    model = write(treadle, placeholder("x", (-1, 3)), constant("axis", 1, "int32"), node("y", op, "x", "axis"))
+    assert treadle.run(model, {"x": np.float32([[np.nan, 1, 2], [np.nan] * 3])})[0].tolist() == want
+
+
+def test_an_unknown_attribute_is_refused(treadle):
+    model = write(treadle, placeholder("x"), node("y", "Relu", "x", slope=0.5, _device_note="x"))
+    assert "the attribute 'slope' is not supported" in treadle.error("inspect", model)

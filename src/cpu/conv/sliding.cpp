@@ -1,4 +1,6 @@
 // The layers whose channels do not mix: depthwise convolution and pooling.
+#include <bit>
+
 #include "cpu/conv/layer.h"
 
 namespace treadle::core::cpu {
@@ -99,9 +101,17 @@ class Pool final : public SlidingLayer {
       const int64_t count = counted_taps(g.x, begin);
       while (++end < columns.end && counted_taps(g.x, end) == count) {
       }
-      const Activation divide{.alpha = 1 / static_cast<double>(std::max<int64_t>(rows * count, 1))};
-      routines_.unary(divide, line.from(begin), line.from(begin), end - begin, line.stride);
+      divide(line[begin], (end - begin) * line.stride, std::max<int64_t>(rows * count, 1));
     }
+  }
+
+  // Only a power of two has an exact reciprocal: 41 times 1 / 41 is below 1.
+  void divide(float* sums, int64_t count, uint64_t divisor) const {
+    const Out row{sums, count};
+    if (std::has_single_bit(divisor))
+      routines_.unary({.alpha = 1 / static_cast<double>(divisor)}, row, row, 1, count);
+    else
+      routines_.reduce_columns(Binary::Add, row, sums, 1, count, static_cast<float>(divisor));
   }
 
   bool count_pads_;

@@ -1,5 +1,8 @@
 // 3x3 convolution by Winograd's algorithm. A block of tiles is transformed, multiplied at each position of the
 // transform by that position's weights, and transformed back a panel of filters at a time.
+#include <bitset>
+
+#include "cpu/conv/direct_tile.h"
 #include "cpu/conv/layer.h"
 #include "cpu/machine.h"
 
@@ -9,8 +12,6 @@ namespace {
 using namespace lower;
 
 constexpr int kTaps = 9, kMaxPositions = 36;
-// With fewer channels or filters the transforms cost more than they save.
-constexpr int64_t kLeastChannels = 16;
 
 class WinogradConv final : public PackedKernel {
  public:
@@ -28,6 +29,7 @@ class WinogradConv final : public PackedKernel {
     block_ = (floats <= cache_floats() * 3 / 4 ? 4 : 10) * kTileRows;
     weights_ = resources.weights.allocate(floats);
     transform_filters(filters);
+    direct_.emplace(routines_, size_, channels_, filters_, weights_);
   }
 
   size_t bind(Call& call) const override {
@@ -68,6 +70,8 @@ class WinogradConv final : public PackedKernel {
     Scratch scratch;
   };
 
+  using Pixels = std::array<const float*, kMaxPositions>;
+
   // The image and the first output pixel of a tile, before pooling.
   struct Corner {
     int64_t image, y, x;
@@ -106,8 +110,11 @@ class WinogradConv final : public PackedKernel {
   void convolve(const State& state, Images images, Range tiles, Range columns, float* scratch) const {
     const int64_t count = tiles.size(), padded_channels = round_up(channels_, routines_.lanes);
     const Out inputs{scratch, plane(count, channels_)}, accumulators{inputs[positions_], plane(count, routines_.panel)};
+    Pixels pixels;
+    std::bitset<kMaxBlockRows> is_uneven;
     for (int64_t i = 0; i < count; ++i) {
-      read_tile(state.geometry, images.x, corner_of(state, tiles.begin + i), inputs.from(0, i * padded_channels));
+      const WinogradPatch patch = patch_of(state.geometry, images.x, corner_of(state, tiles.begin + i), pixels);
+      is_uneven[i] = !routines_.winograd_input(size_, patch, inputs.from(0, i * padded_channels));
     }
     for (int64_t column = columns.begin; column < columns.end; column += routines_.panel) {
       const int64_t width = panel_width(column);
@@ -119,39 +126,48 @@ class WinogradConv final : public PackedKernel {
         routines_.multiply(gemm);
       }
       for (int64_t i = 0; i < count; ++i) {
-        write_tile(state, images, corner_of(state, tiles.begin + i), column, accumulators.from(0, i * width));
+        if (is_uneven[i]) continue;
+        const Corner corner = corner_of(state, tiles.begin + i);
+        routines_.winograd_output(size_, tile_of(state, images, corner, column, accumulators.from(0, i * width)));
       }
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      if (!is_uneven[i]) continue;
+      const Corner corner = corner_of(state, tiles.begin + i);
+      direct_->gather(patch_of(state.geometry, images.x, corner, pixels), inputs.data);
+      for (int64_t column = columns.begin; column < columns.end; column += routines_.panel)
+        direct_->convolve(inputs.data, column, tile_of(state, images, corner, column, {}), accumulators.data);
     }
   }
 
-  void read_tile(const Geometry& g, const float* x, Corner corner, Out to) const {
-    std::array<const float*, kMaxPositions> patch;
+  WinogradPatch patch_of(const Geometry& g, const float* x, Corner corner, Pixels& pixels) const {
     const int64_t top = corner.y - g.y.window.pad_begin, left = corner.x - g.x.window.pad_begin;
-    const float** next = patch.data();
+    const float** next = pixels.data();
     for (int64_t row = top; row < top + size_ + 2; ++row) {
       const int64_t width = row >= 0 && row < g.y.in ? g.x.in : 0, line = (corner.image * g.y.in + row) * g.x.in;
       for (int64_t column = left; column < left + size_ + 2; ++column) {
         *next++ = column >= 0 && column < width ? x + (line + column) * channels_ : zeros_;
       }
     }
-    routines_.winograd_input(size_, patch.data(), channels_, to);
+    return {pixels.data(), channels_, static_cast<int>(std::min<int64_t>(size_, g.y.out - corner.y)),
+            static_cast<int>(std::min<int64_t>(size_, g.x.out - corner.x))};
   }
 
-  void write_tile(const State& state, Images images, Corner corner, int64_t column, In accumulators) const {
+  WinogradTile tile_of(const State& state, Images images, Corner corner, int64_t column, In accumulators) const {
     const int down = conv_.pool[0] == 2 ? 1 : 0, across = conv_.pool[1] == 2 ? 1 : 0;
     const int64_t y = corner.y >> down, x = corner.x >> across, line_floats = state.width * filters_;
     const int64_t line = corner.image * state.height + y, at = x * filters_ + column;
-    routines_.winograd_output(size_, {.accumulators = accumulators,
-                                      .channels = std::min<int64_t>(routines_.panel, filters_ - column),
-                                      .rows = static_cast<int>(std::min<int64_t>(size_ >> down, state.height - y)),
-                                      .columns = static_cast<int>(std::min<int64_t>(size_ >> across, state.width - x)),
-                                      .pixel_stride = filters_,
-                                      .bias = bias_ + column,
-                                      .residual = In{images.residual, line_floats}.from(line, at),
-                                      .y = Out{images.y, line_floats}.from(line, at),
-                                      .epilogue = &epilogue_,
-                                      .pool_rows = 1 + down,
-                                      .pool_columns = 1 + across});
+    return {.accumulators = accumulators,
+            .channels = std::min<int64_t>(routines_.panel, filters_ - column),
+            .rows = static_cast<int>(std::min<int64_t>(size_ >> down, state.height - y)),
+            .columns = static_cast<int>(std::min<int64_t>(size_ >> across, state.width - x)),
+            .pixel_stride = filters_,
+            .bias = bias_ + column,
+            .residual = In{images.residual, line_floats}.from(line, at),
+            .y = Out{images.y, line_floats}.from(line, at),
+            .epilogue = &epilogue_,
+            .pool_rows = 1 + down,
+            .pool_columns = 1 + across};
   }
 
   int size_, positions_;
@@ -160,36 +176,10 @@ class WinogradConv final : public PackedKernel {
   int64_t channels_, filters_, block_;
   const float *zeros_, *bias_;
   float* weights_;
+  std::optional<DirectTile> direct_;
 };
 
 }  // namespace
-
-int winograd_tile(const Node& node) {
-  const FusedConv conv = FusedConv::of(node);
-  const auto is_plain = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
-  const Shape& weights = node.input(kGemmWeights)->constant()->shape;
-  if (!is_plain(conv.window[0]) || !is_plain(conv.window[1]) || conv.groups != 1) return 0;
-  const int64_t filters = weights[0], channels = weights.count(1, 4) / kTaps;
-  if (std::min(filters, channels) < kLeastChannels) return 0;
-
-  // The weights are transformed once, so a dynamic dimension counts as large, and a dynamic batch as 1.
-  const auto length = [&](int axis) {
-    const Dim& size = node.output()->dims()[axis + 1];
-    return size.is_constant() ? std::min<int64_t>(size.value() * conv.pool[axis], 1024) : 64;
-  };
-  // Costs are in multiplications for one channel and filter.
-  constexpr int64_t kReadFromMemory = 20;
-  constexpr int64_t kReadFromSharedCache = 5;
-  constexpr int64_t kMultiplicationsPerTransform = 4;
-  const int64_t reading =
-      filters * channels * kMaxPositions > 4 * cache_floats() ? kReadFromMemory : kReadFromSharedCache;
-  const auto cost = [&](int64_t size, int64_t multiplications) {
-    const int64_t tiles = divide_up(length(0), size) * divide_up(length(1), size);
-    return multiplications * (std::max(tiles, reading) + tiles / kMultiplicationsPerTransform);
-  };
-  const int64_t direct = cost(1, kTaps), small = cost(2, 16), large = cost(4, kMaxPositions);
-  return direct <= std::min(small, large) ? 0 : small <= large ? 2 : 4;
-}
 
 std::unique_ptr<Kernel> make_winograd_conv(const Node& node, Resources& resources) {
   return make_kernel<WinogradConv>(node, resources);

@@ -52,6 +52,15 @@ HWY_INLINE Vec exp(Vec x) {
   return e.half_power * e.rest(2);
 }
 
+// With the subnormal results too, for whatever takes their logarithm or their ratio.
+HWY_INLINE Vec gradual_exp(Vec x) {
+  constexpr float kShift = 20;
+  constexpr float kUnshift = 2.06115362e-9F;  // exp(-kShift)
+  const auto is_subnormal = hn::And(x<splat(-80), x> splat(-104));
+  if (hn::AllFalse(kFloats, is_subnormal)) return exp(x);
+  return hn::IfThenElse(is_subnormal, exp(x + splat(kShift)) * splat(kUnshift), exp(x));
+}
+
 // exp(factor * x) - 1, with factor * x clamped to [-20, 20].
 HWY_INLINE Vec bounded_expm1(Vec x, float factor = 1) {
   const Exponential e(clamp(x, -20 / factor, 20 / factor), factor);

@@ -81,7 +81,7 @@ void apply_unary(const Activation& activation, In from, Out to, int64_t rows, in
     case Reciprocal: return map(TREADLE_FUNCTION(splat(1) / x));
     case Sqrt: return map(TREADLE_FUNCTION(hn::Sqrt(x)));
     case Rsqrt: return map(TREADLE_FUNCTION(splat(1) / hn::Sqrt(x)));
-    case Exp: return map(TREADLE_FUNCTION(exp(x)));
+    case Exp: return map(TREADLE_FUNCTION(gradual_exp(x)));
     case Log: return map(TREADLE_FUNCTION(log(x)));
     case Erf: return map(TREADLE_FUNCTION(erf(x)));
 #if HWY_TARGET != HWY_SCALAR  // whose Round adds a half first, and so rounds the float below 0.5 up

@@ -152,17 +152,18 @@ HWY_INLINE void with_fold(Binary function, const Body& body) {
   }
 }
 
-void reduce_rows(Binary function, In x, float* y, int64_t rows, int64_t columns, float scale) {
+void reduce_rows(Binary function, In x, float* y, int64_t rows, int64_t columns, float divisor) {
   with_fold(function, [&](auto fold) TREADLE_VECTOR_LAMBDA {
-    for (int64_t row = 0; row < rows; ++row) y[row] = scale * fold.of_row(x[row], columns);
+    for (int64_t row = 0; row < rows; ++row) y[row] = fold.of_row(x[row], columns) / divisor;
   });
 }
 
-void reduce_columns(Binary function, In x, float* y, int64_t rows, int64_t columns, float scale) {
+void reduce_columns(Binary function, In x, float* y, int64_t rows, int64_t columns, float divisor) {
   with_fold(function, [&](auto fold) TREADLE_VECTOR_LAMBDA {
     for (int64_t column = 0; column < columns; column += kLanes) {
       const Part part(columns - column);
-      part.store(splat(scale) * fold.of_columns(x.from(0, column), rows, part), y + column);
+      const Vec total = fold.of_columns(x.from(0, column), rows, part);
+      part.store(divisor == 1 ? total : total / splat(divisor), y + column);
     }
   });
 }

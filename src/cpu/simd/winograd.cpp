@@ -86,16 +86,77 @@ void transform_filters(const float* taps, int64_t channels, int64_t width, Out t
   }
 }
 
+// The positions at 0 and at infinity hold the outer taps, and two opposite points differ by the middle one.
+template <int kSize, class At>
+HWY_INLINE void recover_filter(const At& at, Vec (&g)[3]) {
+  g[0] = at(0);
+  g[1] = (at(kSize - 1) - at(kSize)) * splat(kSize == 4 ? 1 / (2 * kFar) : 0.5F);
+  g[2] = at(kSize + 1);
+}
+
 template <int kSize>
-void transform_patch(const float* const* patch, int64_t channels, Out to) {
+void recover_taps(In transformed, int64_t count, Out taps) {
   constexpr int kSpan = kSize + 2;
+  for (int64_t k = 0; k < count; k += kLanes) {
+    Vec half[kSpan][3];
+    for (int i = 0; i < kSpan; ++i)
+      recover_filter<kSize>([&](int j) TREADLE_VECTOR_LAMBDA { return load(transformed[i * kSpan + j] + k); }, half[i]);
+    for (int j = 0; j < 3; ++j) {
+      Vec column[3];
+      recover_filter<kSize>([&](int i) TREADLE_VECTOR_LAMBDA { return half[i][j]; }, column);
+      for (int i = 0; i < 3; ++i) store(column[i], taps[i * 3 + j] + k);
+    }
+  }
+}
+
+// Sums of squares over a patch. Each output's window holds one of the four central pixels, which therefore bound its
+// energy from below.
+template <int kSize>
+struct Energies {
+  // Every output is rounded as coarsely as the largest pixel, which may thus be about 256 times a central one.
+  static constexpr float kMaxRatio = 65536;
+
+  Vec central[2][2];
+  Vec others[2];
+
+  HWY_INLINE void add(int row, int column, Vec x) {
+    const bool is_central =
+        (row == kSize / 2 || row == kSize / 2 + 1) && (column == kSize / 2 || column == kSize / 2 + 1);
+    Vec& sum = is_central ? central[row - kSize / 2][column - kSize / 2] : others[row % 2];
+    sum = hn::MulAdd(x, x, sum);
+  }
+
+  // False too if a pixel is infinite or NaN.
+  HWY_INLINE bool are_even(int rows, int columns) const {
+    float total = hn::GetLane(hn::SumOfLanes(kFloats, others[0] + others[1]));
+    float least = std::numeric_limits<float>::max() / kMaxRatio;
+    TREADLE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const float energy = hn::GetLane(hn::SumOfLanes(kFloats, central[i / 2][i % 2]));
+      total += energy;
+      // Only the last row or column of a large tile lacks the first central pixel.
+      if ((i / 2 == 0 || rows == 4) && (i % 2 == 0 || columns == 4)) least = HWY_MIN(least, energy);
+    }
+    return total <= kMaxRatio * least;
+  }
+};
+
+template <int kSize>
+bool transform_patch(const WinogradPatch& patch, Out to) {
+  constexpr int kSpan = kSize + 2;
+  const float* const* pixels = patch.pixels;
+  const int64_t channels = patch.channels;
+  Energies<kSize> energies{{{zero(), zero()}, {zero(), zero()}}, {zero(), zero()}};
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
     const Part part(channels - channel);
     Vec half[kSpan][kSpan];
     TREADLE_UNROLL
     for (int i = 0; i < kSpan; ++i) {
       TREADLE_UNROLL
-      for (int j = 0; j < kSpan; ++j) half[i][j] = part.load(patch[j * kSpan + i] + channel);
+      for (int j = 0; j < kSpan; ++j) {
+        half[i][j] = part.load(pixels[j * kSpan + i] + channel);
+        energies.add(j, i, half[i][j]);
+      }
       transform_input(half[i]);
     }
     float* next = to.data + channel;
@@ -109,6 +170,7 @@ void transform_patch(const float* const* patch, int64_t channels, Out to) {
       for (int j = 0; j < kSpan; ++j, next = opaque(next + to.stride)) store(row[j], next);
     }
   }
+  return energies.are_even(patch.rows, patch.columns);
 }
 
 // Writes the largest of each block of kDown by kAcross accumulators, which are by column and then row.
@@ -175,8 +237,12 @@ void winograd_filters(int size, const float* taps, int64_t channels, int64_t wid
   size == 4 ? transform_filters<4>(taps, channels, width, to) : transform_filters<2>(taps, channels, width, to);
 }
 
-void winograd_input(int size, const float* const* patch, int64_t channels, Out to) {
-  size == 4 ? transform_patch<4>(patch, channels, to) : transform_patch<2>(patch, channels, to);
+void winograd_taps(int size, In transformed, int64_t count, Out taps) {
+  size == 4 ? recover_taps<4>(transformed, count, taps) : recover_taps<2>(transformed, count, taps);
+}
+
+bool winograd_input(int size, const WinogradPatch& patch, Out to) {
+  return size == 4 ? transform_patch<4>(patch, to) : transform_patch<2>(patch, to);
 }
 
 void winograd_output(int size, const WinogradTile& tile) {
@@ -187,6 +253,7 @@ void winograd_output(int size, const WinogradTile& tile) {
 
 void add_winograd(Routines& routines) {
   routines.winograd_filters = winograd_filters;
+  routines.winograd_taps = winograd_taps;
   routines.winograd_input = winograd_input;
   routines.winograd_output = winograd_output;
 }

@@ -6,6 +6,7 @@
 
 #include "cuda/ops/walk.h"
 #include "cuda/registry.h"
+#include "ops/indexing.h"
 
 namespace treadle::core::cuda {
 namespace {
@@ -71,13 +72,14 @@ class IndexKernel : public Kernel {
   void run(Call& call) const override {
     CudaStream& stream = CudaStream::of(call);
     const View &x = call.in(0), &y = call.out();
-    if (scatters_) stream.copy(y.data, x.data, x.bytes(), Stream::Copy::within);
+    if (scatters_ && y.data != x.data) stream.copy(y.data, x.data, x.bytes(), Stream::Copy::within);
     const Pairing pairing = kPair(call);
     const int bytes = size_of(x.dtype);
     IndexArgs args{.tensors = {strided(scatters_ ? y : x, pairing.strides), strided(call.in(1), pairing.index_strides)},
                    .dense = (scatters_ ? call.in(2) : y).as<char>(),
                    .depth = pairing.depth,
                    .element_bytes = bytes,
+                   .from_end = counts_from_end(call.attrs()),
                    .fault = stream.fault(call.node())};
     args.walk = make_walk(pairing.sizes, args.tensors);
     const bool packs = !combines_ && inner_stride(args.walk, args.tensors[1]) == 0;

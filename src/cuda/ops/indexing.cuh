@@ -13,6 +13,7 @@ struct IndexArgs {
   int depth;
   int32_t sizes[kMaxAxes], strides[kMaxAxes];  // of the indexed axes
   int element_bytes, unit_bytes;
+  bool from_end;
   Fault fault;
 };
 
@@ -34,7 +35,7 @@ inline char* find_indexed(const IndexArgs& args, uint32_t position) {
   int64_t offset = offsets.at[0];
   for (int k = 0; k < args.depth; ++k) {
     const int64_t index = indices[k], size = args.sizes[k];
-    if (index < (kIsSigned<INDEX> ? -size : 0) || index >= size) {
+    if (index < (kIsSigned<INDEX> && args.from_end ? -size : 0) || index >= size) {
       report_bad_index(args.fault, index, size);
       return nullptr;
     }

@@ -7,6 +7,7 @@
 #include "import/import.h"
 #include "import/onnx/config_files.h"
 #include "import/onnx/scope.h"
+#include "import/onnx/shared_sizes.h"
 
 namespace treadle::core::onnx {
 namespace {
@@ -67,13 +68,23 @@ class Reader {
     if (inputs.empty() && outputs.empty()) inputs = true_inputs(graph_);
     if (outputs.empty()) outputs = output_names(graph_);
     require(!outputs.empty(), "the graph declares no output\n  name the tensors to compute with --output");
-    Model model = convert(std::move(inputs), std::move(outputs));
+    Model model = convert(inputs, outputs);
+    // Sizes that the user has named alike stay one size.
+    const auto names_sizes = [](const auto& entry) { return !to_ints(entry.second); };
+    if (std::ranges::none_of(options_.shapes, names_sizes)) {
+      if (const auto types = untie_shared_sizes(*model.graph)) {
+        model = {};
+        file_.converted_nodes = 0;
+        model = convert(inputs, outputs, *types);
+      }
+    }
     for (const format::Tensor::Entry& entry : file_.model.metadata()) model.metadata[entry.key()] = entry.value();
     return model;
   }
 
  private:
-  Model convert(Names inputs, Names outputs) {
+  // `types`, if given, replace those that the inputs declare.
+  Model convert(Names inputs, Names outputs, std::span<const Type> types = {}) {
     Schedule schedule = file_.scheduler.plan(graph_, std::move(inputs), std::move(outputs));
     for (const std::string_view name : true_inputs(graph_))
       if (schedule.outer_names.erase(name) != 0) schedule.inputs.push_back(name);
@@ -91,6 +102,7 @@ class Reader {
       model.graph->add_param(options_.input_type(name, declared ? declared_type(*declared) : interior_type(name)),
                              name);
     }
+    for (size_t i = 0; i < types.size(); ++i) model.graph->param(i)->type = types[i];
     Builder builder(*model.graph);
     Scope scope(file_, builder);
     model.graph->set_results(scope.run(schedule, model.graph->params()));

@@ -46,11 +46,12 @@ Scope::Scope(const Scope& outer, Builder& builder)
       function_(outer.function_),
       prefix_(outer.prefix_) {}
 
-Values Scope::run(const Schedule& schedule, const Values& arguments) {
+Values Scope::run(const Schedule& schedule, const Values& arguments, Scope* caller) {
   require(arguments.size() == schedule.inputs.size(), "the body has {} inputs, but is given {}", schedule.inputs.size(),
           arguments.size());
   const std::vector<std::string> outer_sources = builder_.sources;
-  for (size_t i = 0; i < arguments.size(); ++i) bindings_[schedule.inputs[i]] = {arguments[i]};
+  for (int i = 0; i < std::ssize(arguments); ++i)
+    bindings_[schedule.inputs[i]] = {.value = arguments[i], .is_optional = caller && caller->node_->is_optional(i)};
   for (const auto& [dense, sparse] : schedule.weights) {
     const format::Tensor& values = dense ? *dense : sparse->values();
     builder_.sources = {values.name()};
@@ -62,6 +63,7 @@ Values Scope::run(const Schedule& schedule, const Values& arguments) {
 
   Values outputs;
   for (const std::string_view name : schedule.outputs) {
+    if (caller && lookup(name).is_optional) caller->optional_results_.insert(outputs.size());
     outputs.push_back(lookup(name).value);
     require(outputs.back() != nullptr, "the output '{}' has no value", name);
   }
@@ -69,7 +71,7 @@ Values Scope::run(const Schedule& schedule, const Values& arguments) {
 }
 
 Values Scope::build_subgraph(Builder& builder, const format::Graph& graph, const Values& arguments) {
-  return Scope(*this, builder).run(file_.scheduler.of(graph), arguments);
+  return Scope(*this, builder).run(file_.scheduler.of(graph), arguments, this);
 }
 
 Scope::Binding Scope::lookup(std::string_view name) const {
@@ -93,6 +95,13 @@ void Scope::bind(std::string_view name, Binding binding) {
   if (binding.value->name.empty()) binding.value->name = prefix_ + std::string(name);
 }
 
+bool Scope::gives_optional(const SourceNode& node, int output) const {
+  if (node.op_type() == "Optional") return true;
+  if (node.op_type() == "Identity") return node.is_optional(0);
+  // A loop's body gives its condition first.
+  return optional_results_.contains(output + (node.op_type() == "Loop" ? 1 : 0));
+}
+
 void Scope::convert(const format::Node& proto) {
   const std::string name = prefix_ + node_name(proto);
   builder_.sources = {name};
@@ -100,12 +109,15 @@ void Scope::convert(const format::Node& proto) {
     require(++file_.converted_nodes <= kMaxConvertedNodes, "the model expands to more than {} nodes",
             kMaxConvertedNodes);
     SourceNode node(*this, proto);
+    node_ = &node;
+    optional_results_.clear();
     const bool is_call = file_.scheduler.function_called_by(proto) != nullptr;
     const Values outputs = outputs_of(proto, node, name);
     for (int i = 0; i < proto.output_size(); ++i) {
       if (!node.wants(i)) continue;
       require(i < std::ssize(outputs) && outputs[i], "output {} ('{}') is not supported", i, proto.output(i));
-      bind(proto.output(i), {outputs[i], i == 0 && !is_call ? &node.output_type(*outputs[i]) : nullptr});
+      bind(proto.output(i),
+           {outputs[i], i == 0 && !is_call ? &node.output_type(*outputs[i]) : nullptr, gives_optional(node, i)});
     }
   } catch (const Error& error) {
     if (std::string_view(error.what()).starts_with(name + " (")) throw;  // a shape rule has named the node
@@ -126,7 +138,10 @@ Values Scope::outputs_of(const format::Node& proto, SourceNode& node, const std:
   const OpEntry* entry = find_entry(op);
   try {
     require(function || entry, "this operator is not supported");
-    return function ? call(*function, node, name) : entry->convert(builder_, node);
+    if (function) return call(*function, node, name);
+    Values outputs = entry->convert(builder_, node);
+    node.require_all_read();
+    return outputs;
   } catch (const Error&) {
     if (!file_.is_tolerant) throw;
     Values inputs;
@@ -146,7 +161,7 @@ Values Scope::call(const format::Function& function, const SourceNode& node, con
   inner.prefix_ = name + "/";
   Values arguments;
   for (int input = 0; input < function.input_size(); ++input) arguments.push_back(node.optional(input));
-  return inner.run(file_.scheduler.of(function), arguments);
+  return inner.run(file_.scheduler.of(function), arguments, this);
 }
 
 }  // namespace treadle::core::onnx

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "import/onnx/schedule.h"
 #include "import/onnx/source_node.h"
 #include "import/onnx/tensor_reader.h"
@@ -17,7 +19,6 @@ struct SourceFile {
   Scheduler scheduler;
   TensorReader tensors;
   int64_t converted_nodes = 0;
-  bool has_optionals = false;
   bool is_tolerant = false;
 };
 
@@ -27,13 +28,14 @@ class Scope {
   struct Binding {
     Value* value = nullptr;
     const ElementType* type = nullptr;  // null if it follows from the dtype
+    bool is_optional = false;           // a list that stands for an optional, not for a sequence
   };
 
   // Of the model's own graph.
   Scope(SourceFile& file, Builder& builder);
 
-  // Converts the scheduled nodes, and returns the outputs.
-  Values run(const Schedule& schedule, const Values& arguments);
+  // Converts the scheduled nodes, and returns the outputs. The arguments follow the inputs of the caller's node.
+  Values run(const Schedule& schedule, const Values& arguments, Scope* caller = nullptr);
   Values build_subgraph(Builder& builder, const format::Graph& graph, const Values& arguments);
 
   // Looks in the enclosing graphs too. An empty name, and an argument left out of a call, have a null value.
@@ -48,6 +50,7 @@ class Scope {
  private:
   Scope(const Scope& outer, Builder& builder);
   void bind(std::string_view name, Binding binding);
+  bool gives_optional(const SourceNode& node, int output) const;
   void convert(const format::Node& proto);
   Values outputs_of(const format::Node& proto, SourceNode& node, const std::string& name);
   Values call(const format::Function& function, const SourceNode& node, const std::string& name);
@@ -61,6 +64,9 @@ class Scope {
   const format::Function* function_ = nullptr;
   std::string prefix_;
   std::unordered_map<std::string_view, Binding> bindings_;
+  // The node being converted, and which results of its subgraphs or its function have been optionals.
+  const SourceNode* node_ = nullptr;
+  std::unordered_set<size_t> optional_results_;
 };
 
 }  // namespace treadle::core::onnx

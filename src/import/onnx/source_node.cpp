@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "import/onnx/attributes.h"
 #include "import/onnx/scope.h"
 
 namespace treadle::core::onnx {
@@ -28,7 +29,8 @@ DType Subgraph::output_dtype(int output) const {
   return element_type(attribute_.graph().output(output).type().tensor().element_type()).dtype;
 }
 
-SourceNode::SourceNode(Scope& scope, const format::Node& proto) : scope_(scope), proto_(proto) {
+SourceNode::SourceNode(Scope& scope, const format::Node& proto)
+    : scope_(scope), proto_(proto), is_read_(proto.attribute_size()) {
   for (const std::string& name : proto.input()) inputs_.push_back(scope.lookup(name).value);
 }
 
@@ -54,10 +56,22 @@ int SourceNode::output_count() const { return proto_.output_size(); }
 bool SourceNode::wants(int output) const { return output < output_count() && !proto_.output(output).empty(); }
 
 const format::Attribute* SourceNode::find(std::string_view name) const {
-  for (const format::Attribute& attribute : proto_.attribute())
-    if (attribute.name() == name)
-      return attribute.reference().empty() ? &attribute : scope_.function_attribute(attribute.reference());
+  for (int i = 0; i < proto_.attribute_size(); ++i) {
+    const format::Attribute& attribute = proto_.attribute(i);
+    if (attribute.name() != name) continue;
+    is_read_[i] = true;
+    return attribute.reference().empty() ? &attribute : scope_.function_attribute(attribute.reference());
+  }
   return nullptr;
+}
+
+void SourceNode::require_all_read() const {
+  for (int i = 0; i < proto_.attribute_size(); ++i) {
+    const std::string& name = proto_.attribute(i).name();
+    require(is_read_[i] || may_go_unread(op_type(), name) || !has(name),
+            "the attribute '{}' is not supported, and may change the result\n  export the model for an earlier opset",
+            name);
+  }
 }
 
 const format::Attribute* SourceNode::find(std::string_view name, int kind, bool is_required) const {
@@ -142,6 +156,8 @@ const ElementType& SourceNode::output_type(const Value& output) const {
   return optional(0) && in(0)->dtype() == output.dtype() ? input_type(0) : element_type(output.dtype());
 }
 
-bool& SourceNode::lists_may_be_optionals() const { return scope_.file().has_optionals; }
+bool SourceNode::is_optional(int input) const {
+  return optional(input) && in(input)->type.is_list && scope_.lookup(proto_.input(input)).is_optional;
+}
 
 }  // namespace treadle::core::onnx

@@ -47,6 +47,8 @@ class SourceNode {
   Value* in(int input) const;
   Value* optional(int input) const { return input < input_count() ? inputs_[input] : nullptr; }
   Values inputs(int first = 0) const;  // all must be present
+  // For an op that is another with its operands converted first.
+  void set_inputs(Values inputs) { inputs_ = std::move(inputs); }
   // The integers that older opsets give as `attribute`, and newer ones as `input`; null if there is neither.
   Value* ints_or_input(std::string_view attribute, int input) const;
 
@@ -76,10 +78,12 @@ class SourceNode {
   void set_output_type(const ElementType& type) { output_type_ = &type; }
   const ElementType& output_type(const Value& output) const;
 
-  // Sequences and optionals are both lists; this is set once the model has made an optional.
-  bool& lists_may_be_optionals() const;
+  // Sequences and optionals are both lists, which this tells apart.
+  bool is_optional(int input) const;
 
   const format::Attribute* find(std::string_view name) const;
+  // Once the converter is done: throws if it has passed over an attribute that could matter.
+  void require_all_read() const;
 
  private:
   const format::Attribute* find(std::string_view name, int kind, bool is_required) const;
@@ -87,6 +91,7 @@ class SourceNode {
   Scope& scope_;
   const format::Node& proto_;
   Values inputs_;
+  mutable std::vector<bool> is_read_;  // by attribute
   const ElementType* output_type_ = nullptr;
 };
 

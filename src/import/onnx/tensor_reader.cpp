@@ -66,6 +66,14 @@ uint64_t external_number(const format::Tensor& proto, std::string_view key, uint
   return fallback;
 }
 
+// Hugging Face's cache keeps every file of a repository in one folder, and its snapshots hold only links to them.
+bool are_blobs_of_one_cache(const fs::path& model, const fs::path& location, const fs::path& file) {
+  std::error_code error;
+  const fs::path blobs = fs::canonical(model, error).parent_path();
+  const bool climbs = location.is_absolute() || std::ranges::count(location, fs::path("..")) > 0;
+  return !climbs && fs::is_symlink(model, error) && blobs.filename() == "blobs" && file.parent_path() == blobs;
+}
+
 // With links resolved, since a model is often someone else's archive.
 std::string confined_path(const std::string& model_path, const std::string& location) {
   std::error_code error;
@@ -74,7 +82,7 @@ std::string confined_path(const std::string& model_path, const std::string& loca
   require(!error && fs::is_regular_file(file, error),
           "its external data file '{}' is missing\n  copy it to the model's folder, {}", location, folder.string());
   const bool is_inside = std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
-  require(is_inside && !folder.empty(),
+  require((is_inside && !folder.empty()) || are_blobs_of_one_cache(model_path, location, file),
           "its external data '{}' lies outside the model's folder\n  put the file itself, not a link to it, beside the "
           "model",
           location);

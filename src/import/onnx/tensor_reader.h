@@ -9,7 +9,8 @@
 
 namespace treadle::core::onnx {
 
-// Decodes a model's tensors, each once. External data must lie in or below the model's folder.
+// Decodes a model's tensors, each once. External data must lie in or below the model's folder, or in the
+// same cache as a model that is itself a link.
 class TensorReader {
  public:
   explicit TensorReader(std::string model_path) : model_path_(std::move(model_path)) {}

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "import/foreign.h"
+#include "import/tensorflow/attributes.h"
 #include "import/tensorflow/converter.h"
 #include "ops/control_flow.h"
 
@@ -192,6 +193,7 @@ class Translator {
     try {
       Call call(builder, node, value_of);
       require(converter || custom, "the op is not supported");
+      if (!custom) require_known_attributes(node);
       if (custom)
         values = convert_custom(builder, *custom, node, inputs);
       else

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/arg_extreme.h"
 #include "import/selu.h"
 #include "import/uff/source_node.h"
 #include "ops/compose.h"
@@ -152,7 +153,8 @@ Value* reduction(Builder& b, const SourceNode& node) {
 }
 
 Value* arg_extreme(Builder& b, const SourceNode& node) {
-  return cast(b, b.op(node.operation(), {node.input(0)}, {{"axis", node.integer("axis")}}), DType::i32);
+  Value* x = without_nan(b, node.input(0), node.operation());
+  return cast(b, b.op(node.operation(), {x}, {{"axis", node.integer("axis")}}), DType::i32);
 }
 
 Value* strided_slice(Builder& b, const SourceNode& node) {
@@ -180,7 +182,8 @@ Value* pad(Builder& b, const SourceNode& node) {
 }
 
 Value* gather_slices(Builder& b, const SourceNode& node) {
-  return gather(b, node.input(0), node.input(1), node.has("axis") ? node.integer("axis") : 0);
+  const int64_t axis = node.has("axis") ? node.integer("axis") : 0;
+  return b.op(op::Gather, {node.input(0), node.input(1)}, {{"axis", axis}, {"from_end", false}});
 }
 
 Value* join(Builder& b, const SourceNode& node) {

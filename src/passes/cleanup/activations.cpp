@@ -5,6 +5,7 @@
 
 #include "ops/math.h"
 #include "passes/cleanup/arithmetic.h"
+#include "passes/cleanup/logarithms.h"
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
@@ -150,7 +151,8 @@ Rewrites activation_rewrites() {
           {"recognise_hard_sigmoid", recognise_hard_sigmoid},
           {"recognise_sigmoid", recognise_sigmoid},
           {"recognise_leaky_relu", recognise_leaky_relu},
-          {"recognise_self_gating", recognise_self_gating}};
+          {"recognise_self_gating", recognise_self_gating},
+          {"cancel_logarithm", cancel_logarithm}};
 }
 
 }  // namespace treadle::core::passes

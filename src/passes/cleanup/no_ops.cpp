@@ -1,6 +1,7 @@
 // Nodes that leave their input as it is, and arithmetic with a plainer spelling.
 #include <algorithm>
 
+#include "ops/axis_mapping.h"
 #include "ops/compose.h"
 #include "ops/math.h"
 #include "passes/rewrite.h"
@@ -42,6 +43,37 @@ bool passes_input_on(const Node& node) {
 }
 
 bool remove_no_op(Site& at) { return at.node.input(0) && passes_input_on(at.node) && at.replace(at.node.input(0)); }
+
+// The axis along which the value counts 0, 1, ..., size - 1, if it does that and repeats along all others.
+std::optional<int> counting_axis(Value* value, const Dim& size) {
+  if (counts_up_to(value, size)) return 0;
+  const Node* node = value->producer();
+  if (!node || !(node->op().has(kView) || node->is(op::Expand))) return std::nullopt;
+  const std::optional<int> axis = counting_axis(node->input(0), size);
+  return axis ? AxisMapping(*node).passed_to(0, *axis) : std::nullopt;
+}
+
+// x[arange(n)[:, None], arange(m)], which is how Transformers reads an attention mask, is x itself.
+bool remove_gather_of_all(Site& at) {
+  const Node& node = at.node;
+  if (!node.is(op::GatherND) || node.is_dynamic || node.attrs.integer("batch_dims") != 0) return false;
+  Value* x = node.input(0);
+  const Node* coordinates = node.input(1)->producer(op::Concat);
+  const int rank = node.input(1)->rank() - 1;
+  if (!coordinates || std::ssize(coordinates->inputs()) != x->rank() || node.output()->rank() != rank ||
+      normalize_axis(coordinates->attrs.integer("axis"), rank + 1) != rank)
+    return false;
+  Dims dims(rank, 1);
+  int last = -1;
+  for (int k = 0; k < x->rank(); ++k) {
+    const std::optional<int> axis = counting_axis(coordinates->input(k), x->dims()[k]);
+    if (!axis || *axis <= last || *axis >= rank) return false;
+    last = *axis;
+    dims[last] = x->dims()[k];
+  }
+  Value* view = dims == node.output()->dims() ? at.view_as(x, dims) : nullptr;
+  return view && at.replace(view);
+}
 
 // The number on the right that leaves the left operand alone.
 std::optional<double> neutral_element(Binary function, DType dtype) {
@@ -128,6 +160,7 @@ bool square_by_product(Site& at) {
 
 Rewrites no_op_rewrites() {
   return {{"remove_no_op", remove_no_op},
+          {"remove_gather_of_all", remove_gather_of_all},
           {"remove_neutral_operand", remove_neutral_operand},
           {"remove_known_select", remove_known_select},
           {"remove_double_negation", remove_double_negation},

@@ -97,15 +97,23 @@ std::optional<Normaliser> normaliser_of(Value* factor) {
   return spread ? std::optional(Normaliser{*spread, scale.value}) : std::nullopt;
 }
 
+// An epsilon of a higher rank than x gives the result more axes.
+bool replace_by(Site& at, Value* normal) {
+  const Value* old = at.node.output();
+  if (!old->type.has_rank() || product(old->dims()) != product(normal->dims())) return false;
+  Value* shaped = at.view_as(normal, old->dims());
+  return shaped && at.replace(shaped);
+}
+
 bool recognise_layer_norm(Site& at) {
   const Node& node = at.node;
   if (node.is(op::Div)) {
     const auto spread = spread_under_root(node.input(1)->producer(op::Sqrt));
-    return spread && spread->is_spread_of(node.input(0)) && at.replace(Normaliser{*spread}.build(at.b));
+    return spread && spread->is_spread_of(node.input(0)) && replace_by(at, Normaliser{*spread}.build(at.b));
   }
   for (int i = 0; i < 2 && node.is(op::Mul); ++i)
     if (const auto factor = normaliser_of(node.input(1 - i)); factor && factor->spread.is_spread_of(node.input(i)))
-      return at.replace(factor->build(at.b));
+      return replace_by(at, factor->build(at.b));
   return false;
 }
 
@@ -130,7 +138,7 @@ bool recognise_expanded_layer_norm(Site& at) {
   if (mean && !difference) mean = mean->producer(op::Neg) ? mean->producer()->input(0) : nullptr;
   if (!mean || reduction_of(mean, op::ReduceMean) != factor->spread.over) return false;
   Value* normal = factor->build(at.b);
-  return at.replace(bias ? add(at.b, normal, bias) : normal);
+  return replace_by(at, bias ? add(at.b, normal, bias) : normal);
 }
 
 bool fold_into_layer_norm(Site& at) {

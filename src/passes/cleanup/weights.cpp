@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/compose.h"
+#include "ops/round_numbers.h"
 #include "passes/rewrite.h"
 #include "passes/values.h"
 
@@ -129,6 +130,8 @@ bool fold_into_weights(Site& at) {
   const Tensor bias = finite_tensor(node.output()->dtype(), {layer->channels()}, biases);
   const Tensor weights = scales ? scaled_weights(*layer->node, numbers) : Tensor();
   if (!bias || (scales && !weights)) return false;
+  // Nine ones divided by 9 make 1, which nine ninths do not.
+  if (scales && are_round(*layer->node->input(1)->constant()) && !are_round(weights)) return false;
 
   Value* output = rebuild(*layer, weights, scales && !layer->bias ? Tensor() : bias);
   Site(*layer->output->producer(), at.walk).replace(output);

@@ -90,6 +90,11 @@ Type declared_type(const Config& config, const std::string& name, const Dim& bat
   return {*dtype, dims};
 }
 
+bool makes_mask(const Layer& layer) {
+  if (layer.kind == "Masking" || (layer.kind == "Embedding" && layer.config["mask_zero"].flag())) return true;
+  return std::ranges::any_of(layer.parts, makes_mask);
+}
+
 class Converter {
  public:
   Converter(const Layer& model, const ImportOptions& options) : model_(model), options_(options), network_(model) {
@@ -101,6 +106,7 @@ class Converter {
     const Ports inputs = inputs_for(wanted);
     Model model;
     Network::Bindings given;
+    std::map<Port, Value*> masks;
     for (const Port& port : inputs) {
       const std::string name = network_.name_of(port);
       const Type type = options_.input_type(name, type_of(port));
@@ -109,6 +115,10 @@ class Converter {
       model.input_names.push_back(name);
     }
 
+    // A stand-in for each mask that the cut drops shows whether any layer would read it.
+    for (auto& [port, flow] : given)
+      if (const auto mask = mask_type(port, flow.value->type)) masks[port] = flow.mask = model.graph->add_param(*mask);
+
     Builder b(*model.graph);
     Values results;
     for (const Flow& flow : network_.build(b, given, wanted, conversion_)) {
@@ -116,6 +126,14 @@ class Converter {
       results.push_back(flow.value);
     }
     model.graph->set_results(results);
+    if (!masks.empty()) model.graph->erase_dead();
+    for (const auto& [port, mask] : masks) {
+      require(!mask->is_used(),
+              "cannot cut the model at '{}': the layers after it read its mask, which an input cannot carry\n"
+              "  cut before the layer that makes the mask, or after the last that reads it",
+              network_.name_of(port));
+      model.graph->erase_param(mask->index());
+    }
     return model;
   }
 
@@ -156,17 +174,39 @@ class Converter {
     return type;
   }
 
-  // Found by converting what is being cut off. That is often cut off because it cannot be converted.
-  Type interior_type(const Port& port) {
-    Graph scratch;
+  // Found by converting what is being cut off into `scratch`. That is often cut off because it cannot be converted.
+  std::optional<Flow> interior_flow(const Port& port, Graph& scratch) {
     Builder b(scratch);
     try {
       Network::Bindings given;
       for (const Port& input : network_.inputs()) given[input] = {scratch.add_param(own_input_type(input))};
-      return network_.build(b, given, {port}, conversion_)[0].value->type.without_value();
+      return network_.build(b, given, {port}, conversion_)[0];
     } catch (const Error&) {
-      return Type(DType::f32);
+      return std::nullopt;
     }
+  }
+
+  Type interior_type(const Port& port) {
+    Graph scratch;
+    const std::optional<Flow> flow = interior_flow(port, scratch);
+    return flow ? flow->value->type.without_value() : Type(DType::f32);
+  }
+
+  // Of the mask that the uncut model has at this port. Where that is not known, any masking layer before it counts.
+  std::optional<Type> mask_type(const Port& port, const Type& type) {
+    if (network_.step(port.step).is_input()) return std::nullopt;
+    Graph scratch;
+    int rank = type.rank() - 1;
+    if (const std::optional<Flow> flow = interior_flow(port, scratch)) {
+      if (!flow->mask) return std::nullopt;
+      rank = flow->mask->rank();
+    } else {
+      const auto masks = [&](size_t step) {
+        return !network_.step(step).is_input() && makes_mask(*network_.step(step).layer);
+      };
+      if (rank < 2 || std::ranges::none_of(network_.steps_for({port}, {}), masks)) return std::nullopt;
+    }
+    return Type(DType::boolean, Dims(type.dims().begin(), type.dims().begin() + std::min(rank, type.rank())));
   }
 
   const Layer& model_;

@@ -1,4 +1,5 @@
 #include "import/onnx/ops/shared.h"
+#include "ops/checks.h"
 
 namespace treadle::core::onnx {
 namespace {
@@ -59,7 +60,8 @@ Value* second_operand(Builder& b, const SourceNode& n) {
 
 template <Binary kFunction>
 Values binary(Builder& b, SourceNode& n) {
-  return {b.op(op_name(kFunction), {n.in(0), second_operand(b, n)})};
+  Value* y = second_operand(b, n);
+  return {b.op(op_name(kFunction), {n.in(0), kFunction == Binary::Div ? checked_divisor(b, y) : y})};
 }
 
 template <Binary kFunction>
@@ -89,7 +91,9 @@ Values prelu(Builder& b, SourceNode& n) {
   return {b.op("PRelu", {x, slope})};
 }
 
-Values modulo(Builder& b, SourceNode& n) { return {b.op(n.flag("fmod") ? "Fmod" : "Mod", n.inputs())}; }
+Values modulo(Builder& b, SourceNode& n) {
+  return {b.op(n.flag("fmod") ? "Fmod" : "Mod", {n.in(0), checked_divisor(b, n.in(1))})};
+}
 
 Values bit_shift(Builder& b, SourceNode& n) {
   return {b.op(n.choice("direction", {"LEFT", "RIGHT"}) == 0 ? "ShiftLeft" : "ShiftRight", n.inputs())};
@@ -117,7 +121,7 @@ constexpr OpEntry kEntries[] = {
     {"Clip", clip},
     {"Cos", unary},
     {"Cosh", unary},
-    {"Div", binary<Binary::Div>, "An integer divided by 0 gives 0"},
+    {"Div", binary<Binary::Div>},
     {"Elu", unary},
     {"Equal", binary<Binary::Equal>},
     {"Erf", unary},

@@ -1,6 +1,7 @@
 #include "ops/recurrent.h"
 
 #include "import/onnx/ops/quantize.h"
+#include "ops/checks.h"
 #include "ops/control_flow.h"
 
 namespace treadle::core::onnx {
@@ -76,7 +77,9 @@ Values read_inputs(Builder& b, const SourceNode& n, const Cell& cell) {
   inputs[kRecurrentR] = read_weights(b, n, cell, kR, kRScale);
   inputs[kRecurrentH0] = time_first(n.optional(kH0));
   if (n.optional(kBias)) read_bias(b, n.in(kBias), cell, inputs);
-  if (n.optional(kLengths)) inputs[kRecurrentLengths] = cast(b, n.in(kLengths), DType::i32);
+  if (n.optional(kLengths))
+    inputs[kRecurrentLengths] =
+        cast(b, checked_lengths(b, n.in(kLengths), axis_size(b, inputs[kRecurrentX], 0)), DType::i32);
   if (cell.kind != Cell::Kind::LSTM) return inputs;
 
   inputs[kRecurrentC0] = time_first(n.optional(kC0));

@@ -27,31 +27,24 @@ Values concat_from_sequence(Builder& b, SourceNode& n) {
 }
 
 Values optional(Builder& b, SourceNode& n) {
-  n.lists_may_be_optionals() = true;
   return {n.optional(0) ? list_of(b, n.in(0)->dtype(), {n.in(0)}) : list_of(b, n.tensor_type("type"), {})};
 }
 
-// The ops that read an optional also take a plain value, which is always there.
-bool holds_optional(const SourceNode& n) {
-  return n.optional(0) && n.in(0)->type.is_list && n.lists_may_be_optionals();
-}
-
+// The ops that read an optional also take a tensor or a sequence, which is always there.
 Values has_element(Builder& b, SourceNode& n) {
-  if (holds_optional(n)) return {less(b, b.integer(0), b.op("ListLength", {n.in(0)}))};
+  if (n.is_optional(0)) return {less(b, b.integer(0), b.op("ListLength", {n.in(0)}))};
   return {b.scalar(DType::boolean, n.optional(0) ? 1 : 0)};
 }
 
 Values get_element(Builder& b, SourceNode& n) {
-  return {holds_optional(n) ? b.op("ListGet", {n.in(0), b.integer(0)}) : n.in(0)};
+  return {n.is_optional(0) ? b.op("ListGet", {n.in(0), b.integer(0)}) : n.in(0)};
 }
 
 constexpr OpEntry kEntries[] = {
     {"ConcatFromSequence", concat_from_sequence},
     {"Optional", optional, "Only of a tensor"},
     {"OptionalGetElement", get_element},
-    {"OptionalHasElement", has_element,
-     "In a model that makes optionals, a plain sequence is read as an optional of its first element, here and in "
-     "OptionalGetElement"},
+    {"OptionalHasElement", has_element},
     {"SequenceAt", [](Builder& b, SourceNode& n) { return Values{b.op("ListGet", {n.in(0), n.in(1)})}; }},
     {"SequenceConstruct", [](Builder& b, SourceNode& n) { return Values{list_of(b, n.in(0)->dtype(), n.inputs())}; }},
     {"SequenceEmpty",

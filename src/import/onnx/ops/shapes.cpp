@@ -45,9 +45,10 @@ Values center_crop_pad(Builder& b, SourceNode& n) {
   return {pad_axes(b, x, before, sub(b, growth, before), nullptr)};
 }
 
-Values depth_to_space_op(Builder& b, SourceNode& n) {
+template <auto kMove>
+Values move_blocks(Builder& b, SourceNode& n) {
   const BlockOrder order = n.choice("mode", {"DCR", "CRD"}) == 0 ? BlockOrder::channel_last : BlockOrder::channel_first;
-  return {depth_to_space(b, n.in(0), n.integer("blocksize"), order)};
+  return {kMove(b, n.in(0), n.integer("blocksize"), order)};
 }
 
 Values reverse_sequence(Builder& b, SourceNode& n) {
@@ -58,17 +59,16 @@ Values reverse_sequence(Builder& b, SourceNode& n) {
 constexpr OpEntry kEntries[] = {
     {"CenterCropPad", center_crop_pad},
     {"Concat", [](Builder& b, SourceNode& n) { return Values{concat(b, n.inputs(), n.integer("axis"))}; }},
-    {"DepthToSpace", depth_to_space_op},
+    {"DepthToSpace", move_blocks<depth_to_space>},
     {"Expand", same_op},
     {"Flatten", [](Builder& b, SourceNode& n) { return Values{flatten(b, n.in(0), n.integer("axis", 1))}; }},
     {"Pad", pad},
-    {"Reshape", reshape_op, "A target size that is computed from other sizes is never read as \"copy\" or \"infer\""},
+    {"Reshape", reshape_op},
     {"ReverseSequence", reverse_sequence},
     {"Shape", shape},
     {"Size", [](Builder& b, SourceNode& n) { return Values{element_count(b, n.in(0))}; }},
     {"Slice", slice_op},
-    {"SpaceToDepth",
-     [](Builder& b, SourceNode& n) { return Values{space_to_depth(b, n.in(0), n.integer("blocksize"))}; }},
+    {"SpaceToDepth", move_blocks<space_to_depth>},
     {"Split", split_op},
     {"Squeeze", squeeze_op},
     {"Tile", same_op},

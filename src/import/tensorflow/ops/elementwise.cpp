@@ -4,6 +4,7 @@
 
 #include "import/tensorflow/converter.h"
 #include "import/tensorflow/tensors.h"
+#include "ops/checks.h"
 #include "tf_graph.pb.h"
 
 namespace treadle::core::tensorflow {
@@ -19,10 +20,22 @@ constexpr std::pair<std::string_view, std::string_view> kRenamed[] = {
     {"SelectV2", "Where"},       {"RightShift", "ShiftRight"}, {"BiasAddV1", "Add"},
     {"LessEqual", "LessOrEqual"}};
 
-Value* same_op(Call& c) {
+std::string_view own_name(const SourceNode& node) {
   for (const auto& [theirs, ours] : kRenamed)
-    if (c.node.op == theirs) return c.b.op(ours, c.inputs());
-  return c.b.op(c.node.op, c.inputs());
+    if (node.op == theirs) return ours;
+  return node.op;
+}
+
+Value* same_op(Call& c) { return c.b.op(own_name(c.node), c.inputs()); }
+
+Value* division(Call& c) { return c.b.op(own_name(c.node), {c.in(0), checked_divisor(c.b, c.in(1))}); }
+
+Value* convert(Call& c) {
+  const DType from = c.in(0)->dtype();
+  const DType to = c.node.dtype("DstT");
+  const bool rounds = is_float(from) && is_float(to) && from != to && size_of(to) <= size_of(from);
+  require(!rounds || !c.node.flag("Truncate"), "a cast that truncates the mantissa is not supported");
+  return cast(c.b, c.in(0), to);
 }
 
 Value* rounding(Call& c) { return is_float(c.in(0)->dtype()) ? same_op(c) : c.in(0); }
@@ -38,7 +51,7 @@ Value* zero_with(Builder& b, Value* operand, Value* result) {
 }
 
 Value* truncated_quotient(Call& c) {
-  Value* quotient = div(c.b, c.in(0), c.in(1));
+  Value* quotient = div(c.b, c.in(0), checked_divisor(c.b, c.in(1)));
   if (!is_float(quotient->dtype())) return quotient;
   return mul(c.b, c.b.op("Sign", {quotient}), c.b.op("Floor", {c.b.op("Abs", {quotient})}));
 }
@@ -87,9 +100,10 @@ const ConverterRegistration kConverters{
     {"Abs Neg Sign Reciprocal Inv Sqrt Rsqrt Exp Expm1 Log Log1p Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh "
      "Acosh Atanh Relu Sigmoid Softplus Softsign Elu LogicalNot Invert IsNan IsInf",
      same_op},
-    {"Add AddV2 BiasAddV1 Sub Mul Div RealDiv FloorDiv FloorMod Mod TruncateMod Pow Minimum Maximum Atan2 LogicalAnd "
+    {"Add AddV2 BiasAddV1 Sub Mul Pow Minimum Maximum Atan2 LogicalAnd "
      "LogicalOr BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift Equal Less LessEqual SelectV2",
      same_op},
+    {"Div RealDiv FloorDiv FloorMod Mod TruncateMod", division},
     {"Floor Ceil Round Rint", rounding},
     {"Relu6", [](Call& c) { return c.b.op("Clip", {c.in(0)}, {{"alpha", 0.0}, {"beta", 6.0}}); }},
     {"LeakyRelu", [](Call& c) { return c.b.op("LeakyRelu", {c.in(0)}, {{"alpha", c.node.real("alpha", 0.2)}}); }},
@@ -112,7 +126,7 @@ const ConverterRegistration kConverters{
     {"AddN AccumulateNV2", sum_of_inputs},
     {"ClipByValue", [](Call& c) { return clamp(c.b, c.in(0), c.in(1), c.in(2)); }},
     {"Select", select},
-    {"Cast", [](Call& c) { return cast(c.b, c.in(0), c.node.dtype("DstT")); }},
+    {"Cast", convert},
     {"Bitcast", bitcast},
     {"Bucketize", bucketize},
 };

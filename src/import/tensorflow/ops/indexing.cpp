@@ -9,11 +9,11 @@ Value* gather_slices(Call& c) {
   int64_t batch_dims = c.node.integer("batch_dims", 0);
   if (batch_dims < 0) batch_dims += c.in(1)->rank();
   const int64_t axis = c.node.op == "GatherV2" ? c.integer(2) : batch_dims;
-  return c.b.op("Gather", {c.in(0), c.in(1)}, {{"axis", axis}, {"batch_dims", batch_dims}});
+  return c.b.op("Gather", {c.in(0), c.in(1)}, {{"axis", axis}, {"batch_dims", batch_dims}, {"from_end", false}});
 }
 
 Value* scatter(Builder& b, Value* x, Value* indices, Value* updates, std::string_view reduction = "none") {
-  return b.op("ScatterND", {x, indices, updates}, {{"reduction", reduction}});
+  return b.op("ScatterND", {x, indices, updates}, {{"reduction", reduction}, {"from_end", false}});
 }
 
 Value* scatter_into(Call& c, std::string_view reduction) { return scatter(c.b, c.in(0), c.in(1), c.in(2), reduction); }
@@ -128,7 +128,7 @@ Value* diagonal_part(Call& c) {
 
 const ConverterRegistration kConverters{
     {"Gather GatherV2 ResourceGather", gather_slices},
-    {"GatherNd ResourceGatherNd", [](Call& c) { return c.b.op("GatherND", c.inputs()); }},
+    {"GatherNd ResourceGatherNd", [](Call& c) { return c.b.op("GatherND", c.inputs(), {{"from_end", false}}); }},
     {"ScatterNd", scatter_into_zeros},
     {"TensorScatterUpdate", [](Call& c) { return scatter_into(c, "none"); }},
     {"TensorScatterAdd", [](Call& c) { return scatter_into(c, "add"); }},

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "import/arg_extreme.h"
 #include "import/tensorflow/converter.h"
 
 namespace treadle::core::tensorflow {
@@ -24,7 +25,7 @@ Value* reduced(Call& c, std::string_view op, Value* x) {
 }
 
 Value* position_of_extreme(Call& c) {
-  Value* position = c.b.op(c.node.op, {c.in(0)}, {{"axis", c.integer(1)}});
+  Value* position = c.b.op(c.node.op, {without_nan(c.b, c.in(0), c.node.op)}, {{"axis", c.integer(1)}});
   return cast(c.b, position, c.node.dtype("output_type", DType::i64));
 }
 

@@ -42,7 +42,8 @@ std::optional<Activation> find_activation(const std::string& name, const Version
 // The function's name without underscores, and as the file spells it.
 std::pair<std::string, std::string> function_name(const Config& activation) {
   const std::string name = activation.is_object() ? activation["config"].text() : activation.text("linear");
-  const std::string module = activation["module"].text("keras");
+  // A function with no module is the user's own, whatever its name.
+  const std::string module = activation.is_object() ? activation["module"].text("") : "keras";
   const bool is_standard =
       module.starts_with("keras") || module.starts_with("tf_keras") || module.starts_with("tensorflow");
   std::string plain = is_standard ? name : "";
