@@ -14,6 +14,7 @@ struct Description {
   std::vector<std::string> remarks;      // what the passes recognised, and why they left a loop as it was
   std::vector<std::string> warnings;     // of sizes that an export has fixed, though the network would take any
   Settings settings;                     // for images, without the contents of their files
+  std::vector<std::string> batching;     // what run_many joins; then each node from which it goes row by row, and why
 };
 Description describe(const Model& model);
 

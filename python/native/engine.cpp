@@ -19,26 +19,69 @@ struct PythonEngine {
 
   PythonContext* context() const { return new PythonContext(ports, ports->engine.context()); }
 
-  Arrays run(const nb::dict& inputs) {
+  // A context that nobody else is using, until the pointer goes.
+  auto borrow() {
     if (idle.empty()) idle.emplace_back(context());
     const auto give_back = [this](PythonContext* used) { idle.emplace_back(used); };
-    const std::unique_ptr<PythonContext, decltype(give_back)> own(idle.back().release(), give_back);
+    std::unique_ptr<PythonContext, decltype(give_back)> own(idle.back().release(), give_back);
     idle.pop_back();
-    return own->run(inputs);
+    return own;
   }
+
+  Arrays run(const nb::dict& inputs) { return borrow()->run(inputs); }
 
   std::shared_ptr<const Ports> ports;
   std::vector<std::unique_ptr<PythonContext>> idle;
 };
 
-// By name; for the server.
-std::pair<std::map<std::string, int>, std::map<std::string, int>> row_axes(const PythonEngine& self) {
-  const Engine& engine = self.ports->engine;
-  const RowAxes axes = treadle::row_axes(engine);
-  std::map<std::string, int> inputs, outputs;
-  for (size_t i = 0; i < axes.inputs.size(); ++i) inputs[engine.inputs()[i].name] = axes.inputs[i];
-  for (size_t i = 0; i < axes.outputs.size(); ++i) outputs[engine.outputs()[i].name] = axes.outputs[i];
-  return {inputs, outputs};
+std::vector<Tensor> inputs_of(const Ports& ports, const nb::dict& call, nb::handle& gpu_array) {
+  const std::vector<Port>& declared = ports.engine.inputs();
+  std::vector<nb::handle> found;
+  look_up(call, declared, ports.inputs, "input", found);
+  std::vector<Tensor> inputs;
+  for (size_t i = 0; i < declared.size(); ++i) {
+    const auto& [name, type] = declared[i];
+    if (!found[i]) throw Error("the input '" + name + "', " + to_string(type) + ", is missing");
+    if (inputs.emplace_back(to_tensor(found[i], type.dtype, name)).place() == Place::gpu) gpu_array = found[i];
+  }
+  return inputs;
+}
+
+// Of results that own their data.
+nb::object outputs_of(const Ports& ports, const std::vector<Tensor>& results, nb::handle gpu_array) {
+  nb::dict outputs;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const bool needs_widening = !gpu_array && results[i].dtype() == DType::bf16;
+    outputs[ports.outputs[i]] = needs_widening ? copy_to_numpy(results[i]) : to_array(results[i], gpu_array);
+  }
+  return outputs;
+}
+
+nb::object error_object(const std::string& message) {
+  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
+  return nb::module_::import_("treadle").attr("Error")(text);
+}
+
+nb::list run_many(PythonEngine& self, const std::vector<nb::dict>& calls, bool return_errors) {
+  std::vector<std::vector<Tensor>> inputs(calls.size());
+  std::vector<nb::handle> gpu_arrays(calls.size());
+  std::map<size_t, std::string> refusals;
+  for (size_t k = 0; k < calls.size(); ++k) {
+    try {
+      inputs[k] = inputs_of(*self.ports, calls[k], gpu_arrays[k]);
+    } catch (const Error& error) {
+      if (!return_errors) throw Error("call " + std::to_string(k) + ": " + error.what());
+      refusals[k] = error.what();
+    }
+  }
+  std::vector<std::string> errors(calls.size());
+  const std::vector<std::vector<Tensor>> results =
+      self.borrow()->use([&](Context& context) { return context.run_many(inputs, return_errors ? &errors : nullptr); });
+  for (const auto& [k, message] : refusals) errors[k] = message;
+  nb::list all;
+  for (size_t k = 0; k < calls.size(); ++k)
+    all.append(errors[k].empty() ? outputs_of(*self.ports, results[k], gpu_arrays[k]) : error_object(errors[k]));
+  return all;
 }
 
 void bind_options(nb::module_& module) {
@@ -112,7 +155,10 @@ void bind_engine(nb::module_& module) {
           "run", [](PythonEngine& self, const Arrays& inputs) { return self.run(inputs); }, "inputs"_a,
           "The outputs by name, in order: NumPy arrays or, if an input is on the GPU, arrays of its library there.")
       .def("context", &PythonEngine::context)
-      .def("_row_axes", row_axes)
+      .def("run_many", run_many, "calls"_a, nb::kw_only(), "return_errors"_a = false,
+           nb::sig("def run_many(self, calls: collections.abc.Sequence[dict[str, typing.Any]], *, "
+                   "return_errors: bool = False) -> list[typing.Any]"),
+           "As run() on each call, in shared batches. With return_errors, a call that fails gives its Error.")
       .def(
           "stream",
           [](const PythonEngine& self, const std::optional<std::map<std::string, std::string>>& ties) {

@@ -10,7 +10,6 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 import treadle
-from treadle._batching import Batcher
 from treadle._protocol import JSON_LENGTH, Arrays, Query, Refusal, describe
 from treadle.cluster import _Parcel, _Workers
 
@@ -21,7 +20,6 @@ class Replica:
     def __init__(self, name: str, workers: _Workers, parcel: _Parcel, max_request_bytes: int) -> None:
         self.name, self.max_request_bytes = name, max_request_bytes
         self.engine = workers.open(parcel)
-        self.batcher = Batcher(self.engine)
         if ray.util.get_node_ip_address() == "127.0.0.1":
             # Serve is about to open a port for calls between replicas on every interface, whatever the node's address.
             target = "ray.serve._private.replica.add_port_to_grpc_server"
@@ -90,4 +88,4 @@ class Replica:
     # No request waits for company: a batch is whatever arrived during the last one.
     @serve.batch(max_batch_size=LARGEST_BATCH, batch_wait_timeout_s=0)
     async def run(self, calls: list[Arrays]) -> list[Arrays | treadle.Error]:
-        return await asyncio.to_thread(self.batcher.run, calls)
+        return await asyncio.to_thread(self.engine.run_many, calls, return_errors=True)

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "api/batch_plans.h"
 #include "api/devices.h"
 #include "api/stream/plan.h"
 #include "base/log.h"
@@ -28,10 +29,20 @@ Compiled::Compiled(core::Model model, const Options& options)
              : options.device == Device::automatic ? Device::cpu
                                                    : options.device),
       inputs(to_ports(engine.model().input_names, engine.model().graph->params())),
-      outputs(to_ports(engine.model().output_names, engine.model().graph->results())) {}
+      outputs(to_ports(engine.model().output_names, engine.model().graph->results())),
+      batch_plans_(std::make_unique<BatchPlans>()) {}
 
 Compiled::~Compiled() {
   for (const auto& [bytes, block] : spare_blocks_) engine.memory()->release(block);
+}
+
+std::shared_ptr<Compiled> Compiled::compile_part(core::Model part) const {
+  Options same = options;
+  same.device = device;
+  // The CPU has already said once that it computes in fp32.
+  if (!is_on_gpu() && (part.precision == Precision::tf32 || part.precision == Precision::fp16))
+    part.precision = Precision::fp32;
+  return std::make_shared<Compiled>(std::move(part), same);
 }
 
 std::shared_ptr<StreamPlan> Compiled::stream_plan() {

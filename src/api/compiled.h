@@ -6,6 +6,7 @@
 
 namespace treadle::api {
 
+class BatchPlans;
 class StreamPlan;
 
 // What an Engine shares with its contexts, its streams and the GPU tensors that it has made. Thread-safe.
@@ -16,6 +17,9 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
 
   const core::Model& model() const { return engine.model(); }
   bool is_on_gpu() const { return device == Device::cuda; }
+  // A model that was made from this one, for the same device.
+  std::shared_ptr<Compiled> compile_part(core::Model part) const;
+  BatchPlans& batch_plans() const { return *batch_plans_; }
   // Made on first use.
   std::shared_ptr<StreamPlan> stream_plan();
   // Uninitialised. Freeing GPU memory stops the whole GPU, so blocks are reused.
@@ -29,6 +33,7 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
  private:
   void recycle(size_t bytes, void* block);
 
+  const std::unique_ptr<BatchPlans> batch_plans_;
   std::mutex stream_mutex_, blocks_mutex_;
   std::shared_ptr<StreamPlan> stream_plan_;
   std::multimap<size_t, void*> spare_blocks_;

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "api/runner.h"
+#include "api/batcher.h"
 #include "ir/formula.h"
 
 namespace treadle {
@@ -31,6 +31,11 @@ void Context::run(std::span<const Tensor> inputs, std::span<const Tensor> output
   state_->context.execute();
   state_->copy_results(outputs);
   wait();
+}
+
+std::vector<std::vector<Tensor>> Context::run_many(std::span<const std::vector<Tensor>> calls,
+                                                   std::vector<std::string>* errors) {
+  return state_->batcher().run(calls, errors);
 }
 
 void Context::enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs, CUstream_st* stream) {
@@ -82,6 +87,6 @@ std::vector<KernelTime> Context::profile(std::span<const Tensor> inputs) {
   return state_->context.profile();
 }
 
-void Context::cancel_when(std::function<bool()> should_stop) { state_->context.cancel_when(std::move(should_stop)); }
+void Context::cancel_when(std::function<bool()> should_stop) { state_->cancel_when(std::move(should_stop)); }
 
 }  // namespace treadle

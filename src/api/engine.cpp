@@ -1,11 +1,12 @@
 #include <algorithm>
 
+#include "api/batcher.h"
 #include "api/load.h"
-#include "api/runner.h"
 #include "base/file.h"
 #include "ir/fold.h"
 #include "runtime/engine_file.h"
 #include "treadle/memory.h"
+#include "treadle/model.h"
 
 namespace treadle {
 
@@ -86,29 +87,56 @@ Stream Engine::stream(const std::map<std::string, std::string>& ties) const {
   return Access::stream(state_->compiled, ties);
 }
 
-Tensors Engine::run(const Tensors& inputs) const {
-  const std::vector<std::string>& names = state_->compiled->model().input_names;
+namespace {
+
+std::vector<const Tensor*> in_order(const Engine& engine, const Tensors& inputs) {
+  const std::vector<std::string>& names = Access::compiled(engine)->model().input_names;
   std::vector<const Tensor*> ordered(names.size());
   for (const auto& [name, tensor] : inputs) ordered[api::port_index(names, name, "input")] = &tensor;
+  for (size_t i = 0; i < names.size(); ++i)
+    require(ordered[i] != nullptr, "the input '{}', {}, is missing", names[i], engine.inputs()[i].type);
+  return ordered;
+}
+
+}  // namespace
+
+Tensors Engine::run(const Tensors& inputs) const {
+  const std::vector<const Tensor*> ordered = in_order(*this, inputs);
   const auto runner = state_->borrow();
   runner->begin();
   Place place = Place::host;
-  for (size_t i = 0; i < names.size(); ++i) {
-    require(ordered[i] != nullptr, "the input '{}', {}, is missing", names[i], this->inputs()[i].type);
-    runner->add(*ordered[i]);
-    place = std::max(place, ordered[i]->place());
+  for (const Tensor* input : ordered) {
+    runner->add(*input);
+    place = std::max(place, input->place());
   }
   runner->set_inputs();
   runner->context.execute();
   Tensors results;
   for (size_t i = 0; i < outputs().size(); ++i) {
-    const core::PlacedView result = runner->context.result(i);
-    const Tensor copy = state_->compiled->allocate(place, result.dtype, {result.shape.begin(), result.shape.end()});
-    runner->context.copy(Access::view(copy), result);
-    results[outputs()[i].name] = copy;
+    results[outputs()[i].name] = runner->copy_of(runner->context.result(i), place);
   }
   runner->context.wait();
   return results;
+}
+
+std::vector<Tensors> Engine::run_many(const std::vector<Tensors>& calls, std::vector<std::string>* errors) const {
+  // A call whose names are wrong is left empty, fails, and then gets the better message.
+  std::vector<std::vector<Tensor>> ordered(calls.size());
+  std::map<size_t, std::string> misnamed;
+  for (size_t k = 0; k < calls.size(); ++k) {
+    try {
+      for (const Tensor* input : in_order(*this, calls[k])) ordered[k].push_back(*input);
+    } catch (const Error& error) {
+      require(errors != nullptr, "call {}: {}", k, error.what());
+      misnamed[k] = error.what();
+    }
+  }
+  const std::vector<std::vector<Tensor>> results = state_->borrow()->batcher().run(ordered, errors);
+  std::vector<Tensors> named(calls.size());
+  for (size_t k = 0; k < calls.size(); ++k)
+    for (size_t i = 0; i < results[k].size() && !misnamed.contains(k); ++i) named[k][outputs()[i].name] = results[k][i];
+  for (const auto& [k, message] : misnamed) (*errors)[k] = message;
+  return named;
 }
 
 Tensor Engine::copy_to(Place place, const Tensor& tensor) const {
@@ -143,7 +171,7 @@ void Engine::save(const std::string& path) const { save_engine_file(model_to_sav
 std::string serialize(const Engine& engine) { return engine_file_bytes(model_to_save(engine)); }
 
 Engine build(const std::string& path, const Options& options, const Cut& cut) {
-  return api::make_engine(path, core::load_model(path, api::to_core(cut)), options);
+  return build(Model::read_optimized(path, cut), options);
 }
 
 Engine load(const std::string& path, const Options& options) {

@@ -1,5 +1,6 @@
 #include "treadle/memory.h"
 
+#include "api/baked_sizes.h"
 #include "api/load.h"
 #include "api/network_state.h"
 #include "base/file.h"
@@ -28,6 +29,7 @@ core::Model read_bytes(std::string_view bytes, const std::string& format, const 
 Engine build_from_memory(std::string_view bytes, const std::string& format, const Options& options, const Cut& cut) {
   core::Model model = read_bytes(bytes, format, cut);
   if (!core::starts_as_engine(bytes)) run_passes(model);
+  report_baked_sizes(model, cut.shapes.empty() && !core::starts_as_engine(bytes));
   return api::make_engine(std::move(model), options);
 }
 

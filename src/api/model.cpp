@@ -1,3 +1,4 @@
+#include "api/baked_sizes.h"
 #include "api/load.h"
 #include "api/model_state.h"
 #include "api/network_state.h"
@@ -18,6 +19,10 @@ core::ImportOptions import_options(const Cut& cut, const Model::Examples& exampl
   return options;
 }
 
+bool keeps_exported_sizes(const std::string& path, const Cut& cut) {
+  return cut.shapes.empty() && !core::is_engine(path);
+}
+
 core::Model take_optimized(const Model& model) {
   api::ModelState& state = api::ModelState::of(model);
   if (!state.is_optimized) core::naming(state.path, [&] { run_passes(state.model); });
@@ -27,11 +32,12 @@ core::Model take_optimized(const Model& model) {
 }  // namespace
 
 Model Model::read(const std::string& path, const Cut& cut, const Examples& examples) {
-  return Model({core::read_model(path, import_options(cut, examples)), path, core::is_engine(path)});
+  return Model({core::read_model(path, import_options(cut, examples)), path, core::is_engine(path),
+                keeps_exported_sizes(path, cut)});
 }
 
 Model Model::read_optimized(const std::string& path, const Cut& cut, const Examples& examples) {
-  return Model({core::load_model(path, import_options(cut, examples)), path, true});
+  return Model({core::load_model(path, import_options(cut, examples)), path, true, keeps_exported_sizes(path, cut)});
 }
 
 Model Model::read_partly(const std::string& path, const Cut& cut) {
@@ -42,7 +48,8 @@ Model Model::read_partly(const std::string& path, const Cut& cut) {
 
 Model::Model(api::ModelState state) : state_(std::make_unique<api::ModelState>(std::move(state))) {}
 Model::Model(const Model& other)
-    : Model(api::ModelState{other.state_->model.clone(), other.state_->path, other.state_->is_optimized}) {}
+    : Model(api::ModelState{other.state_->model.clone(), other.state_->path, other.state_->is_optimized,
+                            other.state_->has_exported_sizes}) {}
 Model::Model(Model&&) noexcept = default;
 Model::~Model() = default;
 
@@ -64,7 +71,10 @@ void Model::save_onnx(const std::string& path) const { core::save_onnx(take_opti
 Network::Network(Model model) : Network(api::Graphs::network(std::move(api::ModelState::of(model).model))) {}
 
 Engine build(Model model, const Options& options) {
-  return api::make_engine(api::ModelState::of(model).path, take_optimized(model), options);
+  const api::ModelState& state = api::ModelState::of(model);
+  core::Model optimized = take_optimized(model);
+  report_baked_sizes(optimized, state.has_exported_sizes);
+  return api::make_engine(state.path, std::move(optimized), options);
 }
 
 bool is_engine_file(const std::string& path) { return core::is_engine_file(path); }

@@ -12,6 +12,7 @@ struct ModelState {
   core::Model model;
   std::string path;
   bool is_optimized = false;
+  bool has_exported_sizes = false;  // its inputs' sizes are the source's, not the user's
 };
 
 }  // namespace treadle::api

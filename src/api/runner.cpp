@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "api/batcher.h"
+
 namespace treadle::api {
 
 core::PlacedView Runner::Buffers::room_for(const core::View& view, bool on_device) {
@@ -14,6 +16,24 @@ Runner::Runner(std::shared_ptr<Compiled> compiled)
   while (input_buffers_.size() < this->compiled->inputs.size())
     input_buffers_.push_back({core::Buffer(), core::Buffer(memory)});
   while (output_buffers_.size() < outputs_.size()) output_buffers_.push_back({core::Buffer(), core::Buffer(memory)});
+}
+
+Runner::~Runner() = default;
+
+Tensor Runner::copy_of(const core::PlacedView& view, Place place) {
+  Tensor copy = compiled->allocate(place, view.dtype, {view.shape.begin(), view.shape.end()});
+  context.copy(Access::view(copy), view);
+  return copy;
+}
+
+void Runner::cancel_when(std::function<bool()> should_stop) {
+  should_stop_ = std::move(should_stop);
+  context.cancel_when(should_stop_ ? std::function<bool()>(std::ref(should_stop_)) : nullptr);
+}
+
+Batcher& Runner::batcher() {
+  if (!batcher_) batcher_ = std::make_unique<Batcher>(*this);
+  return *batcher_;
 }
 
 void Runner::begin() {

@@ -5,10 +5,13 @@
 
 namespace treadle::api {
 
+class Batcher;
+
 // A core Context that takes and gives public tensors. Once warm, it allocates nothing.
 class Runner {
  public:
   explicit Runner(std::shared_ptr<Compiled> compiled);
+  ~Runner();
 
   // A call starts with begin(), and goes on with one add() for each input.
   void begin();
@@ -23,6 +26,13 @@ class Runner {
   std::span<const Tensor> results(size_t count);
   // Writes none unless all fit.
   void copy_results(std::span<const Tensor> outputs);
+  // With data of its own. A copy on the GPU is complete once the context has been waited for.
+  Tensor copy_of(const core::PlacedView& view, Place place);
+
+  void cancel_when(std::function<bool()> should_stop);
+  const std::function<bool()>& should_stop() const { return should_stop_; }
+  // Made on first use.
+  Batcher& batcher();
 
   const std::shared_ptr<Compiled> compiled;
   core::Context context;
@@ -38,6 +48,8 @@ class Runner {
   std::vector<Tensor> outputs_;
   std::vector<Buffers> input_buffers_, output_buffers_;
   bool has_gpu_input_ = false;
+  std::function<bool()> should_stop_;
+  std::unique_ptr<Batcher> batcher_;
 };
 
 }  // namespace treadle::api

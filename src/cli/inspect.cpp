@@ -97,7 +97,9 @@ int inspect(const ModelArguments& arguments, const InspectArguments& inspect) {
   if (!inspect.html.empty()) draw_graphs(arguments, inspect, model, about);
   const std::vector<ChosenSetting> chosen = chosen_settings(model, arguments.settings);
   shown.reset();
-  for (const std::string& warning : about.warnings) print(stderr, "warning: " + warning + "\n");
+  // Building has given them as notices.
+  const bool was_built = host_ops || (!inspect.html.empty() && about.unsupported.empty());
+  for (const std::string& warning : was_built ? Words() : about.warnings) print(stderr, "warning: " + warning + "\n");
   if (!about.unsupported.empty())
     print(stderr, "warning: the model cannot run, since it has ops that are not supported\n");
 
@@ -107,6 +109,7 @@ int inspect(const ModelArguments& arguments, const InspectArguments& inspect) {
                    {"precision", precision},
                    {"ops", about.ops},
                    {"remarks", about.remarks},
+                   {"batching", about.batching},
                    {"warnings", about.warnings},
                    {"unsupported", about.unsupported},
                    {"keep_fp32", about.keep_fp32},
@@ -128,6 +131,7 @@ int inspect(const ModelArguments& arguments, const InspectArguments& inspect) {
                                         : "Ops that run their plain reference kernel",
                  *host_ops);
   print_section("Loops and cells", about.remarks);
+  print_section("Batches", about.batching);
   Words settings;
   for (const auto& [key, value, reason] : chosen) settings.push_back(fmt::format("{} {}  ({})", key, value, reason));
   print_section("Settings for images", settings);

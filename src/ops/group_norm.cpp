@@ -4,6 +4,7 @@
 
 #include "ir/inference.h"
 #include "ir/operands.h"
+#include "ops/axis_mapping.h"
 #include "ops/compose.h"
 
 namespace treadle::core {
@@ -66,6 +67,7 @@ const OpRegistration kOps{
      .attrs = {{"groups", 0}, {"epsilon", 1e-5}},
      .infer = infer_group_norm,
      .reference = normalize_groups,
+     .map_axes = [](AxisMapping& mapping) { mapping.pass(0, 0, 0); },
      .decompose = decompose_group_norm},
 };
 
