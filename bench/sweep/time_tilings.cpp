@@ -75,8 +75,8 @@ void time_plan(const Model& model, const cuda::Gpu& gpu, int index, int splits) 
     for (const KernelTime& time : context.profile()) {
       if (time.sources.empty()) continue;
       const Layer& layer = kLayers[std::stoi(time.sources[0])];
-      const cuda::GemmSize size{rows, layer.columns, cuda::divide_up(2 * layer.depth, cuda::kStepBytes),
-                                1,    false,         layer.ending == Ending::plain ? 1 : cuda::kHeavyEpilogueWork};
+      const cuda::GemmSize size{rows,  layer.columns, cuda::divide_up(2 * layer.depth, cuda::kStepBytes),          1,
+                                false, true,          layer.ending == Ending::plain ? 1 : cuda::kHeavyEpilogueWork};
       if (!cuda::can_split(tiling, splits, size, gpu)) continue;
       const auto [steps, tiles, exposed_steps, drains, rest] = cuda::time_terms(tiling, splits, size, gpu);
       fmt::print("{},{},{},{},{},{},{:.3f},{:.3f},{:.3f},{:.3f},{:.3f},{:.2f}\n", index, time.kernel, splits, rows,

@@ -4,6 +4,7 @@
 
 #include "cuda/attention/lowering.h"
 #include "cuda/conv/quantized.h"
+#include "cuda/ops/group_norm.h"
 #include "cuda/ops/quantize.h"
 #include "cuda/registry.h"
 #include "cuda/stream.h"
@@ -30,7 +31,8 @@ class CudaBackend : public Backend {
       lower::quantize_gemms(graph,
                             [&](const Node& node) { return is_outermost(node) && has_quantized_kernel(node, gpu); });
     lower::decompose(graph, [&](const Node& node) {
-      return keeps_attention(node, graph) || (is_outermost(node) && is_per_tensor(node));
+      return keeps_attention(node, graph) || (is_outermost(node) && keeps_group_norm(node)) ||
+             (is_outermost(node) && is_per_tensor(node));
     });
     run_steps(LoweringPhase::loops, graph, target_);
     run_steps(LoweringPhase::cells, graph, target_);

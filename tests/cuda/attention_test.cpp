@@ -4,6 +4,7 @@
 
 #include "cuda/gpu_test.h"
 #include "ops/compose.h"
+#include "passes/optimize.h"
 
 namespace treadle::core::test {
 namespace {
@@ -144,13 +145,17 @@ TEST_F(TransformerTest, ALayerMatchesTheReferenceForFewRowsAndMany) {
     std::vector<std::vector<Tensor>> input_sets;
     for (const auto& [batch, steps] : {std::pair{1, 1}, {3, 3}, {1, 16}, {1, 17}, {3, width < 200 ? 90 : 0}})
       input_sets.push_back({random_tensor({batch, steps, width}, 1)});
+    Model layer = layer_of(width, norm_first);
+    optimize(layer);
     for (const Precision precision : {Precision::fp32, Precision::fp16})
-      EXPECT_TRUE(matches_reference(layer_of(width, norm_first), input_sets, Device::cuda, {.precision = precision}));
+      EXPECT_TRUE(matches_reference(layer, input_sets, Device::cuda, {.precision = precision}));
   }
 }
 
 TEST(CudaAttention, ALayerHasOneProjectionAndNoCopies) {
-  const Compiled compiled = compile_for(90, layer_of(160, true), Precision::fp16);
+  Model layer = layer_of(160, true);
+  optimize(layer);
+  const Compiled compiled = compile_for(90, layer, Precision::fp16);
   EXPECT_EQ(compiled.ops.at("FusedAttention"), 1);
   EXPECT_EQ(compiled.ops.at("NormedDense"), 2);
   EXPECT_EQ(compiled.ops.at("Dense"), 2);

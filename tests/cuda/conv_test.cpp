@@ -122,6 +122,34 @@ TEST_P(ConvTest, AConvolutionOfJoinedImages) {
   check(model_of({1, 8, 1, 1}, 1, layers), {{{2, 8, 10, 13}}});
 }
 
+TEST_P(ConvTest, AGateMultipliesInTheEpilogue) {
+  const Body layers = [](Builder& b, Value* x) -> Values {
+    return {dense(b, mul(b, b.op("Sigmoid", {dense(b, x, 264)}), dense(b, x, 264)), 8)};
+  };
+  EXPECT_EQ(compile_for(90, model_of({1, 160}, 1, layers)).ops.at("GatedDense"), 1);
+  check(model_of({1, 160}, 1, layers), {{{3, 160}}, {{150, 160}}});
+}
+
+TEST_P(ConvTest, PatchesAndGroupNorms) {
+  const Body layers = [](Builder& b, Value* x) -> Values {
+    Value* patches = conv(b, x, 140, {9, 10}, {{"strides", Ints{9, 10}}});
+    Value* grouped = group_norm(b, conv(b, x, 6, {1, 1}), b.integer(2), weights(b, {6}, 1), weights(b, {6}, 1), 1e-5);
+    return {group_norm(b, conv(b, patches, 140, {1, 1}), b.integer(140), nullptr, nullptr, 1e-2), relu(b, grouped)};
+  };
+  check(make_model({Type(DType::f32, {Dim::symbol(), 3, 38, 40})},
+                   [&](Builder& b, const Values& x) { return layers(b, x[0]); }),
+        {{{2, 3, 38, 40}}});
+}
+
+TEST_P(ConvTest, ANanStaysInItsGroup) {
+  const Model model = model_of({1, 16, 1, 1}, 1, [](Builder& b, Value* x) -> Values {
+    return {relu(b, conv(b, x, 16, {3, 3}, same({{"groups", 4}})))};
+  });
+  const Tensor x = random_tensor({1, 16, 5, 5}, 1);
+  x.set(12, NAN);
+  EXPECT_TRUE(matches_reference(model, {{x}}, Device::cuda, {.precision = GetParam()}));
+}
+
 TEST_P(ConvTest, RandomWindows) {
   std::mt19937 random(3);
   const auto pick = [&](int64_t low, int64_t high) { return low + static_cast<int64_t>(random() % (high - low + 1)); };

@@ -1,8 +1,8 @@
 #pragma once
 
 // The start and the end of accumulators in the tensor cores' layout. Of a unit's 16 rows, a thread has row lane / 4 and
-// the one 8 below it, and 8 values in each. Defines: HAS_RESIDUAL and RESIDUAL, its type; RUN, how many channels a
-// thread stores at once; POOL_ROWS and POOL_COLUMNS.
+// the one 8 below it, and 8 values in each. Defines: HAS_RESIDUAL and RESIDUAL, its type; GATED, if it is a factor;
+// RUN, how many channels a thread stores at once; POOL_ROWS and POOL_COLUMNS.
 #include "cuda/conv/packs.cuh"
 
 constexpr int kRun = RUN;
@@ -50,7 +50,7 @@ __forceinline__ void start_accumulators(float* accumulators, const Epilogue& out
   constexpr int kValues = kUnits * 8;
   Residuals residuals[kValues / kRun][2];
 #pragma unroll
-  for (int i = 0; HAS_RESIDUAL && i < 2 * kValues / kRun; ++i) {
+  for (int i = 0; HAS_RESIDUAL && !GATED && i < 2 * kValues / kRun; ++i) {
     const OutputRow& row = rows.at[i % 2];
     const int channel = channel_index(i / 2 * kRun);
     const RESIDUAL* from = static_cast<const RESIDUAL*>(out.residual) + row.offset + channel;
@@ -65,7 +65,7 @@ __forceinline__ void start_accumulators(float* accumulators, const Epilogue& out
     for (int i = 0; i < 2 * kBiases; ++i) {
       const int lower = i / kBiases, value = first + i % kBiases;
       float& sum = accumulators[accumulator_index(lower, value)] = biases[i % kBiases];
-      if (HAS_RESIDUAL) sum += widen(residuals[value / kRun][lower].at[value % kRun]);
+      if (HAS_RESIDUAL && !GATED) sum += widen(residuals[value / kRun][lower].at[value % kRun]);
     }
   }
 }
@@ -73,10 +73,15 @@ __forceinline__ void start_accumulators(float* accumulators, const Epilogue& out
 using Run = Pack<Y, kRun>;
 
 template <class Value>
-__forceinline__ Run finished_run(const Value* accumulators, int lower, int first, const Epilogue& out) {
+__forceinline__ Run finished_run(const Value* accumulators, int lower, int first, const Epilogue& out,
+                                 const OutputRow& row) {
+  using Gates = Pack<RESIDUAL, kRun>;
+  const RESIDUAL* from = static_cast<const RESIDUAL*>(out.residual) + row.offset + channel_index(first);
+  const Gates gates = load_if(GATED && channel_index(first) < row.room, reinterpret_cast<const Gates*>(from));
   float values[kRun];
 #pragma unroll
-  for (int i = 0; i < kRun; ++i) values[i] = accumulators[accumulator_index(lower, first + i)];
+  for (int i = 0; i < kRun; ++i)
+    values[i] = accumulators[accumulator_index(lower, first + i)] * (GATED ? widen(gates.at[i]) : 1);
   return activated(values, out);
 }
 
@@ -98,8 +103,8 @@ template <int kUnits>
 __forceinline__ void finish_accumulators(const float* accumulators, const Epilogue& out, const OutputRows& rows) {
 #pragma unroll
   for (int first = 0; first < kUnits * 8; first += kRun) {
-    Run upper = finished_run(accumulators, 0, first, out);
-    const Run lower = finished_run(accumulators, 1, first, out);
+    Run upper = finished_run(accumulators, 0, first, out, rows.at[0]);
+    const Run lower = finished_run(accumulators, 1, first, out, rows.at[1]);
     if constexpr (kPoolSize > 1) upper = extremes<true>(upper, lower);
     if constexpr (kPoolSize == 4) upper = extremes<true>(upper, partner_run(upper));
     if (kPoolSize < 4 || (threadIdx.x & 4) == 0) store_run(upper, first, rows.at[0], out);

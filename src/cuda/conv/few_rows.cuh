@@ -183,9 +183,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) few_rows(const __grid_con
   for (int round = 0; round < kRounds; ++round) {
     const Output output(args, round);
     if (!output.exists) continue;
-    float total[1] = {addends[round] + widen(residuals[round])};
+    float total[1] = {addends[round]};
 #pragma unroll
     for (int warp = 0; warp < WARPS; ++warp) total[0] += partials[warp][output.index];
+    total[0] = GATED ? total[0] * widen(residuals[round]) : total[0] + widen(residuals[round]);
     static_cast<Y*>(args.out.y)[output.offset] = activated(total, args.out).at[0];
   }
 }

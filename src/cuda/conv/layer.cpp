@@ -47,7 +47,7 @@ bool Numerics::has_slow_activation() const { return !clamp_bounds(activation); }
 Source Numerics::source(std::string file, const Gpu& gpu) const {
   Source source{std::move(file), scaling};
   mma().define(source, gpu);
-  source.define("SCALED", !scaling.empty());
+  source.define("SCALED", !scaling.empty()).define("GATED", is_gated);
   source.define("X", x).define("Y", y).define("RESIDUAL", residual).define("OPERAND", operand());
   source.define("HAS_RESIDUAL", has_residual).define("POOL_ROWS", pool[0]).define("POOL_COLUMNS", pool[1]);
   if (has_slow_activation()) {

@@ -21,6 +21,7 @@ struct Numerics {
   int run = 1;  // how many output channels a thread can store at once
   // Layers take turns at walking backwards, so that each starts on the data that L2 still holds.
   bool backwards = false;
+  bool is_gated = false;  // the residual multiplies the result
   // For quantised operands: the definitions of scaled_epilogue.cuh.
   std::vector<std::pair<std::string, std::string>> scaling;
 
@@ -64,6 +65,7 @@ class LayerKernel : public Kernel {
 // Each gives null for a FusedConv that is not of its kind.
 std::unique_ptr<Kernel> make_depthwise(const Node& node, Target& target);
 std::unique_ptr<Kernel> make_first_layer(const Node& node, Target& target);
+std::unique_ptr<Kernel> make_merged_groups(const Node& node, Target& target);
 inline constexpr int64_t kFirstLayerChannels = 4;
 
 }  // namespace treadle::core::cuda

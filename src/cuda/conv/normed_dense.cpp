@@ -13,12 +13,7 @@ using lower::Dense;
 constexpr OpHandle kNormedDense{"NormedDense"};
 
 std::unique_ptr<Kernel> make_normed_dense(const Node& node, Target& target) {
-  const Tensor& weights = *node.input(lower::kGemmWeights)->constant();
-  const int64_t columns = weights.shape[1];
-  GemmLayer layer{Numerics::of(node, target, columns), weights, true, 1, columns, weights.shape[0]};
-  layer.numerics.activation = Dense::of(node).activation;
-  layer.bias = upload_bias(node, target, 1, round_up(columns, kUnitColumns), kWidestTile);
-  return std::make_unique<PackedGemm>(node, target, layer, &node.attrs);
+  return std::make_unique<PackedGemm>(node, target, GemmLayer::dense(node, target), &node.attrs);
 }
 
 const KernelRegistration kKernel(kNormedDense, make_normed_dense);

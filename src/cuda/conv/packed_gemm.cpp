@@ -18,6 +18,19 @@ bool is_matrix(const std::optional<lower::FusedConv>& conv) {
 
 }  // namespace
 
+GemmLayer GemmLayer::dense(const Node& node, Target& target) {
+  const Tensor& weights = *node.input(lower::kGemmWeights)->constant();
+  GemmLayer layer{.weights = weights, .depth_first = true, .columns = weights.shape[1], .channels = weights.shape[0]};
+  layer.complete(node, target);
+  layer.numerics.activation = lower::Dense::of(node).activation;
+  return layer;
+}
+
+void GemmLayer::complete(const Node& node, Target& target) {
+  numerics = Numerics::of(node, target, columns);
+  bias = upload_bias(node, target, groups, round_up(columns, kUnitColumns), kWidestTile);
+}
+
 bool may_have_few_rows(const Node& node) {
   const Type& type = node.output()->type;
   if (!type.has_rank()) return true;

@@ -17,6 +17,9 @@ struct GemmLayer {
   const float* bias = nullptr;
   Scales scales = {};
 
+  static GemmLayer dense(const Node& node, Target& target);
+  // Sets the numerics and the bias, for a node of floats.
+  void complete(const Node& node, Target& target);
   int64_t depth() const { return weights.count() / (groups * columns); }
 };
 

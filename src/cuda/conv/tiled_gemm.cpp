@@ -117,6 +117,7 @@ GemmSize TiledGemm::measure(int64_t pixels, int64_t columns, int64_t depth, int6
           steps,
           batches,
           !is_asynchronous(numerics_, form_),
+          uses_tma_,
           uses_tma_ && is_heavy ? kHeavyEpilogueWork : 1};
 }
 

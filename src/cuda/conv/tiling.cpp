@@ -14,12 +14,11 @@ constexpr Tiling kWarpgroupTilings[] = {
     {128, 256, 8, 4, 1, 0.518, 0.759},
 };
 constexpr Tiling kTmaTilings[] = {
-    {64, 64, 4, 6, 2, 0.15, 0.04, 1, 0.1},        {128, 128, 4, 6, 1, 0.3, 0.05, 0.3, 0.8, 2},
-    {128, 64, 4, 4, 2, 0.2, 0.1, 1, 0.2},         {64, 128, 4, 4, 2, 0.2, 0.1, 1, 0.2},
-    {64, 32, 4, 8, 2, 0.12, 0.08, 1, 0.1},        {128, 96, 4, 7, 1, 0.24, 0.05, 0.3, 0.6, 2},
-    {128, 128, 8, 6, 1, 0.3, 0.5, 0.3, 0.2},      {128, 192, 8, 5, 1, 0.43, 0.7, 0.2, 0.2},
-    {128, 192, 4, 5, 1, 0.43, 0.05, 0.2, 1.2, 2}, {192, 192, 12, 4, 1, 0.63, 1, 0.2, 0.2},
-    {128, 256, 8, 4, 1, 0.56, 0.9, 0.2, 0.2},     {64, 256, 4, 5, 1, 0.3, 0.05, 0.3, 0.8, 2},
+    {64, 64, 4, 6, 2, 0.184, 0.049, 0, 0.003},       {128, 128, 4, 6, 1, 0.306, 0.187, 0, 0.352, 2},
+    {128, 64, 4, 4, 2, 0.245, 0.219, 0, 0},          {64, 128, 4, 4, 2, 0.244, 0.142, 0, 0},
+    {64, 32, 4, 8, 2, 0.131, 0.040, 0.42, 0.012},    {128, 96, 4, 7, 1, 0.251, 0.222, 0, 0.164, 2},
+    {128, 192, 8, 5, 1, 0.449, 0.729, 0.04, 0},      {128, 192, 4, 5, 1, 0.394, 0.412, 0.34, 0.477, 2},
+    {192, 192, 12, 4, 1, 0.633, 0.740, 0.16, 0.246},
 };
 // These fit the 64 KB of sm_75.
 constexpr Tiling kWarpTilings[] = {
@@ -85,7 +84,7 @@ TimeTerms time_terms(const Tiling& tiling, int splits, const GemmSize& size, con
   const double load = static_cast<double>(size.tiles(tiling) * splits) / gpu.multiprocessors;
   const double rounds = std::ceil(load / (split == std::end(kSplits) ? 1 : split->usable));
   const double steps = static_cast<double>(divide_up(size.steps, splits));
-  const bool fills_gaps = splits == 1 && rounds > 1 && (tiling.resident > 1 || tiling.drain_time == 0);
+  const bool fills_gaps = splits == 1 && rounds > 1 && (tiling.resident > 1 || !size.uses_tma);
   const double busy = fills_gaps ? rounds - kFilledShare * (rounds - load) : rounds;
   const double stalls = size.stalls ? kStallMicroseconds * steps * std::ceil(rounds / tiling.resident) : 0;
   const double exchange =
@@ -125,7 +124,7 @@ std::vector<Plan> close_plans(std::span<const Tiling> tilings, const GemmSize& s
 std::vector<Tiling> useful_tilings(std::span<const Tiling> tilings, const GemmSize& size, const Gpu& gpu) {
   if (size.rows > 0) return {tilings[choose_plan(tilings, size, gpu).tiling]};
   // Each costs half a second to compile, so it stays only if some size would be clearly slower without it.
-  constexpr double kTolerableRatio = 1.06, kTolerableMicroseconds = 0.3;
+  constexpr double kTolerableRatio = 1.05, kTolerableMicroseconds = 0.3;
   const auto suffices = [&](std::span<const Tiling> fewer) {
     for (GemmSize sample = size; sample.rows < 1 << 20;) {
       sample.rows += 32 + sample.rows / 8;

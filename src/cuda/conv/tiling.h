@@ -34,7 +34,8 @@ inline constexpr double kHeavyEpilogueWork = 2;
 
 struct GemmSize {
   int64_t rows, columns, steps, batches;
-  bool stalls;               // threads wait for their own loads
+  bool stalls;  // threads wait for their own loads
+  bool uses_tma = false;
   double epilogue_work = 1;  // relative to a clamp and a 16-bit store
 
   int64_t tiles(const Tiling& tiling) const {
