@@ -23,7 +23,7 @@ constexpr Layer kLayers[] = {
     {768, 2304, Ending::plain},    {768, 768, Ending::residual}, {768, 3072, Ending::gelu},
     {3072, 768, Ending::residual}, {384, 1152, Ending::plain},   {384, 1536, Ending::gelu},
     {1536, 384, Ending::residual}, {96, 384, Ending::gelu},      {384, 96, Ending::residual},
-    {256, 64, Ending::plain},      {64, 256, Ending::residual},  {1024, 256, Ending::plain},
+    {256, 64, Ending::plain},      {128, 512, Ending::residual}, {1024, 256, Ending::plain},
     {256, 1024, Ending::residual}, {2048, 512, Ending::plain},   {144, 24, Ending::plain},
     {960, 160, Ending::plain},     {1024, 4096, Ending::plain},  {512, 128, Ending::plain},
 };

@@ -161,6 +161,12 @@ class Stream {
   std::span<const Tensor> flush(std::span<const Tensor> inputs, Ids ids);
   StreamAxes axes() const;
 
+  // Before the first call: has attention append to tied key-value caches in place, in the engine's precision, and gives
+  // the outputs that are such caches. run() without ids then leaves those empty.
+  std::vector<size_t> keep_caches_in_place();
+  // A function that copies one of those outputs of the last call to the host, at any later time.
+  std::function<Tensor(size_t output)> cache_reader() const;
+
   // Forgets every stream, or these. Their memory serves new ones.
   void reset();
   void reset(Ids ids);

@@ -45,6 +45,12 @@ inline void look_up(const nb::dict& given, const std::vector<Port>& ports, const
   }
 }
 
+// A NumPy array or, given an array on the GPU, one of its kind.
+inline nb::object copy_like(const Ports& ports, const Tensor& result, nb::handle gpu_array) {
+  if (!gpu_array) return copy_to_numpy(result);
+  return to_array(without_gil([&] { return ports.engine.copy_to(Place::gpu, result); }), gpu_array);
+}
+
 // What a Context and a Stream share.
 template <class Runner>
 class Caller {
@@ -60,19 +66,19 @@ class Caller {
   }
 
   // `action` takes the runner and the inputs, and gives the outputs.
+  // Those that are `deferred` are None.
   template <class Action>
-  Arrays run(const nb::dict& inputs, const Action& action) {
+  Arrays run(const nb::dict& inputs, const Action& action, std::span<const size_t> deferred = {}) {
     const Call call(*this, inputs, kDefaultStream);
     const std::span<const Tensor> results = without_gil([&] { return action(runner_, inputs_); });
     const auto on_gpu = std::ranges::find(inputs_, Place::gpu, &Tensor::place);
+    if (!deferred.empty())
+      gpu_input = on_gpu == inputs_.end() ? nb::object() : nb::borrow(found_[on_gpu - inputs_.begin()]);
+    const nb::handle like = on_gpu == inputs_.end() ? nb::handle() : found_[on_gpu - inputs_.begin()];
     Arrays outputs;
-    for (size_t i = 0; i < results.size(); ++i) {
+    for (size_t i = 0; i < results.size(); ++i)
       outputs[ports_->outputs[i]] =
-          on_gpu == inputs_.end()
-              ? copy_to_numpy(results[i])
-              : to_array(without_gil([&] { return ports_->engine.copy_to(Place::gpu, results[i]); }),
-                         found_[on_gpu - inputs_.begin()]);
-    }
+          std::ranges::count(deferred, i) > 0 ? nb::none() : copy_like(*ports_, results[i], like);
     return outputs;
   }
 
@@ -96,6 +102,7 @@ class Caller {
   }
 
   const Ports& ports() const { return *ports_; }
+  const std::shared_ptr<const Ports>& shared_ports() const { return ports_; }
   void cancel() { is_cancelled_ = true; }
 
   // For whatever else uses the runner.
@@ -104,6 +111,9 @@ class Caller {
     const Exclusive exclusive(is_busy_);
     return without_gil([&] { return action(runner_); });
   }
+
+  std::vector<size_t> caches;  // the outputs that a stream keeps in place
+  nb::object gpu_input;        // of the last call that deferred them, if it had one
 
  private:
   // Holds the inputs for one call.

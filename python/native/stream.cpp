@@ -21,9 +21,37 @@ void warn_of(Stream::Ids ids) {
     throw nb::python_error();
 }
 
+// Reads the caches as one call left them.
+struct CacheReader {
+  std::shared_ptr<const Ports> ports;
+  std::function<Tensor(size_t)> read;
+  nb::object gpu_input;
+
+  nb::object operator()(const nb::str& name) const {
+    const size_t output =
+        std::ranges::find_if(ports->outputs, [&](const nb::object& each) { return each.equal(name); }) -
+        ports->outputs.begin();
+    return copy_like(*ports, without_gil([&] { return read(output); }), gpu_input);
+  }
+};
+
+Arrays run_with_caches(PythonStream& self, const Arrays& inputs) {
+  static const nb::handle outputs_class =
+      nb::object(nb::module_::import_("treadle._outputs").attr("Outputs")).release();
+  CacheReader reader{self.shared_ports()};
+  const auto step = [&](Stream& stream, Inputs tensors) {
+    const std::span<const Tensor> results = stream.run(tensors);
+    reader.read = stream.cache_reader();
+    return results;
+  };
+  const Arrays ready = self.run(inputs, step, self.caches);
+  reader.gpu_input = std::move(self.gpu_input);
+  return nb::borrow<Arrays>(outputs_class(ready, std::move(reader)));
+}
+
 Arrays run(PythonStream& self, const Arrays& inputs, const Ids& ids, const Ids& lengths) {
   if (!ids && lengths) throw Error("lengths are those of streams by id; give ids too");
-  if (!ids) return self.run(inputs);
+  if (!ids) return self.caches.empty() ? self.run(inputs) : run_with_caches(self, inputs);
   return self.run(
       inputs, [&](Stream& stream, Inputs tensors) { return stream.run(tensors, *ids, lengths.value_or(Integers())); });
 }
@@ -53,10 +81,14 @@ auto ask(PythonStream& self) {
 PythonStream* new_stream(const std::shared_ptr<const Ports>& ports, const std::map<std::string, std::string>& ties) {
   Stream stream = without_gil([&] { return ports->engine.stream(ties); });
   stream.on_non_finite(warn_of);
-  return new PythonStream(ports, std::move(stream));
+  std::vector<size_t> caches = stream.keep_caches_in_place();
+  auto* made = new PythonStream(ports, std::move(stream));
+  made->caches = std::move(caches);
+  return made;
 }
 
 void bind_stream(nb::module_& module) {
+  nb::class_<CacheReader>(module, "_CacheReader").def("__call__", &CacheReader::operator());
   nb::class_<PythonStream>(
       module, "Stream", "Runs sequences a chunk at a time: one with no id, and any number by id. One thread at a time.")
       .def("run", run, "inputs"_a, "ids"_a = nb::none(), "lengths"_a = nb::none(),

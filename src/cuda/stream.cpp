@@ -60,6 +60,12 @@ struct CudaStream::State {
     if (stream) driver().cuStreamDestroy(stream);
   }
 
+  // `overlaps` says whether the next kernel may start before this work ends.
+  void note_work(bool overlaps) {
+    last_overlaps = overlaps;
+    is_idle = false;
+  }
+
   Recording record(const std::function<void(Recorder&)>& steps) {
     Recorder target;
     const auto stop_recording = [this](Recorder*) { recorder = nullptr; };
@@ -85,19 +91,19 @@ struct CudaStream::State {
 
   void replay(const Recording& recording) {
     check(driver().cuGraphLaunch(recording.get(), stream), "launch a graph");
-    last_overlaps = false;
+    note_work(false);
   }
 
   void queue_copy(void* to, const void* from, size_t bytes) {
     check(driver().cuMemcpyAsync(address(to), address(from), bytes, stream), "copy memory");
-    last_overlaps = false;
+    note_work(false);
   }
 
   void order(CUstream first, CUstream second) {
     constexpr const char* kAction = "order its work with the caller's stream";
     check(driver().cuEventRecord(handover, first), kAction);
     check(driver().cuStreamWaitEvent(second, handover, 0), kAction);
-    last_overlaps = false;
+    note_work(false);
   }
 
   void synchronize() {
@@ -110,7 +116,7 @@ struct CudaStream::State {
   void spin_then_synchronize() {
     const std::atomic_ref reached(pinned->ticket);
     check(driver().cuStreamWriteValue32(stream, address(&pinned->ticket), ++tickets, 0), "finish its work");
-    last_overlaps = false;
+    note_work(false);
     const auto deadline = std::chrono::steady_clock::now() + kLongestSpin;
     while (reached.load(std::memory_order_acquire) != tickets) {
       if (std::chrono::steady_clock::now() > deadline) return synchronize();
@@ -121,7 +127,7 @@ struct CudaStream::State {
   double microseconds(const std::function<void()>& work) {
     constexpr const char* kAction = "time a kernel";
     check(driver().cuEventRecord(start, stream), kAction);
-    last_overlaps = false;
+    note_work(false);
     work();
     check(driver().cuEventRecord(stop, stream), kAction);
     synchronize();
@@ -140,6 +146,7 @@ struct CudaStream::State {
   size_t staged_bytes = 0;  // of uploads that may be under way
   uint32_t tickets = 0;
   bool last_overlaps = false;
+  bool is_idle = true;  // nothing was queued since the last wait
   Recorder* recorder = nullptr;
   RecordingCache recordings;
   std::vector<void*> zeroed;
@@ -173,7 +180,9 @@ void CudaStream::launch_packed(const Function& function, const Launch& shape, co
   if (state_->recorder) return state_->recorder->launch(function, shape, args, overlaps);
   LaunchConfig config(shape);
   config.get().hStream = state_->stream;
-  if (std::exchange(state_->last_overlaps, overlaps) && overlaps) {
+  const bool follows_kernel = state_->last_overlaps;
+  state_->note_work(overlaps);
+  if (follows_kernel && overlaps) {
     config.add({.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                 .value = {.programmaticStreamSerializationAllowed = 1}});
   }
@@ -218,7 +227,7 @@ void CudaStream::zero(void* to, size_t bytes) {
   if (bytes == 0) return;
   if (state_->recorder) return state_->recorder->zero(to, bytes);
   check(driver().cuMemsetD8Async(address(to), 0, bytes, state_->stream), "clear memory");
-  state_->last_overlaps = false;
+  state_->note_work(false);
 }
 
 void CudaStream::run(std::span<const Task> tasks, std::span<const int64_t> key) {
@@ -252,7 +261,7 @@ double CudaStream::time(const Task& task) {
 }
 
 CUstream_st* CudaStream::for_foreign_work() {
-  state_->last_overlaps = false;
+  state_->note_work(false);
   return state_->stream;
 }
 
@@ -264,7 +273,8 @@ void CudaStream::follow(void* queue) {
 void CudaStream::precede(void* queue) { state_->order(state_->stream, static_cast<CUstream>(queue)); }
 
 void CudaStream::wait() {
-  state_->spin_then_synchronize();
+  if (!state_->is_idle) state_->spin_then_synchronize();
+  state_->is_idle = true;
   if (!state_->pinned->fault.node) return;
   const FaultRecord fault = std::exchange(state_->pinned->fault, {});
   fail("{}: the index {} is out of range for an axis of size {}", static_cast<const Node*>(fault.node)->label(),

@@ -20,7 +20,8 @@ Dims output_dims(Inference& in, std::vector<Dims> inputs) {
   for (const int operand : {kKey, kValue}) {
     const int cache = operand == kKey ? kKeyCache : kValueCache;
     if (!in.has(cache)) continue;
-    const Dims held = in.dims(cache, 4);
+    Dims held = in.dims(cache, 4);
+    if (in.attrs().flag("time_major")) std::rotate(held.begin(), held.begin() + 1, held.begin() + 3);
     for (const int axis : {0, 1, 3}) in.unify(held[axis], inputs[operand][axis], "the past's and the new sizes");
     if (in.has(kCachedSize)) inputs[operand][2] = inputs[operand][2] + in.contents(kCachedSize).value()[0];
   }
@@ -50,11 +51,12 @@ void infer_rotary(Inference& in) {
 }
 
 const OpDef& fused_attention_op() {
-  static const OpDef op{.name = FusedAttention::kOp,
-                        .max_inputs = kCachedSize + 1,
-                        .attrs = Attention().attrs().set({"perm", kPlainOrder}).set({"to", DType::f32}),
-                        .size_inputs = input_mask(kLayout, kLayoutChecks, kCachedSize),
-                        .infer = infer_fused};
+  static const OpDef op{
+      .name = FusedAttention::kOp,
+      .max_inputs = kCachedSize + 1,
+      .attrs = Attention().attrs().set({"time_major", false}).set({"perm", kPlainOrder}).set({"to", DType::f32}),
+      .size_inputs = input_mask(kLayout, kLayoutChecks, kCachedSize),
+      .infer = infer_fused};
   return op;
 }
 
@@ -97,6 +99,14 @@ void fuse_one(Node& node, const SymbolOrigins& origins, int64_t alignment) {
                        b.node(fused_attention_op(), inputs, attrs).output());
 }
 
+StridedOperand cache_of(const Operands& call, int input) {
+  StridedOperand cache = StridedOperand::of(call.in(input));
+  if (!call.attrs().flag("time_major")) return cache;
+  for (auto* numbers : {&cache.sizes, &cache.strides})
+    std::rotate(numbers->begin(), numbers->begin() + 1, numbers->begin() + 3);
+  return cache;
+}
+
 void append_rows(const StridedOperand& rows, StridedOperand& cache, int64_t cached) {
   const int64_t bytes = size_of(rows.dtype);
   const auto row = [&](const StridedOperand& of, int64_t batch, int64_t head, int64_t index) {
@@ -123,8 +133,8 @@ FusedAttention::Operands FusedAttention::operands(const core::Operands& call) {
   }
   if (call.has(kLengths)) operands.lengths = call.in(kLengths).as<int64_t>();
   if (!call.has(kCached)) return operands;
-  operands.key_cache = StridedOperand::of(call.in(kKeyCache));
-  operands.value_cache = StridedOperand::of(call.in(kValueCache));
+  operands.key_cache = cache_of(call, kKeyCache);
+  operands.value_cache = cache_of(call, kValueCache);
   operands.cached = call.in(kCached).as<int64_t>();
   return operands;
 }
@@ -142,13 +152,13 @@ FusedAttention::Operands FusedAttention::operands_on_host(const core::Operands& 
   return all;
 }
 
-Node& CachedAttention::add(Builder& b, const Attention& attention, const Values& inputs) {
+Node& CachedAttention::add(Builder& b, const Attention& attention, const Values& inputs, bool is_time_major) {
   static const OpDef op{.name = kOp,
                         .max_inputs = kCachedSize + 1,
-                        .attrs = Attention().attrs(),
+                        .attrs = Attention().attrs().set({"time_major", false}),
                         .size_inputs = input_mask(kCachedSize),
                         .infer = infer_cached};
-  return b.node(op, inputs, attention.attrs());
+  return b.node(op, inputs, attention.attrs().set({"time_major", is_time_major}));
 }
 
 bool can_fuse_attention(const Node& node) {

@@ -14,8 +14,8 @@ struct FusedAttention {
     kLayoutChecks,
     // These are optional. With them the keys and values are only the new ones, which the kernel first writes into the
     // caches after the cached ones. Nothing else reads the caches, and writing twice does no harm.
-    kKeyCache,    // [B, G, capacity, D]
-    kValueCache,  // [B, G, capacity, E]
+    kKeyCache,    // [B, G, capacity, D] or, with the attribute "time_major", [capacity, B, G, D]
+    kValueCache,  // likewise
     kCached,      // int64 [1]: how many keys they hold
     kCachedSize,  // the same as a size input; only a bias or a mask needs it
   };
@@ -37,7 +37,7 @@ struct FusedAttention {
 struct CachedAttention {
   static constexpr OpHandle kOp{"CachedAttention"};
 
-  static Node& add(Builder& b, const Attention& attention, const Values& inputs);
+  static Node& add(Builder& b, const Attention& attention, const Values& inputs, bool is_time_major);
 };
 
 // Rotary of rank 4 whose input is a strided view, with a last stride of 1. The output is dense.

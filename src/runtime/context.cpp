@@ -21,8 +21,26 @@ class Working {
   Stream& stream_;
 };
 
+struct InputAxis {
+  size_t input;
+  int axis;
+};
+
+// For each axis of each input, the first that has its size.
+std::vector<std::vector<InputAxis>> find_first_axes(const Graph& graph) {
+  std::unordered_map<int64_t, InputAxis> by_symbol;
+  std::vector<std::vector<InputAxis>> firsts(graph.param_count());
+  for (size_t input = 0; input < firsts.size(); ++input) {
+    for (const Dim& dim : graph.param(input)->type.shape.value_or(Dims())) {
+      const InputAxis own{input, static_cast<int>(firsts[input].size())};
+      firsts[input].push_back(dim.symbol_id() ? by_symbol.emplace(*dim.symbol_id(), own).first->second : own);
+    }
+  }
+  return firsts;
+}
+
 template <class Inputs>
-void check_input(const Model& model, const Inputs& inputs, size_t index) {
+void check_input(const Model& model, const Inputs& inputs, size_t index, std::span<const InputAxis> first_axes) {
   const std::string& name = model.input_names[index];
   const Type& type = model.graph->param(index)->type;
   const View& given = inputs[index];
@@ -36,13 +54,10 @@ void check_input(const Model& model, const Inputs& inputs, size_t index) {
   for (int axis = 0; axis < given.rank(); ++axis) {
     const Dim& dim = type.dims()[axis];
     expect(!dim.is_constant() || dim.value() == given.shape[axis], "size");
-    for (size_t other = 0; other <= index && !dim.is_constant(); ++other) {
-      const std::optional<Dims>& dims = model.graph->param(other)->type.shape;
-      for (int k = 0; dims && k < std::ssize(*dims); ++k)
-        require((*dims)[k] != dim || inputs[other].shape[k] == given.shape[axis],
-                "the input '{}' has the wrong size: expected {} with {} = {}, as in '{}', found {}", name, type, dim,
-                inputs[other].shape[k], model.input_names[other], given);
-    }
+    const auto [other, other_axis] = first_axes[axis];
+    require(inputs[other].shape[other_axis] == given.shape[axis],
+            "the input '{}' has the wrong size: expected {} with {} = {}, as in '{}', found {}", name, type, dim,
+            inputs[other].shape[other_axis], model.input_names[other], given);
   }
 }
 
@@ -65,7 +80,7 @@ struct Context::State {
     if (inputs.size() != model.input_names.size())
       fail("expected {} inputs ({}), found {}", model.input_names.size(), joined(model.input_names), inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
-      check_input(model, inputs, i);
+      check_input(model, inputs, i, first_axes[i]);
       set_input(i, PlacedView{inputs[i]});
     }
     has_inputs = true;
@@ -130,6 +145,7 @@ struct Context::State {
   }
 
   const Model& model;
+  const std::vector<std::vector<InputAxis>> first_axes = find_first_axes(*model.graph);
   std::unique_ptr<Stream> stream;
   Session session;
   Frame frame;

@@ -96,11 +96,18 @@ TEST_P(ConvTest, ManyTilesPerBlock) {
 TEST_P(ConvTest, TeamsTakeTurnsAtManyTiles) {
   const Body layers = [](Builder& b, Value* x) -> Values {
     Value* y = dense(b, x, 72);
-    return {dense(b, add(b, y, dense(b, dense(b, y, 64), 72)), 8)};
+    return {dense(b, add(b, y, dense(b, dense(b, y, 80), 72)), 8)};
   };
   setenv("TREADLE_CUDA_TILING", "1,1", 1);
   check(model_of({1, 8}, 1, layers), {{{55000, 8}}});
   unsetenv("TREADLE_CUDA_TILING");
+}
+
+TEST_P(ConvTest, FewRowsByWideAndDeepWeights) {
+  const Body layers = [](Builder& b, Value* x) -> Values {
+    return {dense(b, dense(b, b.op("LayerNorm", {x}), 9000), 20)};
+  };
+  check(model_of({1, 136}, 1, layers), {{{2, 136}}, {{11, 136}}});
 }
 
 TEST_P(ConvTest, LargeDepthwiseWindows) {

@@ -20,7 +20,10 @@ std::shared_ptr<Compiled> StreamPlan::compiled(Part part, bool in_records) {
   const std::lock_guard lock(mutex_);
   std::shared_ptr<Compiled>& compiled = parts_[part][in_records];
   if (compiled) return compiled;
-  const core::Model& plain = part == kStart ? split.start : part == kStep ? step() : *split.steady_step;
+  const core::Model& plain = part == kStart        ? split.start
+                             : part == kStep       ? step()
+                             : part == kCachedStep ? cached->model
+                                                   : *split.steady_step;
   core::Model model = !in_records      ? plain.clone()
                       : part == kStart ? streaming::start_in_records(split, *batch)
                                        : streaming::step_in_records(split, plain, *batch);

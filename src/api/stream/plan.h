@@ -3,6 +3,7 @@
 #include <array>
 
 #include "api/compiled.h"
+#include "lower/caches.h"
 #include "streaming/batch.h"
 #include "streaming/state_file.h"
 
@@ -11,7 +12,7 @@ namespace treadle::api {
 // How a model streams: its parts, compiled on first use. All the streams of an engine share it. Thread-safe.
 class StreamPlan {
  public:
-  enum Part : uint8_t { kStart, kStep, kSteadyStep };
+  enum Part : uint8_t { kStart, kStep, kSteadyStep, kCachedStep, kPartCount };
 
   // `step` is given where the model runs as it is.
   StreamPlan(const Compiled& whole, core::streaming::Split split, std::shared_ptr<Compiled> step = nullptr);
@@ -26,12 +27,14 @@ class StreamPlan {
   const std::shared_ptr<Compiled> whole_step_;
   Options options_;
   std::mutex mutex_;
-  std::array<std::array<std::shared_ptr<Compiled>, 2>, 3> parts_;
+  std::array<std::array<std::shared_ptr<Compiled>, 2>, kPartCount> parts_;
 
  public:
   const core::streaming::Split split;
   const std::optional<core::streaming::Batch> batch;
   const uint64_t fingerprint;
+  // The step again, if some of its states are key-value caches. Set before the plan is shared.
+  std::optional<core::lower::CachedModel> cached;
 };
 
 // Throws the reason if the model cannot be streamed exactly.

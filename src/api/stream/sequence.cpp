@@ -22,31 +22,38 @@ std::span<const Tensor> Sequence::run(Stepper& stepper, Inputs inputs, bool has_
     core::Context& start = stepper.start(given).context;
     for (size_t i = 0; i < states.size(); ++i) store(start, current_, i, start.result(i));
     start.wait();
+    if (caches) caches->start(stepper, views_[current_]);
     position_ = 0;
   }
-  Runner& step = stepper.step(inputs, {position_, length, has_ended}, views_[current_]);
+  Runner& step = caches ? caches->step(stepper, inputs, views_[current_])
+                        : stepper.step(inputs, {position_, length, has_ended}, views_[current_]);
   for (size_t i = 0; i < states.size(); ++i)
-    store(step.context, 1 - current_, i, step.context.result(states[i].output));
+    if (!is_cached(i)) store(step.context, 1 - current_, i, step.context.result(states[i].output));
+  // A copy to the host waits by itself, so this order saves a round trip.
+  const std::span<const Tensor> outputs = step.results(stepper.whole->outputs.size());
   step.context.wait();
   next_position_ = position_ + length;
-  return step.results(stepper.whole->outputs.size());
+  return outputs;
 }
 
 void Sequence::commit() {
   current_ = 1 - current_;
   position_ = next_position_;
   has_started_ = true;
+  if (caches) caches->commit();
 }
 
 core::streaming::SavedState Sequence::save(Stepper& stepper) const {
   core::streaming::SavedState state{position_};
-  for (const core::PlacedView& view : states()) state.tensors.push_back(stepper.to_host(view));
+  for (size_t i = 0; i < states().size(); ++i)
+    state.tensors.push_back(is_cached(i) ? caches->snapshot()(i) : stepper.to_host(states()[i]));
   return state;
 }
 
 void Sequence::restore(Stepper& stepper, const core::streaming::SavedState& state) {
   for (size_t i = 0; i < state.tensors.size(); ++i) store(stepper.copier(), 1 - current_, i, {state.tensors[i]});
   stepper.copier().wait();
+  if (caches) caches->start(stepper, views_[1 - current_]);
   next_position_ = state.position;
   commit();
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/stream/stepper.h"
+#include "api/stream/caches.h"
 
 namespace treadle::api {
 
@@ -21,7 +21,11 @@ class Sequence {
   // The plan must have checked it.
   void restore(Stepper& stepper, const core::streaming::SavedState& state);
 
+  // If there are any, they stand for their states, which are then neither copied nor given as outputs.
+  std::optional<Caches> caches;
+
  private:
+  bool is_cached(size_t state) const { return caches && caches->holds(state); }
   void store(core::Context& context, int side, size_t index, const core::PlacedView& value);
 
   std::array<std::vector<core::Buffer>, 2> buffers_;

@@ -70,16 +70,12 @@ Runner& Stepper::start(Inputs inputs, std::span<const core::PlacedView> addresse
   return start;
 }
 
-Runner& Stepper::step(Inputs inputs, const Chunk& chunk, std::span<const core::PlacedView> states, bool in_records) {
+void Stepper::begin_step(Runner& step, Inputs inputs, std::span<const core::PlacedView> states) const {
   const core::streaming::Split& split = plan->split;
-  const bool is_steady =
-      split.steady_step && !chunk.has_ended && split.schedule.is_steady(chunk.position, chunk.length);
-  Runner& step = runner(is_steady ? StreamPlan::kSteadyStep : StreamPlan::kStep, in_records);
   step.begin();
-  // States follow the inputs, or stand among them if they are tied.
-  size_t next_state = in_records ? split.states.size() : 0, added = 0;
+  size_t next_state = 0, added = 0;
   const auto add_states = [&] {
-    for (; next_state < split.states.size() && split.states[next_state].input == added; ++added)
+    for (; next_state < states.size() && split.states[next_state].input == added; ++added)
       step.add(states[next_state++]);
   };
   add_states();
@@ -89,6 +85,24 @@ Runner& Stepper::step(Inputs inputs, const Chunk& chunk, std::span<const core::P
     ++added;
     add_states();
   }
+}
+
+Runner& Stepper::step_with_caches(Inputs inputs, std::span<const core::PlacedView> states,
+                                  std::span<const core::PlacedView> caches) {
+  Runner& step = runner(StreamPlan::kCachedStep);
+  begin_step(step, inputs, states);
+  for (const core::PlacedView& view : caches) step.add(view);
+  step.set_inputs();
+  step.context.enqueue();
+  return step;
+}
+
+Runner& Stepper::step(Inputs inputs, const Chunk& chunk, std::span<const core::PlacedView> states, bool in_records) {
+  const core::streaming::Split& split = plan->split;
+  const bool is_steady =
+      split.steady_step && !chunk.has_ended && split.schedule.is_steady(chunk.position, chunk.length);
+  Runner& step = runner(is_steady ? StreamPlan::kSteadyStep : StreamPlan::kStep, in_records);
+  begin_step(step, inputs, in_records ? states.first(0) : states);
   if (!is_steady) {
     split.schedule.cues(chunk.position, chunk.length, chunk.has_ended, cues_);
     for (const int64_t cue : cues_) step.add(core::PlacedView{{DType::u8, {0, cue}}, whole->is_on_gpu()});

@@ -21,6 +21,9 @@ class Stepper {
   // Both queue their work on the runner that they return. `states` are the states or, `in_records`, their addresses.
   Runner& start(Inputs inputs, std::span<const core::PlacedView> addresses = {});
   Runner& step(Inputs inputs, const Chunk& chunk, std::span<const core::PlacedView> states, bool in_records = false);
+  // `caches` are the inputs that the cached step has beyond the model's own.
+  Runner& step_with_caches(Inputs inputs, std::span<const core::PlacedView> states,
+                           std::span<const core::PlacedView> caches);
 
   Runner& runner(StreamPlan::Part part, bool in_records = false);
   // For copies that belong to no call.
@@ -42,7 +45,10 @@ class Stepper {
   const std::shared_ptr<StreamPlan> plan;
 
  private:
-  std::array<std::array<std::optional<Runner>, 2>, 3> runners_;
+  // The inputs that are not initial and, among or after them, the states.
+  void begin_step(Runner& step, Inputs inputs, std::span<const core::PlacedView> states) const;
+
+  std::array<std::array<std::optional<Runner>, 2>, StreamPlan::kPartCount> runners_;
   std::function<bool()> should_stop_;
   core::Ints cues_;
 };

@@ -157,6 +157,26 @@ StreamAxes Stream::axes() const {
   return axes;
 }
 
+std::vector<size_t> Stream::keep_caches_in_place() {
+  require(!state_->own.has_started(), "caches can be kept in place only before a stream's first call");
+  std::vector<size_t> outputs;
+  if (!state_->stepper.plan->cached) return outputs;
+  state_->own.caches.emplace(state_->stepper);
+  for (const core::lower::Tie& tie : state_->stepper.plan->cached->caches) outputs.push_back(tie.output);
+  return outputs;
+}
+
+std::function<Tensor(size_t)> Stream::cache_reader() const {
+  require(state_->own.caches && state_->own.has_started(), "no call has kept caches in place");
+  return [plan = state_->stepper.plan, read = state_->own.caches->snapshot()](size_t output) {
+    const auto& states = plan->split.states;
+    const auto cache = std::ranges::find(plan->cached->caches, output, &core::lower::Tie::output);
+    require(cache != plan->cached->caches.end(), "output {} is not a cache that is kept in place", output);
+    return api::to_public(
+        read(std::ranges::find(states, cache->input, &core::streaming::StateInfo::input) - states.begin()));
+  };
+}
+
 void Stream::reset() { state_->reset(); }
 
 void Stream::reset(Ids ids) {

@@ -1,7 +1,7 @@
 // Streams of a model that passes its state in and out.
 #include <algorithm>
 
-#include "api/stream/plan.h"
+#include "api/stream/caches.h"
 
 namespace treadle::api {
 
@@ -19,7 +19,12 @@ std::shared_ptr<StreamPlan> plan_tied_stream(const std::shared_ptr<Compiled>& wh
     states.push_back({.name = model.input_names[input], .input = input, .output = output});
   }
   std::ranges::sort(states, {}, &StateInfo::input);
-  return std::make_shared<StreamPlan>(*whole, core::streaming::split_at_ports(model, std::move(states)), whole);
+  std::vector<core::lower::Tie> ports;
+  for (const StateInfo& state : states) ports.push_back({state.input, state.output});
+  auto plan = std::make_shared<StreamPlan>(*whole, core::streaming::split_at_ports(model, std::move(states)), whole);
+  if (whole->device != Device::reference)
+    plan->cached = core::lower::cache_in_place(model, ports, cache_format(*whole));
+  return plan;
 }
 
 }  // namespace treadle::api

@@ -11,12 +11,15 @@ constexpr int kWarps = kDecodeThreads / 32, kPartialSize = VALUE_HEAD + 2;
 __forceinline__ int own_column() { return threadIdx.x % LANES * kHeadChunk; }
 
 __forceinline__ Chunk load_chunk(const T* row, int width) {
-  return own_column() < width ? *reinterpret_cast<const Chunk*>(row + own_column()) : Chunk{};
+  // As whole words: left to itself, the compiler takes 16-bit elements apart under the condition.
+  using Words = Pack<uint32_t, sizeof(Chunk) / 4>;
+  Words words{};
+  if (own_column() < width) words = *reinterpret_cast<const Words*>(row + own_column());
+  return __builtin_bit_cast(Chunk, words);
 }
 
 // Copies new rows of one head to their cache.
-__forceinline__ void append_rows(const AttentionArgs& args, int batch, int group, int first, int step) {
-  const int64_t cached = *args.cached;
+__forceinline__ void append_rows(const AttentionArgs& args, int batch, int group, int64_t cached, int first, int step) {
   for (int row = first + threadIdx.x / LANES; row < args.keys; row += step) {
     const Chunk key = load_chunk(args.new_key.row<const T>(batch, group, row), HEAD);
     const Chunk value = load_chunk(args.new_value.row<const T>(batch, group, row), VALUE_HEAD);
@@ -43,13 +46,14 @@ struct Partial {
 };
 
 // Joins stored partials, each a maximum, a sum and the outputs.
-__forceinline__ Partial<1> join(const volatile float* partials, int count, int column) {
+template <class Float>
+__forceinline__ Partial<1> join(const Float* partials, int count, int column) {
   Partial<1> joined;
 #pragma unroll 8
   for (int i = 0; i < count; ++i) joined.maximum = fmaxf(joined.maximum, partials[i * kPartialSize]);
 #pragma unroll 8
   for (int i = 0; i < count; ++i) {
-    const volatile float* partial = partials + i * kPartialSize;
+    const Float* partial = partials + i * kPartialSize;
     const float weight = joined.weight_of(partial[0]);
     joined.sum += weight * partial[1];
     joined.outputs[0] += weight * partial[2 + column];
@@ -57,28 +61,42 @@ __forceinline__ Partial<1> join(const volatile float* partials, int count, int c
   return joined;
 }
 
-// The keys and values of one round that a team takes.
+// Where a head's keys and values lie, from the one with the number `first` on.
+struct Rows {
+  __forceinline__ Rows(const Problem& problem, const HeadTensor& key, const HeadTensor& value, int first)
+      : keys(key.row<const T>(problem.batch, problem.group, -first)),
+        values(value.row<const T>(problem.batch, problem.group, -first)),
+        key_stride(key.strides[2]),
+        value_stride(value.strides[2]) {}
+
+  const T *keys, *values;
+  int64_t key_stride, value_stride;
+};
+
+// The keys and values from `first` to `end` that a team takes at once.
+template <int kCount>
 struct Round {
-  Chunk keys[kKeysInFlight], values[kKeysInFlight];
+  Chunk keys[kCount], values[kCount];
 
   static __forceinline__ int key_at(int first, int i) { return first + i * kTeams + threadIdx.x / LANES; }
 
-  // Those in [begin, end).
-  __forceinline__ void load(const Problem& problem, int first, int begin, int end) {
+  __forceinline__ void load(const Rows& rows, int first, int end) {
+    const T* key = rows.keys + key_at(first, 0) * rows.key_stride;
+    const T* value = rows.values + key_at(first, 0) * rows.value_stride;
 #pragma unroll
-    for (int i = 0; i < kKeysInFlight; ++i) {
-      const int key = key_at(first, i);
-      if (key < begin || key >= end) continue;
-      keys[i] = load_chunk(problem.key_row(key), HEAD);
-      values[i] = load_chunk(problem.value_row(key), VALUE_HEAD);
+    for (int i = 0; i < kCount; ++i) {
+      keys[i] = load_chunk(key, key_at(first, i) < end ? HEAD : 0);
+      values[i] = load_chunk(value, key_at(first, i) < end ? VALUE_HEAD : 0);
+      key += kTeams * rows.key_stride;
+      value += kTeams * rows.value_stride;
     }
   }
 
   __forceinline__ void attend(const Problem& problem, const float* query, int first, int end,
                               Partial<kHeadChunk>& partial) const {
-    float scores[kKeysInFlight], maximum = -infinity();
+    float scores[kCount], maximum = -infinity();
 #pragma unroll
-    for (int i = 0; i < kKeysInFlight; ++i) {
+    for (int i = 0; i < kCount; ++i) {
       float product = 0;
 #pragma unroll
       for (int c = 0; c < kHeadChunk; ++c) product += query[c] * widen(keys[i].at[c]);
@@ -88,7 +106,7 @@ struct Round {
     }
     partial.raise_maximum(maximum);
 #pragma unroll
-    for (int i = 0; i < kKeysInFlight; ++i) {
+    for (int i = 0; i < kCount; ++i) {
       if (key_at(first, i) >= end) continue;
       const float weight = partial.weight_of(scores[i]);
       partial.sum += weight;
@@ -136,7 +154,7 @@ __forceinline__ bool join_splits(const AttentionArgs& args, int splits, Partial<
   if (!__syncthreads_or(threadIdx.x == 0 && atomicInc(args.arrivals + blockIdx.x, splits - 1) == splits - 1))
     return false;
   __threadfence();
-  state = join(partials, splits, min(threadIdx.x, VALUE_HEAD - 1));
+  state = join<volatile float>(partials, splits, min(threadIdx.x, VALUE_HEAD - 1));
   return true;
 }
 
@@ -144,15 +162,17 @@ extern "C" __global__ void __launch_bounds__(kDecodeThreads, 2) attention(const 
   release_next();
   Problem problem(args, 1);
   const int query = problem.first_query, first = problem.first_key(query) + blockIdx.y * args.keys_per_split;
+  const int cached = problem.keys - args.keys, held = args.cached ? cached : args.keys;
+  const Rows held_rows(problem, args.key, args.value, 0), new_rows(problem, args.new_key, args.new_value, cached);
   // What earlier calls cached can be fetched ahead, as constants can.
-  const int cached_end = min(problem.keys - args.keys, first + args.keys_per_split);
-  Round round{};
-  round.load(problem, first, first, cached_end);
+  const int cached_end = min(cached, first + args.keys_per_split);
+  Round<kKeysInFlight> round;
+  round.load(held_rows, first, cached_end);
 #pragma unroll 1
   for (int key = first + kKeysPerRound + threadIdx.x / LANES; key < min(cached_end, first + 3 * kKeysPerRound);
        key += kTeams) {
-    if (own_column() < HEAD) prefetch(problem.key_row(key) + own_column());
-    if (own_column() < VALUE_HEAD) prefetch(problem.value_row(key) + own_column());
+    if (own_column() < HEAD) prefetch(held_rows.keys + key * held_rows.key_stride + own_column());
+    if (own_column() < VALUE_HEAD) prefetch(held_rows.values + key * held_rows.value_stride + own_column());
   }
   await_inputs();
   problem.read_length();
@@ -160,20 +180,27 @@ extern "C" __global__ void __launch_bounds__(kDecodeThreads, 2) attention(const 
   const int splits = reach > args.keys_per_split ? divide_up(reach, args.keys_per_split) : 1;
   if (blockIdx.y >= splits) return;
   const int end = min(problem.end_key(query), first + args.keys_per_split);
+  const int held_end = min(end, held), first_new = max(first, held);
 
   const Chunk given = load_chunk(args.query.row<const T>(problem.batch, problem.head, query), HEAD);
-  round.load(problem, first, cached_end, end);
-  if (args.cached && blockIdx.y == 0 && query == 0 && args.heads_per_group.remainder(problem.head) == 0)
-    append_rows(args, problem.batch, problem.group, 0, kTeams);
+  Round<1> added;
+  added.load(new_rows, first_new, end);
   float own_query[kHeadChunk];
 #pragma unroll
   for (int c = 0; c < kHeadChunk; ++c) own_query[c] = widen(given.at[c]);
   Partial<kHeadChunk> partial;
 #pragma unroll 1
-  for (int start = first; start < end; start += kKeysPerRound) {
-    if (start > first) round.load(problem, start, start, end);
-    round.attend(problem, own_query, start, end, partial);
+  for (int start = first; start < held_end; start += kKeysPerRound) {
+    if (start > first || !args.cached) round.load(held_rows, start, held_end);
+    round.attend(problem, own_query, start, held_end, partial);
   }
+#pragma unroll 1
+  for (int start = first_new; start < end; start += kTeams) {
+    if (start > first_new) added.load(new_rows, start, end);
+    added.attend(problem, own_query, start, end, partial);
+  }
+  if (args.cached && blockIdx.y == 0 && query == 0 && args.heads_per_group.remainder(problem.head) == 0)
+    append_rows(args, problem.batch, problem.group, cached, 0, kTeams);
 
   Partial<1> state = join_teams(partial);
   if ((splits > 1 && !join_splits(args, splits, state)) || threadIdx.x >= VALUE_HEAD) return;
@@ -186,5 +213,5 @@ extern "C" __global__ void __launch_bounds__(kDecodeThreads, 2) attention(const 
 extern "C" __global__ void append(const __grid_constant__ AttentionArgs args) {
   begin_kernel();
   const uint32_t groups = args.heads_per_group.quotient(args.heads.value);
-  append_rows(args, blockIdx.x / groups, blockIdx.x % groups, blockIdx.y * kTeams, gridDim.y * kTeams);
+  append_rows(args, blockIdx.x / groups, blockIdx.x % groups, *args.cached, blockIdx.y * kTeams, gridDim.y * kTeams);
 }

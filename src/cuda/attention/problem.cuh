@@ -94,13 +94,11 @@ struct Problem {
   }
 
   // New rows are read where they came from, since their place in the cache may not be written yet.
-  __forceinline__ const T* row_of(const HeadTensor& held, const HeadTensor& added, int key) const {
+  __forceinline__ const T* value_row(int key) const {
     const int cached = keys - args.keys;
-    return args.cached && key >= cached ? added.row<const T>(batch, group, key - cached)
-                                        : held.row<const T>(batch, group, key);
+    return args.cached && key >= cached ? args.new_value.row<const T>(batch, group, key - cached)
+                                        : args.value.row<const T>(batch, group, key);
   }
-  __forceinline__ const T* key_row(int key) const { return row_of(args.key, args.new_key, key); }
-  __forceinline__ const T* value_row(int key) const { return row_of(args.value, args.new_value, key); }
 
   const AttentionArgs& args;
   int batch, head, group, first_query, end_query;

@@ -96,9 +96,8 @@ inline constexpr int kFewRows = 16;
 struct FewRowsArgs {
   const void *x, *weights;
   Epilogue out;
-  int rows;
+  int rows, tiles;
   float epsilon;
-  const float *norm_scale, *norm_shift;
 };
 
 // For the plain kernels, on channels-first tensors.

@@ -20,27 +20,26 @@ bool FewRowsGemm::can_normalize(int64_t depth) {
 }
 
 FewRowsGemm::FewRowsGemm(const Numerics& numerics, int64_t depth, int64_t columns, const RowNorm* norm, Target& target)
-    : norm_(norm) {
+    : epsilon_(norm ? norm->epsilon : 0) {
   const int64_t all_steps = divide_up(depth, kStepDepth), all_groups = round_up(columns, kUnitColumns) / kGroupColumns;
   const int64_t steps =
       std::min(divide_up(all_steps, kMostWarps), norm || numerics.x == DType::f32 ? kMostWideSteps : kMostSteps);
   const int64_t warps = std::min(divide_up(all_steps, steps), kMostWarps);
   const int64_t groups =
       std::min({divide_up(all_groups, target.gpu().multiprocessors), kMostWeightSteps / steps, kMostGroups});
-  shape_ = {.grid = {divide_up(all_groups, groups)}, .threads = static_cast<int>(warps * 32)};
+  tiles_ = to_index(divide_up(all_groups, groups));
+  to_index(kFewRows * columns);
+  shape_ = {.grid = {std::min(tiles_, 2 * target.gpu().multiprocessors)}, .threads = static_cast<int>(warps * 32)};
   Source source = numerics.source("cuda/conv/few_rows.cuh", target.gpu());
   source.define("DEPTH", depth).define("WARPS", warps).define("STEPS", steps).define("GROUPS", groups);
-  function_ = &target.function(source.define("NORM", !norm ? 0 : norm->is_centred ? 1 : 2), "few_rows");
+  source.define("NORM", !norm ? 0 : norm->is_centred ? 1 : 2);
+  eight_rows_ = &target.function(source, "eight_rows");
+  sixteen_rows_ = &target.function(source, "sixteen_rows");
 }
 
 void FewRowsGemm::launch(CudaStream& stream, const GemmArgs& gemm) const {
-  FewRowsArgs args{.x = gemm.x, .weights = gemm.weights, .out = gemm.out, .rows = gemm.pixels};
-  if (norm_) {
-    args.norm_scale = norm_->scale;
-    args.norm_shift = norm_->shift;
-    args.epsilon = norm_->epsilon;
-  }
-  stream.launch(*function_, shape_, args);
+  stream.launch(gemm.pixels <= kFewRows / 2 ? *eight_rows_ : *sixteen_rows_, shape_,
+                FewRowsArgs{gemm.x, gemm.weights, gemm.out, gemm.pixels, tiles_, epsilon_});
 }
 
 }  // namespace treadle::core::cuda

@@ -1,15 +1,16 @@
-// A GEMM of up to 16 rows, whose time is that of streaming its weights. A block takes GROUPS groups of 8 columns, and
-// its WARPS warps divide the depth, STEPS steps each at a time. The weights go from their packed form straight to
+// A GEMM of up to 16 rows, whose time is that of streaming its weights. A tile is GROUPS groups of 8 columns, and the
+// block's WARPS warps divide the depth, STEPS steps each at a time. The weights go from their packed form straight to
 // registers, while the kernels before this one still run. Defines: those; DEPTH; X and OPERAND; NORM, which is 0, or 1
-// to apply a LayerNorm to x first, or 2 for an RMS norm.
+// to give each row of x a mean of 0 and a variance of 1 first, or 2 for a mean square of 1.
 #include "cuda/conv/packs.cuh"
 #include "cuda/device/mma.cuh"
 
 constexpr int kChunk = 8, kStepDepth = kStepBytes / sizeof(OPERAND), kSteps = divide_up(DEPTH, kStepDepth);
 constexpr int kThreads = WARPS * 32, kColumns = GROUPS * 8;
-// Of each step, a thread has two chunks of one column and of two rows. An MMA's order of the depth is free if both its
-// operands follow it, so each chunk simply makes two MMAs.
+// Of each step, a thread has two chunks of one column and of one or two rows. An MMA's order of the depth is free if
+// both its operands follow it, so each chunk simply makes two MMAs.
 constexpr int kChunks = 2 * STEPS;
+constexpr bool kHoldsAllSteps = kSteps <= WARPS * STEPS;
 
 __forceinline__ int own_row(int lower) { return threadIdx.x % 32 / 4 + lower * 8; }
 __forceinline__ int own_step(int first, int chunk) { return first + threadIdx.x / 32 * STEPS + chunk / 2; }
@@ -19,16 +20,14 @@ __forceinline__ int own_depth(int first, int chunk) {
 }
 
 using Weights = uint4[kChunks][GROUPS];
-using Rows = Pack<X, kChunk>[kChunks][2];
 
-__forceinline__ void load_weights(Weights& weights, const FewRowsArgs& args, int first) {
+__forceinline__ void load_weights(Weights& weights, const FewRowsArgs& args, int tile, int first) {
 #pragma unroll
   for (int i = 0; i < kChunks * GROUPS; ++i) {
     const int chunk = i / GROUPS, step = own_step(first, chunk);
-    const char* from =
-        static_cast<const char*>(args.weights) +
-        (int64_t{step} * round_up(args.out.channels, kUnitColumns) + blockIdx.x * kColumns) * kStepBytes +
-        chunk_offset(i % GROUPS * 8 + own_row(0), chunk_in_step(chunk));
+    const char* from = static_cast<const char*>(args.weights) +
+                       (int64_t{step} * round_up(args.out.channels, kUnitColumns) + tile * kColumns) * kStepBytes +
+                       chunk_offset(i % GROUPS * 8 + own_row(0), chunk_in_step(chunk));
     uint4& to = weights[chunk][i % GROUPS] = {};
     if (step < kSteps) {
       asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
@@ -38,155 +37,152 @@ __forceinline__ void load_weights(Weights& weights, const FewRowsArgs& args, int
   }
 }
 
-__forceinline__ void load_rows(Rows& rows, const FewRowsArgs& args, int first) {
+// Each warp finds the mean and the squared deviations of its own part of a row, and then all join them.
+template <int kHalves>
+__forceinline__ void normalize(float (&values)[kHalves][kChunks][kChunk], float epsilon) {
+  __shared__ float2 by_warp[kHalves * 8][WARPS];
+  const auto count_of = [](int warp) {
+    return static_cast<float>(min(STEPS * kStepDepth, DEPTH - warp * STEPS * kStepDepth));
+  };
 #pragma unroll
-  for (int i = 0; i < 2 * kChunks; ++i) {
-    const int row = own_row(i % 2), depth = own_depth(first, i / 2);
-    const auto* from = reinterpret_cast<const Pack<X, kChunk>*>(static_cast<const X*>(args.x) + row * DEPTH + depth);
-    rows[i / 2][i % 2] = load_if(row < args.rows && depth < DEPTH, from);
-  }
-}
-
-// A row is (x - mean) * factor * scale + shift.
-struct Norm {
-  float mean[2] = {}, factor[2];
-  Pack<float, kChunk> scales[kChunks], shifts[kChunks];
-
-  __forceinline__ void load_constants(const FewRowsArgs& args) {
+  for (int lower = 0; lower < kHalves; ++lower) {
+    float sums[kChunks] = {}, mean = 0, squares = 0;
 #pragma unroll
-    for (int chunk = 0; chunk < kChunks; ++chunk) {
-      const int depth = own_depth(0, chunk);
-      scales[chunk] = load_if(depth < DEPTH, reinterpret_cast<const Pack<float, kChunk>*>(args.norm_scale + depth));
-      shifts[chunk] = load_if(depth < DEPTH, reinterpret_cast<const Pack<float, kChunk>*>(args.norm_shift + depth));
-    }
-  }
-
-  // The means of x less `mean`, or of its squares, over both rows.
-  template <bool kSquares>
-  __forceinline__ float2 average(const Rows& rows) const {
-    __shared__ float2 by_warp[WARPS][8];
-    float sums[2] = {};
+    for (int i = 0; NORM == 1 && i < kChunks * kChunk; ++i)
+      sums[i % kChunks] += values[lower][i % kChunks][i / kChunks];
 #pragma unroll
-    for (int i = 0; i < 2 * kChunks * kChunk; ++i) {
-      const int lower = i % 2, chunk = i / 2 / kChunk;
-      const float x = widen(rows[chunk][lower].at[i / 2 % kChunk]) - mean[lower];
-      if (own_depth(0, chunk) < DEPTH) sums[lower] += kSquares ? x * x : x;
-    }
-    by_warp[threadIdx.x / 32][own_row(0)] = {warp_sum<4>(sums[0]), warp_sum<4>(sums[1])};
-    __syncthreads();
-    float2 total{};
-#pragma unroll
-    for (int warp = 0; warp < WARPS; ++warp) {
-      total.x += by_warp[warp][own_row(0)].x;
-      total.y += by_warp[warp][own_row(0)].y;
-    }
-    return {total.x / DEPTH, total.y / DEPTH};
-  }
-
-  __forceinline__ void measure(const Rows& rows, float epsilon) {
-    if (NORM == 1) {
-      const float2 means = average<false>(rows);
-      mean[0] = means.x;
-      mean[1] = means.y;
-    }
-    const float2 variances = average<true>(rows);
-    factor[0] = rsqrtf(variances.x + epsilon);
-    factor[1] = rsqrtf(variances.y + epsilon);
-  }
-};
-
-__forceinline__ Bits<16> operand_of(const Rows& rows, const Norm& norm, int chunk, int lower) {
-  if constexpr (NORM == 0 && kSame<X, OPERAND>) {
-    Bits<16> words;
-    memcpy(&words, &rows[chunk][lower], sizeof words);
-    return words;
-  }
-  float values[kChunk];
-#pragma unroll
-  for (int i = 0; i < kChunk; ++i) {
-    values[i] = widen(rows[chunk][lower].at[i]);
-    if (NORM != 0)
-      values[i] =
-          (values[i] - norm.mean[lower]) * norm.factor[lower] * norm.scales[chunk].at[i] + norm.shifts[chunk].at[i];
-  }
-  Bits<16> words;
-  store_pack<kChunk>(reinterpret_cast<OPERAND*>(&words), values);
-  return words;
-}
-
-// One of the block's results. Threads take them in turn.
-struct Output {
-  __forceinline__ Output(const FewRowsArgs& args, int round)
-      : index(round * kThreads + threadIdx.x),
-        row(index / kColumns),
-        channel(channel_of_column(blockIdx.x * kColumns + index % kColumns, RUN)),
-        exists(row < args.rows && channel < args.out.channels),
-        offset(int64_t{row} * args.out.stride + channel) {}
-
-  int index, row, channel;
-  bool exists;
-  int64_t offset;
-};
-
-extern "C" __global__ void __launch_bounds__(kThreads) few_rows(const __grid_constant__ FewRowsArgs args) {
-  constexpr int kRounds = divide_up(kFewRows * kColumns, kThreads);
-  // The kernels after this one may fetch their weights too.
-  release_next();
-  Weights weights;
-  load_weights(weights, args, 0);
-  Norm norm;
-  if (NORM != 0) norm.load_constants(args);
-  float addends[kRounds];
-#pragma unroll
-  for (int round = 0; round < kRounds; ++round) {
-    const Output output(args, round);
-    addends[round] = output.exists ? args.out.bias[output.channel] : 0;
-  }
-  await_inputs();
-
-  Rows rows;
-  load_rows(rows, args, 0);
-  RESIDUAL residuals[kRounds] = {};
-#pragma unroll
-  for (int round = 0; HAS_RESIDUAL && round < kRounds; ++round) {
-    const Output output(args, round);
-    if (output.exists) residuals[round] = static_cast<const RESIDUAL*>(args.out.residual)[output.offset];
-  }
-  if (NORM != 0) norm.measure(rows, args.epsilon);
-  float accumulators[GROUPS][4] = {};
-#pragma unroll 1
-  for (int first = 0; first < kSteps; first += WARPS * STEPS) {
-    if (first > 0) {
-      load_weights(weights, args, first);
-      load_rows(rows, args, first);
-    }
+    for (const float sum : sums) mean += sum;
+    mean = NORM == 1 ? warp_sum<4>(mean) * __frcp_rn(count_of(threadIdx.x / 32)) : 0;
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
-      const Bits<16> upper = operand_of(rows, norm, chunk, 0), lower = operand_of(rows, norm, chunk, 1);
+      float sum = 0;
 #pragma unroll
-      for (int group = 0; group < GROUPS; ++group) {
-        const uint4& w = weights[chunk][group];
-        warp_mma(accumulators[group], {upper.at[0], lower.at[0], upper.at[1], lower.at[1]}, w.x, w.y);
-        warp_mma(accumulators[group], {upper.at[2], lower.at[2], upper.at[3], lower.at[3]}, w.z, w.w);
-      }
+      for (const float value : values[lower][chunk]) sum += (value - mean) * (value - mean);
+      if (own_depth(0, chunk) < DEPTH) squares += sum;
     }
-  }
-
-  __shared__ float partials[WARPS][kFewRows * kColumns];
-#pragma unroll
-  for (int i = 0; i < 4 * GROUPS; ++i) {
-    const int row = own_row(i % 4 / 2), column = i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
-    if (row < args.rows) partials[threadIdx.x / 32][row * kColumns + column] = accumulators[i / 4][i % 4];
+    by_warp[own_row(lower)][threadIdx.x / 32] = {mean, warp_sum<4>(squares)};
   }
   __syncthreads();
 #pragma unroll
-  for (int round = 0; round < kRounds; ++round) {
-    const Output output(args, round);
-    if (!output.exists) continue;
-    float total[1] = {addends[round]};
+  for (int lower = 0; lower < kHalves; ++lower) {
+    const float2* parts = by_warp[own_row(lower)];
+    float mean = 0, squares = 0;
 #pragma unroll
-    for (int warp = 0; warp < WARPS; ++warp) total[0] += partials[warp][output.index];
-    total[0] = GATED ? total[0] * widen(residuals[round]) : total[0] + widen(residuals[round]);
-    static_cast<Y*>(args.out.y)[output.offset] = activated(total, args.out).at[0];
+    for (int warp = threadIdx.x % 4; warp < WARPS; warp += 4) mean += parts[warp].x * count_of(warp);
+    mean = warp_sum<4>(mean) * (1.0F / DEPTH);
+#pragma unroll
+    for (int warp = threadIdx.x % 4; warp < WARPS; warp += 4)
+      squares += parts[warp].y + (parts[warp].x - mean) * (parts[warp].x - mean) * count_of(warp);
+    const float factor = rsqrtf(warp_sum<4>(squares) * (1.0F / DEPTH) + epsilon);
+#pragma unroll
+    for (int i = 0; i < kChunks * kChunk; ++i) {
+      float& value = values[lower][i / kChunk][i % kChunk];
+      value = own_depth(0, i / kChunk) < DEPTH ? (value - mean) * factor : 0;
+    }
   }
+}
+
+// The thread's chunks of x, as operands.
+template <int kHalves>
+__forceinline__ void load_rows(Bits<16> (&rows)[kHalves][kChunks], const FewRowsArgs& args, int first) {
+  float values[kHalves][kChunks][kChunk];
+#pragma unroll
+  for (int i = 0; i < kHalves * kChunks; ++i) {
+    const int lower = i / kChunks, chunk = i % kChunks, depth = own_depth(first, chunk);
+    const X* from = static_cast<const X*>(args.x) + own_row(lower) * DEPTH + depth;
+    const bool exists = own_row(lower) < args.rows && depth < DEPTH;
+    if constexpr (NORM == 0 && kSame<X, OPERAND>) {
+      rows[lower][chunk] = load_if(exists, reinterpret_cast<const Bits<16>*>(from));
+    } else {
+      const auto given = load_if(exists, reinterpret_cast<const Pack<X, kChunk>*>(from));
+      load_pack<kChunk>(given.at, values[lower][chunk]);
+    }
+  }
+  if constexpr (NORM != 0) normalize(values, args.epsilon);
+#pragma unroll
+  for (int i = 0; (NORM != 0 || !kSame<X, OPERAND>) && i < kHalves * kChunks; ++i)
+    store_pack<kChunk>(reinterpret_cast<OPERAND*>(&rows[i / kChunks][i % kChunks]), values[i / kChunks][i % kChunks]);
+}
+
+// One of a tile's results. Threads take them in turn.
+struct Output {
+  __forceinline__ void locate(const FewRowsArgs& args, int tile, int round) {
+    const int index = round * kThreads + threadIdx.x, row = index / kColumns;
+    const int channel = channel_of_column(tile * kColumns + index % kColumns, RUN);
+    offset = row < args.rows && channel < args.out.channels ? row * args.out.stride + channel : -1;
+    bias = offset >= 0 ? args.out.bias[channel] : 0;
+  }
+
+  int offset;  // -1 if there is no such result
+  float bias;
+  RESIDUAL residual;
+};
+
+template <int kHalves>
+__forceinline__ void multiply(const FewRowsArgs& args) {
+  constexpr int kResults = kHalves * 8 * kColumns, kRounds = divide_up(kResults, kThreads);
+  __shared__ float partials[WARPS][kResults];
+  // The kernels after this one may fetch their weights too.
+  release_next();
+  Weights weights;
+  load_weights(weights, args, blockIdx.x, 0);
+  Output outputs[kRounds];
+#pragma unroll
+  for (int round = 0; round < kRounds; ++round) outputs[round].locate(args, blockIdx.x, round);
+  await_inputs();
+
+  Bits<16> rows[kHalves][kChunks];
+#pragma unroll 1
+  for (int tile = blockIdx.x; tile < args.tiles; tile += gridDim.x) {
+#pragma unroll
+    for (Output& output : outputs) {
+      if (HAS_RESIDUAL && output.offset >= 0)
+        output.residual = static_cast<const RESIDUAL*>(args.out.residual)[output.offset];
+    }
+    float accumulators[GROUPS][4] = {};
+#pragma unroll 1
+    for (int first = 0; first < kSteps; first += WARPS * STEPS) {
+      if (first > 0) load_weights(weights, args, tile, first);
+      if (!kHoldsAllSteps || tile == blockIdx.x) load_rows(rows, args, first);
+#pragma unroll
+      for (int i = 0; i < kChunks * GROUPS; ++i) {
+        const Bits<16> upper = rows[0][i / GROUPS], lower = kHalves == 2 ? rows[kHalves - 1][i / GROUPS] : Bits<16>{};
+        const uint4& w = weights[i / GROUPS][i % GROUPS];
+        warp_mma(accumulators[i % GROUPS], {upper.at[0], lower.at[0], upper.at[1], lower.at[1]}, w.x, w.y);
+        warp_mma(accumulators[i % GROUPS], {upper.at[2], lower.at[2], upper.at[3], lower.at[3]}, w.z, w.w);
+      }
+    }
+    const int next = tile + gridDim.x;
+    if (next < args.tiles) load_weights(weights, args, next, 0);
+
+#pragma unroll
+    for (int i = 0; i < kHalves * GROUPS; ++i) {
+      const int lower = i / GROUPS, group = i % GROUPS;
+      store_pack<2>(&partials[threadIdx.x / 32][own_row(lower) * kColumns + group * 8 + threadIdx.x % 4 * 2],
+                    accumulators[group] + lower * 2);
+    }
+    __syncthreads();
+#pragma unroll
+    for (int round = 0; round < kRounds; ++round) {
+      Output& output = outputs[round];
+      if (output.offset >= 0) {
+        float total[1] = {output.bias};
+#pragma unroll
+        for (int warp = 0; warp < WARPS; ++warp) total[0] += partials[warp][round * kThreads + threadIdx.x];
+        if (HAS_RESIDUAL) total[0] = GATED ? total[0] * widen(output.residual) : total[0] + widen(output.residual);
+        static_cast<Y*>(args.out.y)[output.offset] = activated(total, args.out).at[0];
+      }
+      if (next < args.tiles) output.locate(args, next, round);
+    }
+    if (next < args.tiles) __syncthreads();
+  }
+}
+
+// Half a multiprocessor's registers, so that the next kernel finds room beside it.
+extern "C" __global__ void __launch_bounds__(kThreads, 2) eight_rows(const __grid_constant__ FewRowsArgs args) {
+  multiply<1>(args);
+}
+extern "C" __global__ void __launch_bounds__(kThreads, kThreads <= 384 && STEPS == 1 ? 2 : 1)
+    sixteen_rows(const __grid_constant__ FewRowsArgs args) {
+  multiply<2>(args);
 }

@@ -12,14 +12,16 @@ class FewRowsGemm {
   // Whether it can also normalise rows of this depth.
   static bool can_normalize(int64_t depth);
 
+  // `norm` may be null. Its scale and shift are not applied.
   FewRowsGemm(const Numerics& numerics, int64_t depth, int64_t columns, const RowNorm* norm, Target& target);
 
   void launch(CudaStream& stream, const GemmArgs& gemm) const;
 
  private:
-  const RowNorm* norm_;  // may be null
+  float epsilon_;
+  int tiles_;
   Launch shape_;
-  const Function* function_;
+  const Function *eight_rows_, *sixteen_rows_;
 };
 
 }  // namespace treadle::core::cuda

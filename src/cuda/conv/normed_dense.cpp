@@ -12,8 +12,27 @@ using lower::Dense;
 // Dense, with the attributes of the RowNorm of its input as well.
 constexpr OpHandle kNormedDense{"NormedDense"};
 
+// The norm's scale and shift move into the weights and the bias.
 std::unique_ptr<Kernel> make_normed_dense(const Node& node, Target& target) {
-  return std::make_unique<PackedGemm>(node, target, GemmLayer::dense(node, target), &node.attrs);
+  GemmLayer layer = GemmLayer::dense(node, target);
+  const std::vector<float> scale = node.attrs.tensor("scale").floats(), shift = node.attrs.tensor("shift").floats();
+  const Value* given = node.input(lower::kGemmBias);
+  std::vector<double> bias = given ? given->constant()->doubles() : std::vector<double>(layer.columns);
+  layer.weights = Tensor::copy_of(layer.weights.converted(DType::f32));
+  float* weight = layer.weights.as<float>();
+  for (int64_t row = 0; row < layer.channels; ++row) {
+    for (double& sum : bias) {
+      sum += static_cast<double>(shift[row]) * *weight;
+      *weight++ *= scale[row];
+    }
+  }
+  bias.resize(round_up(layer.columns, kUnitColumns) + kWidestTile);
+  layer.bias = target.upload(std::vector<float>(bias.begin(), bias.end()));
+  const auto filled = [&](float value) {
+    return Tensor::from_floats({layer.channels}, std::vector<float>(layer.channels, value));
+  };
+  const Attrs plain = Attrs(node.attrs).set({"scale", filled(1)}).set({"shift", filled(0)});
+  return std::make_unique<PackedGemm>(node, target, layer, &plain);
 }
 
 const KernelRegistration kKernel(kNormedDense, make_normed_dense);

@@ -22,9 +22,9 @@ Unit unit_for(const Numerics& numerics, const GemmForm& form, const Gpu& gpu) {
   return gpu.has_wgmma && is_asynchronous(numerics, form) ? Unit::warpgroup : Unit::warp;
 }
 
-// TMA gains nothing on rows that are shorter than a step.
+// TMA gains nothing on rows of one step.
 bool suits_tma(const Numerics& numerics, const GemmForm& form, Unit unit) {
-  return unit == Unit::warpgroup && form.is_matrix && form.depth * size_of(numerics.operand()) >= kStepBytes;
+  return unit == Unit::warpgroup && form.is_matrix && form.depth * size_of(numerics.operand()) > kStepBytes;
 }
 
 Source gemm_source(const Numerics& numerics, const GemmForm& form, Unit unit, const Tiling& tiling, const Gpu& gpu) {

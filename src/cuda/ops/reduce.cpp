@@ -64,7 +64,7 @@ class ReduceKernel : public Kernel {
     args.along = make_walk(reduced, args.steps);
     args.teams = choose_teams(gpu_, args.lanes.count, args.along.count, inner_stride(args.along, args.steps) != 1);
     // A second launch pays only if it saves every thread many loads.
-    constexpr int64_t kFewestLoads = 16;
+    constexpr int64_t kFewestLoads = 6;
     const int64_t blocks = std::max<int64_t>(team_each(args.teams, args.lanes.count).grid.x, 1);
     const int64_t parts =
         std::min(2 * gpu_.multiprocessors / blocks, args.along.count / args.teams.members / kFewestLoads);

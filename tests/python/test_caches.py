@@ -1,0 +1,71 @@
+"""Key-value caches that a stream keeps in place, against feeding the outputs back."""
+
+import pickle
+
+import numpy as np
+import onnx
+import pytest
+import treadle
+
+DECODER = """
+<ir_version: 10, opset_import: ["" : 23]>
+decoder (float[N, S, 32] x, float[N, 2, P, 8] past_key, float[N, 2, P, 8] past_value {mask_input})
+    => (float[N, S, 32] y, float[N, 2, T, 8] key, float[N, 2, T, 8] value) {{
+  k, v = Split <axis = 2, num_outputs = 2> (x)
+  y, key, value = Attention <q_num_heads = 4, kv_num_heads = 2, is_causal = 1> (x, k, v, {mask}, past_key, past_value)
+}}
+"""
+TIES = {"past_key": "key", "past_value": "value"}
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request, tmp_path):
+    try:
+        decoder(tmp_path, request.param)
+    except treadle.Error as error:
+        assert request.param == "cuda"
+        pytest.skip(str(error))
+    return request.param
+
+
+def decoder(folder, device, masked=False, precision="fp32"):
+    text = DECODER.format(mask_input=", float[N, 1, 1, K] mask" if masked else "", mask="mask" if masked else '""')
+    onnx.save(onnx.parser.parse_model(text), folder / "decoder.onnx")
+    return treadle.build(folder / "decoder.onnx", device=device, precision=precision)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_steps_equal_feeding_the_outputs_back(tmp_path, device, masked):
+    precision, tolerance = ("fp16", 1e-2) if device == "cuda" else ("fp32", 1e-4)
+    random = np.random.default_rng(0)
+    stream, exact = decoder(tmp_path, device, masked, precision).stream(TIES), decoder(tmp_path, "reference", masked)
+    past = {name: random.standard_normal((3, 2, 5, 8), np.float32) for name in TIES}
+    first, calls = dict(past), []
+    for steps in (1, 40, 1, 2, 1, 1, 1, 1, 220, 1):  # past the first capacity
+        inputs = {"x": random.standard_normal((3, steps, 32), np.float32)}
+        if masked:
+            inputs["mask"] = random.standard_normal((3, 1, 1, past["past_key"].shape[2] + steps), np.float32)
+        want = exact.run(inputs | past)
+        calls.append((stream.run(inputs | first), want))
+        past = {name: want[output] for name, output in TIES.items()}
+    assert type(calls[0][0]) is not dict, "the caches are not kept in place"
+    state = stream.state()
+    stream.reset()
+    stream.run(inputs | first | ({"mask": inputs["mask"][..., :6]} if masked else {}))
+    for got, want in calls:  # read only now
+        assert list(got) == list(want)
+        for name, array in pickle.loads(pickle.dumps(got)).items():
+            np.testing.assert_allclose(array, want[name], atol=tolerance)
+    stream.restore(state)
+    if masked:
+        inputs["mask"] = np.zeros((3, 1, 1, past["past_key"].shape[2] + 1), np.float32)
+    np.testing.assert_allclose(dict(stream.run(inputs))["value"], exact.run(inputs | past)["value"], atol=tolerance)
+
+
+def test_a_refused_call_leaves_the_caches_as_they_were(tmp_path, device):
+    stream = decoder(tmp_path, device).stream(TIES)
+    empty = np.zeros((1, 2, 0, 8), np.float32)
+    stream.run({"x": np.ones((1, 2, 32), np.float32), "past_key": empty, "past_value": empty})
+    with pytest.raises(treadle.Error):
+        stream.run({"x": np.ones((2, 1, 32), np.float32)})
+    assert stream.run({"x": np.ones((1, 1, 32), np.float32)})["key"].shape == (1, 2, 3, 8)
