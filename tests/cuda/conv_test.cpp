@@ -110,6 +110,18 @@ TEST_P(ConvTest, FewRowsByWideAndDeepWeights) {
   check(model_of({1, 136}, 1, layers), {{{2, 136}}, {{11, 136}}});
 }
 
+TEST_P(ConvTest, WeightsThatArriveAtRunTime) {
+  const std::vector<Shape> shapes{{2, 8, 9, 11}, {37, 8, 3, 2}, {37}, {2, 3, 20}, {16, 3, 5}};
+  std::vector<Type> types;
+  for (const Shape& shape : shapes) types.emplace_back(DType::f32, to_dims(shape));
+  const Model model = make_model(types, [](Builder& b, const Values& in) -> Values {
+    return {b.op("Conv", {in[0], in[1], in[2]}, same({{"strides", Ints{2, 1}}})),
+            b.op("Conv", {in[3], in[4]}, {{"pads", Ints{1, 3}}})};
+  });
+  EXPECT_EQ(compile_for(90, model).ops.at("RuntimeConv"), 2);
+  check(model, {shapes});
+}
+
 TEST_P(ConvTest, LargeDepthwiseWindows) {
   const Body layers = [](Builder& b, Value* x) -> Values {
     Value* y = conv(b, x, 48, {1, 1});

@@ -100,25 +100,24 @@ GemmArgs PackedGemm::args(const Call& call) const {
   args.y_batch_stride = layer_.columns;
   args.batch[0] = {Divisor(layer_.groups), layer_.channels, weights_.group_stride};
   if (layer_.conv) {
-    set_window(args, call);
+    set_window(args, call, *layer_.conv, layer_.channels, layer_.groups);
   } else {
     set_matrix(args, call.out().count() / layer_.columns, depth_, layer_.numerics.x);
   }
   return args;
 }
 
-void PackedGemm::set_window(GemmArgs& args, const Call& call) const {
-  const lower::FusedConv& conv = *layer_.conv;
+void set_window(GemmArgs& args, const Call& call, const lower::FusedConv& conv, int64_t channels, int64_t groups) {
   const auto [rows, columns] = slides_of(call, conv.window, conv.planar);
   args.rows = rows;
   args.columns = columns;
   args.pixels = to_index(call.out().shape.count(0, 3));
-  args.depth = to_index(depth_);
+  args.depth = to_index(conv.window[0].size * conv.window[1].size * channels);
   args.window_columns = Divisor(conv.window[1].size);
-  args.x_channels = Divisor(layer_.channels);
+  args.x_channels = Divisor(channels);
   const int64_t plane = int64_t{rows.input} * columns.input;
-  args.image_stride = to_index(conv.planar ? plane * layer_.channels : plane);
-  args.pixel_bytes = to_index((conv.planar ? 1 : layer_.channels * layer_.groups) * size_of(call.in(0).dtype));
+  args.image_stride = to_index(conv.planar ? plane * channels : plane);
+  args.pixel_bytes = to_index((conv.planar ? 1 : channels * groups) * size_of(call.in(0).dtype));
   args.is_matrix = is_matrix(conv);
   args.channel_stride = conv.planar ? to_index(plane) : 1;
   to_index(call.in(0).shape[0] * args.image_stride);

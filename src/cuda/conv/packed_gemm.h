@@ -26,6 +26,9 @@ struct GemmLayer {
 // Whether the node's output may have from 1 to kFewRows rows, at sizes that are likely.
 bool may_have_few_rows(const Node& node);
 
+// Makes the rows of a GEMM the windows of the call's input, which has `channels` in each of `groups`.
+void set_window(GemmArgs& args, const Call& call, const lower::FusedConv& conv, int64_t channels, int64_t groups);
+
 class PackedGemm : public LayerKernel {
  public:
   // With `norm`, the attributes of a RowNorm, it applies that to x first.
@@ -37,7 +40,6 @@ class PackedGemm : public LayerKernel {
 
  private:
   GemmArgs args(const Call& call) const;
-  void set_window(GemmArgs& args, const Call& call) const;
   bool has_few_rows(const GemmArgs& args) const { return few_rows_ && args.pixels <= kFewRows; }
 
   GemmLayer layer_;  // without its weights
