@@ -4,6 +4,7 @@
 #include "api/load.h"
 #include "base/file.h"
 #include "ir/fold.h"
+#include "passes/upgrade.h"
 #include "runtime/engine_file.h"
 #include "treadle/memory.h"
 #include "treadle/model.h"
@@ -175,7 +176,7 @@ Engine build(const std::string& path, const Options& options, const Cut& cut) {
 }
 
 Engine load(const std::string& path, const Options& options) {
-  return api::make_engine(path, core::load_engine_file(path), options);
+  return api::make_engine(path, core::upgraded(core::load_engine_file(path)), options);
 }
 
 Engine api::make_engine(const std::string& path, core::Model model, const Options& options) {

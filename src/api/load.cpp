@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "ir/inference.h"
 #include "passes/optimize.h"
+#include "passes/upgrade.h"
 #include "runtime/engine_file.h"
 
 namespace treadle::core {
@@ -84,7 +85,7 @@ bool is_engine(const std::string& path) { return path.ends_with(".treadle") || i
 Model read_model(const std::string& path, const ImportOptions& options) {
   progress("reading the model");
   if (!is_engine(path)) return import_model(path, options);
-  Model model = load_engine_file(path);
+  Model model = upgraded(load_engine_file(path));
   naming(path, [&] { cut_engine(model, options); });
   return model;
 }

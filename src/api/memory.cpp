@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory_file.h"
 #include "import/from_memory.h"
+#include "passes/upgrade.h"
 #include "runtime/engine_file.h"
 
 namespace treadle {
@@ -14,7 +15,7 @@ namespace {
 // A mapping is aligned as the weights need, and the caller's bytes may not be.
 core::Model parse_copy(std::string_view bytes) {
   const auto copy = core::MappedFile::open(core::MemoryFile(bytes).path());
-  return core::parse_engine_file(copy->bytes(), copy);
+  return core::upgraded(core::parse_engine_file(copy->bytes(), copy));
 }
 
 core::Model read_bytes(std::string_view bytes, const std::string& format, const Cut& cut) {

@@ -4,12 +4,14 @@
 
 #include "ir/inference.h"
 #include "passes/attention/rewrites.h"
+#include "passes/attention/score_path.h"
 #include "passes/cells/loop_cells.h"
 #include "passes/cleanup/group_norms.h"
 #include "passes/cleanup/quantization.h"
 #include "passes/common_code.h"
 #include "passes/detection/suppression_loops.h"
 #include "passes/rewrite.h"
+#include "passes/upgrade.h"
 #include "passes/values.h"
 
 namespace treadle::core::passes {
@@ -117,6 +119,20 @@ class Driver {
 }  // namespace treadle::core::passes
 
 namespace treadle::core {
+
+Model upgraded(Model model) {
+  using namespace passes;
+  bool has_attention = false;
+  for_each_node(*model.graph, [&](const Node& node) {
+    const auto path = read_score_path(node);
+    has_attention |= path && path->obstacle.empty();
+  });
+  if (!has_attention) return model;
+  Driver(model, -1).run_stage({no_op_rewrites(), movement_rewrites(), attention_rewrites()});
+  model.graph->sweep();
+  infer(*model.graph);
+  return model;
+}
 
 RewriteCounts optimize(Model& model, int64_t max_rewrites) {
   using namespace passes;

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "passes/optimized.h"
+#include "passes/upgrade.h"
 
 namespace treadle::core::test {
 namespace {
@@ -161,6 +162,14 @@ Change keeping_diagonals(int64_t shift, double fill) {
     Value* last = add(b, unsqueeze(b, keys, {1}), b.integer(shift));
     return where(b, b.op("LessOrEqual", {keys, last}), scores, scalar_like(b, scores, fill));
   };
+}
+
+TEST(Attention, AnOldEngineIsUpgraded) {
+  const Optimized result = with_changes(keeping_diagonals(0, kLowest));
+  const Model old = upgraded(result.before.clone());
+  EXPECT_EQ(count_ops(*old.graph).at("Attention"), 1);
+  const std::vector<Tensor> inputs = inputs_for(old, 5, 2);
+  EXPECT_TRUE(are_close(run(old, inputs), run(result.before, inputs)));
 }
 
 TEST(Attention, NearMissesStayAndSayWhy) {
