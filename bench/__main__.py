@@ -20,6 +20,8 @@ def main() -> None:
     text = suites.add_parser("narrow_text", help="dynamically quantised text models against ONNX Runtime")
     text.add_argument("paths", nargs="+", type=Path, metavar="MODEL")
     suites.add_parser("gpu", help="against PyTorch, cuDNN and JAX")
+    suites.add_parser("breadth_gpu", help="transformers and today's convolutional networks, against torch.compile")
+    suites.add_parser("decoder_gpu", help="a token from a decoder with a key-value cache, against torch.compile")
     suites.add_parser("loops", help="an LSTM written as a Loop against its LSTM form, at growing lengths")
     suites.add_parser("startup", help="load time and memory against ONNX Runtime")
     suites.add_parser("library", help="a streamed step from C++ and from Python")

@@ -27,6 +27,7 @@ class Row:
     shape: tuple[int, ...]
     precision: str = "fp32"
     narrowest: int | None = None  # if set, every call draws its last size from here up to the shape's
+    tokens: bool = False  # the input holds token ids
 
     @property
     def sizes(self) -> str:
@@ -34,7 +35,10 @@ class Row:
         return "x".join(map(str, (*self.shape[:-1], last)))
 
     def inputs(self) -> Inputs:
-        return {"x": np.random.default_rng(0).standard_normal(self.shape, np.float32)}
+        random = np.random.default_rng(0)
+        return {
+            "x": random.integers(5, 1000, self.shape) if self.tokens else random.standard_normal(self.shape, np.float32)
+        }
 
 
 @dataclass(frozen=True)

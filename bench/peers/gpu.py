@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from bench.breadth import NETWORKS
 from bench.harness import Row, Timer, distance
 from bench.peers.cudnn import Layer, cudnn_timer
 from bench.peers.graphs import Replay
@@ -20,8 +21,17 @@ from bench.workloads import Crnn, NormLstm, Recurrent, build
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
 
 
+def model_of(row: Row) -> nn.Module:
+    return NETWORKS[row.workload].build() if row.workload in NETWORKS else build(row.workload)
+
+
+def on_gpu(x: Tensor, precision: str) -> Tensor:
+    x = x.to("cuda", DTYPES[precision] if x.is_floating_point() else x.dtype)
+    return x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
+
+
 def prepared_model(row: Row) -> nn.Module:
-    model = build(row.workload)
+    model = model_of(row)
     for block in model.modules():
         if isinstance(block, nn.Sequential) and len(block) > 1 and isinstance(block[1], nn.BatchNorm2d):
             block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
@@ -33,15 +43,14 @@ def prepared_model(row: Row) -> nn.Module:
 
 
 def random_input(shape: tuple[int, ...], precision: str) -> Tensor:
-    x = torch.randn(shape, device="cuda", dtype=DTYPES[precision])
-    return x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
+    return on_gpu(torch.randn(shape), precision)
 
 
 def own_error(row: Row) -> float:
     """How far PyTorch in the row's precision is from PyTorch in float32 on the CPU."""
     x = torch.from_numpy(row.inputs()["x"])
-    narrow = prepared_model(row)(x.to("cuda", DTYPES[row.precision]))
-    return distance(narrow.float().cpu().numpy(), build(row.workload)(x).numpy())
+    narrow = prepared_model(row)(on_gpu(x, row.precision))
+    return distance(narrow.float().cpu().numpy(), model_of(row)(x).numpy())
 
 
 def wall_us(call: Callable[[Any], object], x: object) -> float:
@@ -120,7 +129,7 @@ def timers_for(row: Row, tuning: AbstractContextManager[object]) -> dict[str, Ti
     if row.narrowest:
         return changing_width_timers(model, row, row.narrowest)
     torch.backends.cudnn.benchmark = True
-    x = random_input(row.shape, row.precision)
+    x = on_gpu(torch.from_numpy(row.inputs()["x"]), row.precision)
     with tuning:
         model(x)
     timers: dict[str, Timer] = {"PyTorch graph": Replay(lambda: model(x))}
