@@ -61,7 +61,7 @@ wheel: | packages
 	build-wheel/venv/bin/pip install --quiet -r requirements-wheel.txt
 	CXX=c++ build-wheel/venv/bin/pip wheel --quiet --no-deps --wheel-dir build-wheel/plain .
 	PATH=$(abspath build-wheel/venv/bin):$$PATH tools/repair-wheel --wheel-dir dist build-wheel/plain/*.whl \
-	  $(patsubst %,--exclude '%',libgst* libglib* libgobject*)
+	  $(patsubst %,--exclude '%',libgst* libpoppler* libpango* libcairo* libgio* libglib* libgobject*)
 
 clean:
 	rm -rf build build-* dist .venv

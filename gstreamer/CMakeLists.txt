@@ -8,3 +8,10 @@ set_target_properties(gsttreadle PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_B
 target_include_directories(gsttreadle PRIVATE .)
 target_link_libraries(gsttreadle PRIVATE treadle_core PkgConfig::ELEMENT)
 target_compile_definitions(gsttreadle PRIVATE TREADLE_VERSION="${PROJECT_VERSION}")
+
+# GStreamer has its analytics metadata from 1.24 on.
+pkg_check_modules(ANALYTICS QUIET IMPORTED_TARGET gstreamer-analytics-1.0)
+if(ANALYTICS_FOUND)
+  target_link_libraries(gsttreadle PRIVATE PkgConfig::ANALYTICS)
+  target_compile_definitions(gsttreadle PRIVATE TREADLE_GST_ANALYTICS)
+endif()

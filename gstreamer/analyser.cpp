@@ -1,56 +1,12 @@
 #include "analyser.h"
 
-#include <algorithm>
-#include <cmath>
-
-#include "shapes.h"
+#include "analytics.h"
 #include "treadle/format.h"
 #include "treadle/image.h"
 
 namespace treadle::gstreamer {
-namespace {
 
 using utility::require;
-using Region = GstVideoRegionOfInterestMeta;
-
-constexpr const char* kName = "treadle";
-
-Corners rectangle(guint x, guint y, guint width, guint height) {
-  return treadle::corners_of(static_cast<float>(x), static_cast<float>(y), static_cast<float>(x + width),
-                             static_cast<float>(y + height));
-}
-
-// x, y, width and height, inside the frame.
-std::array<guint, 4> bounds_of(const Corners& box, const GstVideoInfo& frame) {
-  const auto inside = [](float value, int size) {
-    return static_cast<guint>(std::lround(std::fmin(std::fmax(value, 0), size)));
-  };
-  const auto [left, top, right, bottom] = treadle::bounds_of(box);
-  const guint x = inside(left, frame.width), y = inside(top, frame.height);
-  return {x, y, inside(right, frame.width) - x, inside(bottom, frame.height) - y};
-}
-
-// A turned box is used as long as nothing has moved the region since.
-Corners corners_of(Region* region, const GstVideoInfo& frame) {
-  const GstStructure* own = gst_video_region_of_interest_meta_get_param(region, kName);
-  const GValue* numbers = own ? gst_structure_get_value(own, "corners") : nullptr;
-  if (numbers) {
-    const auto at = [&](size_t i) { return g_value_get_float(gst_value_array_get_value(numbers, i)); };
-    Corners turned;
-    for (size_t i = 0; i < turned.size(); ++i) turned[i] = {at(2 * i), at(2 * i + 1)};
-    if (bounds_of(turned, frame) == std::array{region->x, region->y, region->w, region->h}) return turned;
-  }
-  return rectangle(region->x, region->y, region->w, region->h);
-}
-
-template <class Fill>
-void append(GValue* array, GType type, const Fill& fill) {
-  GValue item = G_VALUE_INIT;
-  fill(g_value_init(&item, type));
-  gst_value_array_append_and_take_value(array, &item);
-}
-
-}  // namespace
 
 void Analyser::set_format(GstCaps* caps) {
   require(gst_video_info_from_caps(&format_, caps), "the caps are not those of raw video");
@@ -75,78 +31,117 @@ void Analyser::convert(GstBuffer* buffer) {
   gst_video_frame_unmap(&from);
 }
 
-std::vector<Region*> Analyser::upstream_regions(GstBuffer* buffer) const {
-  std::vector<Region*> regions;
-  void* state = nullptr;
-  while (GstMeta* meta = gst_buffer_iterate_meta_filtered(buffer, &state, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE)) {
-    auto* region = reinterpret_cast<Region*>(meta);
-    int source = -1, class_id = -1;
-    if (const GstStructure* own = gst_video_region_of_interest_meta_get_param(region, kName))
-      gst_structure_get(own, "gie-id", G_TYPE_INT, &source, "class-id", G_TYPE_INT, &class_id, nullptr);
-    if (config_.takes(source, class_id, region->w, region->h)) regions.push_back(region);
+std::vector<UpstreamRegion> Analyser::look_at_frame(GstBuffer* buffer) {
+  convert(buffer);
+  UpstreamRegion whole{nullptr};
+  whole.finding.parts = std::move(pipeline_->run(std::array{Region{image_}})[0]);
+  config_.filter.apply(whole.finding.parts, format_.height);
+  return {whole};
+}
+
+std::vector<UpstreamRegion> Analyser::look_at_regions(GstBuffer* buffer, uint64_t frame) {
+  std::vector<UpstreamRegion> regions = upstream_regions(buffer, format_);
+  std::erase_if(regions, [&](const UpstreamRegion& region) {
+    return !config_.takes(region.element, region.finding.class_id, region.meta->w, region.meta->h);
+  });
+  for (const UpstreamRegion& region : regions)
+    if (region.finding.track >= 0) voters_.try_emplace(region.element);
+  for (auto& [element, voter] : voters_) {
+    Findings tracked;
+    for (const UpstreamRegion& region : regions)
+      if (region.element == element && region.finding.track >= 0) tracked.push_back(region.finding);
+    voter.follow(tracked);
+  }
+
+  const bool is_due = config_.reinfer_interval > 0 && frame % config_.reinfer_interval == 0;
+  std::vector<bool> is_read;
+  std::vector<Region> crops;
+  for (const auto& [meta, element, object] : regions) {
+    is_read.push_back(is_due || object.track < 0 || voters_.at(element).needs_reading(object));
+    if (is_read.back()) crops.push_back({image_, object.box});
+  }
+  if (!crops.empty()) convert(buffer);
+  std::vector<Findings> found = pipeline_->run(crops);
+  for (size_t i = 0, next = 0; i < regions.size(); ++i) {
+    Finding& object = regions[i].finding;
+    if (is_read[i]) object.parts = std::move(found[next++]);
+    config_.filter.apply(object.parts, format_.height);
+    if (object.track >= 0) voters_.at(regions[i].element).vote(object, is_read[i]);
   }
   return regions;
 }
 
-GstStructure* Analyser::describe(const Finding& finding) const {
-  g_autofree char* text = g_utf8_make_valid(finding.text.c_str(), -1);
-  GstStructure* fields =
-      gst_structure_new(kName, "gie-id", G_TYPE_INT, config_.id, "text", G_TYPE_STRING, text, "class-id", G_TYPE_INT,
-                        finding.class_id, "confidence", G_TYPE_DOUBLE, double{finding.score}, nullptr);
-  add_shapes(fields, finding);
-  if (!finding.box) return fields;
-  GValue corners = G_VALUE_INIT;
-  g_value_init(&corners, GST_TYPE_ARRAY);
-  for (const Point& corner : *finding.box)
-    for (const float number : {corner.x, corner.y})
-      append(&corners, G_TYPE_FLOAT, [&](GValue* item) { g_value_set_float(item, number); });
-  gst_structure_take_value(fields, "corners", &corners);
-  return fields;
-}
-
-void Analyser::attach(GstBuffer* buffer, const Finding& finding, const Region* parent) const {
-  const auto [x, y, width, height] =
-      bounds_of(finding.box.value_or(rectangle(0, 0, format_.width, format_.height)), format_);
-  // A region's type is interned for good, so it is never text that was read.
-  Region* region = gst_buffer_add_video_region_of_interest_meta(
-      buffer, finding.class_id < 0 ? "text" : finding.text.c_str(), x, y, width, height);
-  region->id = static_cast<int>(gst_buffer_get_n_meta(buffer, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE));
-  if (parent) region->parent_id = parent->id;
-  gst_video_region_of_interest_meta_add_param(region, describe(finding));
-}
-
-GstStructure* Analyser::analyse(GstBuffer* buffer) {
-  const uint64_t frame = frames_++;
-  if (config_.skips(frame)) return nullptr;
-  const std::vector<Region*> parents = config_.is_secondary ? upstream_regions(buffer) : std::vector<Region*>{nullptr};
-  if (!parents.empty()) convert(buffer);
-  std::vector<Corners> regions;
-  for (Region* parent : parents)
-    if (parent) regions.push_back(corners_of(parent, format_));
-  std::vector<Findings> found =
-      config_.is_secondary ? pipeline_.run(image_, regions) : std::vector<Findings>(1, pipeline_.run(image_));
-
-  GValue all = G_VALUE_INIT;
-  g_value_init(&all, GST_TYPE_ARRAY);
-  std::string text;
-  for (size_t i = 0; i < parents.size(); ++i) {
-    config_.filter.apply(found[i], format_.height);
-    for (Finding& finding : found[i]) {
-      if (finding.box || !parents[i])
-        attach(buffer, finding, parents[i]);
-      else
-        gst_video_region_of_interest_meta_add_param(parents[i], describe(finding));
-      if (!finding.box && parents[i]) finding.box = regions[i];
-      append(&all, GST_TYPE_STRUCTURE, [&](GValue* item) { g_value_take_boxed(item, describe(finding)); });
-      if (!finding.values) text += (text.empty() ? "" : "\t") + finding.text;
-    }
+// All the frame's boxes are followed together, whichever region each was found in.
+void Analyser::follow_boxes(std::vector<UpstreamRegion>& regions) {
+  Findings boxes;
+  for (const UpstreamRegion& region : regions)
+    boxes.insert(boxes.end(), region.finding.parts.begin(), region.finding.parts.end());
+  tracker_.follow(boxes);
+  // The tracker keeps their order, and drops those that are pieces of another.
+  auto next = boxes.begin();
+  for (UpstreamRegion& region : regions) {
+    Findings kept;
+    for (const Finding& part : region.finding.parts)
+      if (next != boxes.end() && (!part.box || (next->box && bounds_of(*part.box) == bounds_of(*next->box))))
+        kept.push_back(*next++);
+    region.finding.parts = std::move(kept);
   }
-  g_autofree char* valid = g_utf8_make_valid(text.c_str(), -1);
-  GstStructure* message =
-      gst_structure_new(kName, "gie-id", G_TYPE_INT, config_.id, "frame", G_TYPE_UINT64, frame, "timestamp",
-                        G_TYPE_UINT64, GST_BUFFER_PTS(buffer), "text", G_TYPE_STRING, valid, nullptr);
-  gst_structure_take_value(message, "findings", &all);
-  return message;
+}
+
+Findings Analyser::write(GstBuffer* buffer, const UpstreamRegion& region) {
+  Findings findings = region.finding.parts;
+  for (Finding& finding : findings) {
+    if (finding.box) {
+      RegionMeta* own = attach(buffer, format_, finding, config_.id, region.meta);
+      if (finding.track >= 0) first_seen_.try_emplace(finding.track, GST_BUFFER_PTS(buffer));
+      add_detection(buffer, own, region.meta, finding, finding.track >= 0 ? first_seen_.at(finding.track) : 0);
+      continue;
+    }
+    finding.track = region.finding.track;
+    if (region.meta)
+      gst_video_region_of_interest_meta_add_param(region.meta, describe(finding, config_.id));
+    else
+      attach(buffer, format_, finding, config_.id, nullptr);
+    add_classification(buffer, region.meta, finding);
+    finding.box = region.finding.box;
+  }
+  return findings;
+}
+
+void Analyser::analyse(GstBuffer* buffer) {
+  const uint64_t frame = frames_++;
+  if (config_.skips(frame)) return;
+  std::vector<UpstreamRegion> regions = config_.is_secondary ? look_at_regions(buffer, frame) : look_at_frame(buffer);
+  if (tracks_) follow_boxes(regions);
+  Findings all;
+  for (const UpstreamRegion& region : regions) std::ranges::move(write(buffer, region), std::back_inserter(all));
+  GstStructure* message = gst_structure_new("treadle", "gie-id", G_TYPE_INT, config_.id, "frame", G_TYPE_UINT64, frame,
+                                            "timestamp", G_TYPE_UINT64, GST_BUFFER_PTS(buffer), nullptr);
+  add_findings(message, all, config_.id);
+  post_(message);
+  post_ended_tracks();
+}
+
+void Analyser::end_tracks() {
+  tracker_.end_all();
+  for (auto& [element, voter] : voters_) voter.end_all();
+  post_ended_tracks();
+}
+
+void Analyser::post_ended_tracks() {
+  for (const Track& track : tracker_.take_ended()) {
+    first_seen_.erase(track.finding.track);
+    post_track(track, {track.finding});
+  }
+  for (auto& [element, voter] : voters_)
+    for (const Track& track : voter.take_ended()) post_track(track, track.finding.parts);
+}
+
+void Analyser::post_track(const Track& track, const Findings& findings) const {
+  GstStructure* message = gst_structure_new("treadle-track", "gie-id", G_TYPE_INT, config_.id, "track-id", G_TYPE_INT64,
+                                            track.finding.track, nullptr);
+  add_findings(message, findings, config_.id);
+  post_(message);
 }
 
 }  // namespace treadle::gstreamer

@@ -17,6 +17,8 @@ enum Property : uint8_t {
   kProcessMode,
   kUniqueId,
   kPrint,
+  kTrack,
+  kSource,
   kPropertyCount
 };
 
@@ -74,14 +76,30 @@ Config configure(const TreadleInfer& self) {
   return config;
 }
 
+// Takes over the results, and says whose they are.
+void post(GstBaseTransform* element, GstStructure* results) {
+  const char* source = g_value_get_string(&cast(element)->properties[kSource]);
+  g_autofree char* stream = gst_pad_get_stream_id(element->sinkpad);
+  gst_structure_set(results, "source", G_TYPE_STRING, source ? source : stream, nullptr);
+  if (guint64 frame = 0;
+      g_value_get_boolean(&cast(element)->properties[kPrint]) && gst_structure_get_uint64(results, "frame", &frame)) {
+    fmt::print("{}{}{}\t{}\n", source ? source : "", source ? "#" : "", frame,
+               gst_structure_get_string(results, "text"));
+    std::fflush(stdout);
+  }
+  gst_element_post_message(GST_ELEMENT(element), gst_message_new_element(GST_OBJECT(element), results));
+}
+
 gboolean start(GstBaseTransform* element) {
   return guarded(element, [&] {
     Config config = configure(*cast(element));
-    const Engine engine = config.build();
+    std::shared_ptr<SharedPipeline> pipeline = SharedPipeline::open(config);
     for (const std::string& warning : config.warnings) {
       GST_ELEMENT_WARNING(element, RESOURCE, SETTINGS, ("%s", warning.c_str()), (nullptr));
     }
-    cast(element)->analyser = new Analyser(std::move(config), engine);
+    cast(element)->analyser =
+        new Analyser(std::move(config), std::move(pipeline), g_value_get_boolean(&cast(element)->properties[kTrack]),
+                     std::bind_front(post, element));
   });
 }
 
@@ -95,16 +113,15 @@ gboolean set_caps(GstBaseTransform* element, GstCaps* caps, GstCaps* /*out*/) {
 }
 
 GstFlowReturn transform(GstBaseTransform* element, GstBuffer* buffer) {
-  GstStructure* results = nullptr;
-  if (!guarded(element, [&] { results = cast(element)->analyser->analyse(buffer); })) return GST_FLOW_ERROR;
-  if (!results) return GST_FLOW_OK;
-  if (guint64 frame = 0;
-      g_value_get_boolean(&cast(element)->properties[kPrint]) && gst_structure_get_uint64(results, "frame", &frame)) {
-    fmt::print("{}\t{}\n", frame, gst_structure_get_string(results, "text"));
-    std::fflush(stdout);
-  }
-  gst_element_post_message(GST_ELEMENT(element), gst_message_new_element(GST_OBJECT(element), results));
-  return GST_FLOW_OK;
+  return guarded(element, [&] { cast(element)->analyser->analyse(buffer); }) ? GST_FLOW_OK : GST_FLOW_ERROR;
+}
+
+gboolean sink_event(GstBaseTransform* element, GstEvent* event) {
+  const GstEventType type = GST_EVENT_TYPE(event);
+  if (cast(element)->analyser &&
+      (type == GST_EVENT_EOS || type == GST_EVENT_FLUSH_STOP || type == GST_EVENT_STREAM_START))
+    guarded(element, [&] { cast(element)->analyser->end_tracks(); });
+  return GST_BASE_TRANSFORM_CLASS(treadle_infer_parent_class)->sink_event(element, event);
 }
 
 void treadle_infer_init(TreadleInfer* self) {
@@ -138,6 +155,9 @@ void install_properties(GObjectClass* object) {
       g_param_spec_int("unique-id", "Unique id", "Marks this element's results; 0 leaves it to the config file", 0,
                        G_MAXINT, 0, flags),
       g_param_spec_boolean("print", "Print", "Print each frame's number and text on standard output", FALSE, flags),
+      g_param_spec_boolean("track", "Track", "Follow the boxes that it finds, and give each a track-id", FALSE, flags),
+      g_param_spec_string("source", "Source", "Names the source in its results, in place of the stream's id", nullptr,
+                          flags),
   };
   g_object_class_install_properties(object, kPropertyCount, specs);
 }
@@ -154,6 +174,7 @@ void treadle_infer_class_init(TreadleInferClass* type) {
   type->parent.start = start;
   type->parent.stop = stop;
   type->parent.set_caps = set_caps;
+  type->parent.sink_event = sink_event;
   type->parent.transform_ip = transform;
 }
 

@@ -1,28 +1,13 @@
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/function.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
 #include <algorithm>
 
-#include "binding.h"
+#include "images.h"
 #include "treadle/image.h"
 
 namespace treadle::python {
 namespace {
-
-using Points = std::array<std::pair<float, float>, 4>;
-// Four corners, or left, top, right and bottom.
-using Box = std::variant<Points, std::array<float, 4>>;
-using Image = std::variant<Tensor, Path>;
-
-Corners to_corners(const Box& box) {
-  if (const auto* edges = std::get_if<1>(&box)) return std::apply(corners_of, *edges);
-  Corners corners;
-  std::ranges::transform(std::get<0>(box), corners.begin(),
-                         [](const auto& point) { return Point{point.first, point.second}; });
-  return corners;
-}
 
 std::optional<Points> points_of(const Finding& finding) {
   if (!finding.box) return std::nullopt;
@@ -36,25 +21,6 @@ std::vector<std::tuple<float, float, float>> keypoints_of(const Finding& finding
   for (const Keypoint& keypoint : finding.keypoints) points.emplace_back(keypoint.x, keypoint.y, keypoint.score);
   return points;
 }
-
-// An array of two axes is grey.
-Tensor to_image(const Image& image) {
-  if (const Path* path = std::get_if<Path>(&image)) return read_picture(*path);
-  const auto& pixels = std::get<Tensor>(image);
-  if (pixels.shape().size() != 2) return pixels;
-  return Tensor::borrow(pixels.dtype(), {pixels.shape()[0], pixels.shape()[1], 1}, pixels.data(), pixels.place());
-}
-
-struct PythonPipeline {
-  template <class Action>
-  auto use(const Action& action) {
-    const Exclusive exclusive(is_busy);
-    return without_gil(action);
-  }
-
-  Pipeline pipeline;
-  bool is_busy = false;
-};
 
 void register_python_parser(const std::string& name, nb::callable parser) {
   register_parser(name, [function = keep(std::move(parser))](const ParserInput& input) {
@@ -70,47 +36,22 @@ void register_python_parser(const std::string& name, nb::callable parser) {
   });
 }
 
-void bind_pipeline(nb::module_& module) {
-  nb::class_<PythonPipeline>(
-      module, "Pipeline",
-      "Preprocessing, an engine and a parser; and perhaps a second engine for each box. One thread at a time.")
-      .def(
-          "__init__",
-          [](PythonPipeline* self, nb::handle first, nb::handle second) {
-            new (self) PythonPipeline{
-                Pipeline(engine_of(first), second.is_none() ? std::nullopt : std::optional(engine_of(second)))};
-          },
-          "first"_a, "second"_a = nb::none(),
-          nb::sig("def __init__(self, first: Engine, second: Engine | None = None) -> None"))
-      .def(
-          "run",
-          [](PythonPipeline& self, const Image& image) {
-            return self.use([&] { return self.pipeline.run(to_image(image)); });
-          },
-          "picture"_a, "On a file, or on uint8 pixels in RGB or grey.")
-      .def(
-          "run_regions",
-          [](PythonPipeline& self, const Image& image, const std::vector<Box>& boxes) {
-            std::vector<Corners> regions;
-            for (const Box& box : boxes) regions.push_back(to_corners(box));
-            return self.use([&] { return self.pipeline.run(to_image(image), regions); });
-          },
-          "picture"_a, "regions"_a)
-      .def(
-          "run_files",
-          [](PythonPipeline& self, const std::vector<Path>& paths, const std::function<void(Frame)>& consume) {
-            const auto give = [&](const Frame& frame) {
-              with_gil([&] {
-                if (PyErr_CheckSignals() != 0) throw nb::python_error();
-                consume(frame);
-              });
-            };
-            self.use([&] { self.pipeline.run_files({paths.begin(), paths.end()}, give); });
-          },
-          "paths"_a, "consume"_a, "Calls consume(frame) for each image of these files, folders and videos.");
+}  // namespace
+
+Corners to_corners(const Box& box) {
+  if (const auto* edges = std::get_if<1>(&box)) return std::apply(corners_of, *edges);
+  Corners corners;
+  std::ranges::transform(std::get<0>(box), corners.begin(),
+                         [](const auto& point) { return Point{point.first, point.second}; });
+  return corners;
 }
 
-}  // namespace
+Tensor to_image(const Image& image) {
+  if (const Path* path = std::get_if<Path>(&image)) return read_picture(*path);
+  const auto& pixels = std::get<Tensor>(image);
+  if (pixels.shape().size() != 2) return pixels;
+  return Tensor::borrow(pixels.dtype(), {pixels.shape()[0], pixels.shape()[1], 1}, pixels.data(), pixels.place());
+}
 
 Settings to_settings(const nb::kwargs& keywords) {
   Settings settings;
@@ -140,20 +81,14 @@ void bind_vision(nb::module_& module) {
       .def_ro("class_id", &Finding::class_id)
       .def_ro("score", &Finding::score)
       .def_prop_ro("box", points_of, "Its corners, clockwise from the top left; None if it is about the whole image.")
-      .def_ro("parts", &Finding::parts, "What a second engine found inside the box.")
+      .def_ro("track", &Finding::track, "The same in every frame if it is tracked, and otherwise -1.")
+      .def_ro("parts", &Finding::parts, "What later stages found inside the box.")
       .def_prop_ro("keypoints", keypoints_of, "The x, y and score of each.")
       .def_ro("mask", &Finding::mask, "uint8 [height, width], 1 on the object. It is stretched over the box.")
       .def_ro("values", &Finding::values, "Of the parser 'tensors': the output that `text` names.")
       .def("__repr__", [](const Finding& self) {
         return nb::str("Finding({!r}, {}, {:.3f}, {})").format(self.text, self.class_id, self.score, points_of(self));
       });
-
-  nb::class_<Frame>(module, "Frame", "An image of a file or a video, with what was found in it or why that failed.")
-      .def_ro("path", &Frame::path)
-      .def_ro("index", &Frame::index)
-      .def_ro("picture", &Frame::picture)
-      .def_ro("findings", &Frame::findings)
-      .def_ro("error", &Frame::error);
 
   bind_pipeline(module);
   module.def(

@@ -34,12 +34,15 @@ struct EditArguments {
 
 struct ImageArguments {
   enum class Task : uint8_t { ocr, detect, classify };
+  struct Stage {
+    std::string path;
+    Words settings;
+  };
   Words paths;
-  // The model before ocr's, or after detect's.
-  std::string other_model;
-  Words other_settings;
-  std::string draw_folder;
-  bool json = false;
+  std::vector<Stage> stages;  // before ocr's model, or after detect's
+  std::vector<Stage> angle;
+  std::string draw_target;
+  bool json = false, tracks = false;
 };
 
 int build(const ModelArguments& arguments, const std::string& engine_path);

@@ -286,30 +286,47 @@ class CommandLine {
                               const std::string& example) {
     CLI::App& command = add_command(name, about, example, [this, task] { return read_images(task, model_, images_); });
     command
-        .add_option("IMAGE", images_.paths, "Images (PNG, JPEG, TIFF, BMP or WebP), folders of them, and video files")
+        .add_option("IMAGE", images_.paths, "Images (PNG, JPEG, TIFF, BMP, WebP or PDF), folders of them, and videos")
         ->required()
         ->type_name("");
     command.add_flag("--json", images_.json, "Print JSON Lines: one object for each image");
-    add_file(command, "--draw", images_.draw_folder, "DIR", "Write annotated images here");
+    add_file(command, "--draw", images_.draw_target, "DIR|VIDEO",
+             "Write annotated images here, or a video such as out.webm");
     add_cut_options(command);
     add_image_settings(command);
     return command;
   }
 
-  void add_other_model(CLI::App& command, const std::string& flag, const std::string& help) {
-    add_file(command, flag, images_.other_model, "MODEL", help);
-    add_list(command, flag + "-set", images_.other_settings, "KEY=VALUE", "A setting of that model");
+  // A setting is for the last model before it, or for the first if it comes before them all.
+  static void add_stages(CLI::App& command, std::vector<ImageArguments::Stage>& stages, const std::string& flag,
+                         const std::string& setting_flag, const std::string& help) {
+    const auto add_model = [&stages](const std::string& path) {
+      if (stages.empty() || !stages.back().path.empty()) stages.emplace_back();
+      stages.back().path = path;
+    };
+    const auto add_setting = [&stages](const std::string& setting) {
+      (stages.empty() ? stages.emplace_back() : stages.back()).settings.push_back(setting);
+    };
+    command.add_option_function<std::string>(flag, add_model, help)->type_name("MODEL")->trigger_on_parse();
+    command.add_option_function<std::string>(setting_flag, add_setting, "A setting of that model")
+        ->type_name("KEY=VALUE")
+        ->trigger_on_parse();
   }
 
   void add_image_commands() {
     using enum ImageArguments::Task;
-    add_other_model(add_image_command(ocr, "ocr", "Read text with a CTC model; prints PATH<TAB>TEXT for each line",
-                                      "reader.onnx lines/*.png --alphabet alphabet.txt"),
-                    "--detector", "Finds the lines of whole pages. Without it, each image is one line");
-    add_other_model(add_image_command(detect, "detect",
-                                      "Find objects; prints PATH, LABEL, SCORE, LEFT, TOP, RIGHT and BOTTOM for each",
-                                      "ssd.pb street.mp4 --labels labels.pbtxt --threshold 0.5 --draw out"),
-                    "--second", "Reads or classifies each box that is found");
+    CLI::App& reading = add_image_command(ocr, "ocr", "Read text with a CTC model; prints PATH<TAB>TEXT for each line",
+                                          "reader.onnx lines/*.png --alphabet alphabet.txt");
+    add_stages(reading, images_.stages, "--detector", "--detector-set",
+               "Finds the lines of whole pages; a further one looks in its boxes. Without it, each image is one line");
+    add_stages(reading, images_.angle, "--angle", "--angle-set", "Tells the detector's lines that are upside down");
+    CLI::App& finding = add_image_command(
+        detect, "detect", "Find objects; prints PATH, LABEL, SCORE, LEFT, TOP, RIGHT and BOTTOM for each",
+        "ssd.pb street.mp4 --labels labels.pbtxt --threshold 0.5 --draw out");
+    add_stages(finding, images_.stages, "--then,--second", "--then-set,--second-set",
+               "Looks in each box that has been found. Repeat it for more stages");
+    for (CLI::App* command : {&reading, &finding})
+      command->add_flag("--track", images_.tracks, "Follow boxes through videos, and print each object once, as voted");
     add_image_command(classify, "classify", "Classify images; prints PATH, LABEL and SCORE",
                       "resnet.onnx photos --labels labels.txt --top 5");
   }

@@ -7,13 +7,15 @@ namespace {
 
 // A box that is this much longer than it is thick holds a line that runs along it.
 constexpr float kClearAspect = 2;
+// The aspects of a box around a lone "1", and around two characters that run across the page's lines.
+constexpr float kNarrowestCharacter = 0.4F, kShortestCrossing = 1.4F;
 // A page's direction is tried on a few lines that are long enough to tell, and short enough to be cheap.
 constexpr size_t kProbes = 3;
 constexpr float kProbeAspect = 10;
 // Merits: one that needs no second opinion, and what a line must gain to be read against its page's direction.
-constexpr float kSure = 0.9F, kClearGain = 0.1F;
-// A line is read the other ways too if its merit is below this share of that of the page's better lines.
-constexpr float kDoubtful = 0.85F;
+constexpr float kSure = 0.9F, kClearGain = 0.05F;
+// A line is read the other ways too if its merit falls short of 1 by twice what the page's better lines do, and this.
+constexpr float kDoubt = 0.07F;
 // Angle models are trained on this shape.
 constexpr float kAngleAspect = 4;
 
@@ -94,22 +96,23 @@ void turn_over(Sheet& sheet) {
     if (line.turn % 2 == sheet.axis) line.turn = (line.turn + 2) % 4;
 }
 
+// Of the probes, turned by these quarters from their best guess.
 float probe_merit(const Sheet& sheet, int quarters) {
   float sum = 0;
-  for (const Line* line : sheet.probes) sum += line->merit(quarters);
+  for (const Line* line : sheet.probes) sum += line->merit((line->turn + quarters) % 4);
   return sum / static_cast<float>(std::max<size_t>(sheet.probes.size(), 1));
 }
 
-void guess_by_reading(std::span<Sheet> sheets, Queue& queue) {
+void check_by_reading(std::span<Sheet> sheets, Queue& queue) {
   for (const Sheet& sheet : sheets)
-    for (Line* line : sheet.probes) queue.add(*line, sheet.axis);
+    for (Line* line : sheet.probes) queue.add(*line, line->turn);
   queue.read();
   for (const Sheet& sheet : sheets)
-    if (probe_merit(sheet, sheet.axis) < kSure)
-      for (Line* line : sheet.probes) queue.add(*line, sheet.axis + 2);
+    if (probe_merit(sheet, 0) < kSure)
+      for (Line* line : sheet.probes) queue.add(*line, line->turn + 2);
   queue.read();
   for (Sheet& sheet : sheets)
-    if (probe_merit(sheet, sheet.axis + 2) > probe_merit(sheet, sheet.axis) + kClearGain / 2) turn_over(sheet);
+    if (probe_merit(sheet, 2) > probe_merit(sheet, 0) + kClearGain) turn_over(sheet);
 }
 
 Corners middle_of(const Corners& box, float share) {
@@ -147,17 +150,20 @@ void add_doubts(Sheet& sheet, Queue& queue) {
   for (const Line& line : sheet.lines) merits.push_back(line.merit(line.turn));
   std::ranges::sort(merits);
   // On a poor scan every line reads badly, and reading them all twice would gain nothing.
-  const float usual = merits.size() > kProbes ? std::max(merits[merits.size() * 3 / 4], 0.5F) : 1;
+  const float usual = merits.size() > kProbes ? std::max(merits[merits.size() * 3 / 4], 0.75F) : 1;
   for (Line& line : sheet.lines) {
-    if (line.merit(line.turn) >= kDoubtful * usual) continue;
-    for (int quarters = 0; quarters < 4; ++quarters)
-      if (line.aspect(quarters + 1) < 1.25F * kClearAspect) queue.add(line, quarters);
+    // Nothing says which way a line runs that crosses the others.
+    if (line.turn % 2 == sheet.axis && line.merit(line.turn) >= 1 - 2 * (1 - usual) - kDoubt) continue;
+    for (int quarters = 0; quarters < 4; ++quarters) {
+      const float least = quarters % 2 == sheet.axis ? kNarrowestCharacter : kShortestCrossing;
+      if (line.aspect(quarters) >= least) queue.add(line, quarters);
+    }
   }
 }
 
-void settle(Line& line) {
+void settle(Line& line, int axis) {
   int best = line.turn;
-  float needed = line.merit(best) + kClearGain;
+  float needed = line.merit(best) + (best % 2 == axis ? kClearGain : 0);
   for (int quarters = 0; quarters < 4; ++quarters) {
     // A character or two look like some other ones at any turn, so there only a sure reading counts.
     const float least = line.aspect(quarters) < kClearAspect ? kSure : 0;
@@ -175,17 +181,15 @@ void read_turned_lines(std::span<const Page> pages, Stage* angle, Stage& reader)
   std::vector<Sheet> sheets;
   for (const Page& page : pages) sheets.push_back(first_guess(page));
   Queue queue(reader);
-  if (angle)
-    guess_by_model(sheets, *angle);
-  else
-    guess_by_reading(sheets, queue);
+  if (angle) guess_by_model(sheets, *angle);
+  check_by_reading(sheets, queue);
   for (Sheet& sheet : sheets)
     for (Line& line : sheet.lines) queue.add(line, line.turn);
   queue.read();
   for (Sheet& sheet : sheets) add_doubts(sheet, queue);
   queue.read();
   for (Sheet& sheet : sheets)
-    for (Line& line : sheet.lines) settle(line);
+    for (Line& line : sheet.lines) settle(line, sheet.axis);
 }
 
 }  // namespace treadle::core::vision
