@@ -3,6 +3,7 @@
 
 #include "binding.h"
 #include "calibration.h"
+#include "treadle/random.h"
 
 namespace treadle::python {
 namespace {
@@ -136,6 +137,7 @@ NB_MODULE(_native, module) {
   module.def(
       "load_plugin", [](const Path& path) { load_plugin(path); }, "path"_a,
       "Loads a shared library of custom ops and parsers.");
+  module.def("set_seed", set_seed, "seed"_a, "Restarts the generator from which the random ops of every engine draw.");
   module.def("set_logger", set_python_logger, "logger"_a.none());
 }
 

@@ -35,6 +35,7 @@ from treadle._native import (
     read_picture,
     register_op,
     register_parser,
+    set_seed,
     write_picture,
 )
 
@@ -69,6 +70,7 @@ __all__ = [
     "read_picture",
     "register_op",
     "register_parser",
+    "set_seed",
     "write_picture",
 ]
 

@@ -525,4 +525,7 @@ def register_op(name: str, output_types: Callable[..., Any], cpu: Callable[..., 
 def load_plugin(path: str | os.PathLike[str]) -> None:
     """Loads a shared library of custom ops and parsers."""
 
+def set_seed(seed: int) -> None:
+    """Restarts the generator from which the random ops of every engine draw."""
+
 def set_logger(logger: Callable[..., Any] | None) -> None: ...

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import treadle as package
 from graph_writer import constant, field, graph, node, placeholder
 from onnx_runner import parse, run
 
@@ -28,6 +29,16 @@ def test_coins_and_dice(treadle):
     logits = np.float32([[np.log(0.2), -np.inf, np.log(0.8)]]) + 500
     (dice,) = drawn(treadle, "y = Multinomial<sample_size = 20000>(x)", logits, "int32[?, ?] y")
     assert np.bincount(dice[0]) / dice.size == pytest.approx([0.2, 0, 0.8], abs=0.015)
+
+
+def test_a_seed_repeats_its_numbers():
+    engine = package.build(parse("g (float[?] x) => (float[?] y) { y = RandomNormalLike(x) }"), device="cpu")
+
+    def after(seed):
+        package.set_seed(seed)
+        return engine.run({"x": X[:8]})["y"].tolist()
+
+    assert after(7) == after(7) != after(8)
 
 
 def test_like_nodes_draw_apart(treadle):
