@@ -14,8 +14,10 @@ constexpr size_t kMostProbes = 64;
 
 bool is_number(const std::string& cell) { return number_in(cell).has_value(); }
 
-// Also text that was meant as a number, such as 1.234,5 or 1e999.
+// Also text that was meant as a number, such as 1.234,5 or 1e999, or with Unicode's minus or full-width digits.
 bool is_number_like(const std::string& cell) {
+  const std::string first_character = cell.substr(0, 3);
+  if (first_character == "\u2212" || (first_character >= "\uff10" && first_character <= "\uff19")) return true;
   return is_number(cell) || (cell.find_first_not_of("0123456789.,' +-eE%$") == std::string::npos &&
                              cell.find_first_of("0123456789") < cell.find_first_of("eE"));
 }
@@ -109,10 +111,17 @@ void TableLayout::find_columns(const std::vector<size_t>& probes) {
 
 // A row of gaps is data, so that reading it is an error.
 void TableLayout::find_header(const std::vector<size_t>& filled) {
+  const auto holds_number = [&](size_t line) { return has_number(cells(line)) && !is_header(cells(line)); };
+  size_t last_header = 0;
+  for (auto line = filled.begin(); line != filled.end() && !holds_number(*line); ++line)
+    if (is_header(cells(*line))) last_header = *line;
+
   auto first = filled.begin();
   for (; first != filled.end(); ++first) {
     Cells row = cells(*first);
-    if (!is_header(row) && (has_number(row) || is_gap(row))) break;
+    if (*first < last_header && row == Cells{""}) continue;
+    const bool is_spoilt = !headers_.empty() && *first > last_header && std::ranges::any_of(row, is_number);
+    if (!is_header(row) && (has_number(row) || is_gap(row) || is_spoilt)) break;
     // It may be a title or a row of units, but also a step whose values are words.
     if (!headers_.empty())
       utility::notice(

@@ -72,11 +72,16 @@ def test_a_doubtful_file_is_refused_with_its_cause(treadle, text, cause):
     assert cause in treadle.error(*run_words(treadle, text))
 
 
-@pytest.mark.parametrize(
-    ("text", "line"), [('v\n1.5\n""\n2\n', 3), ('v\n""\n1.5\n', 2), ('v\n1\n""\n', 3), ("v\nNA\n1\n", 2)]
-)
-def test_a_gap_in_a_single_column_is_refused(treadle, text, line):
-    assert f"line {line}" in treadle.error(*run_words(treadle, text, "T, 1"))
+@pytest.mark.parametrize("gap", ['""', "NA", "about 1.5", "\uff11.5", "\u22121.5"])
+@pytest.mark.parametrize("line", [2, 3, 4])
+def test_a_gap_in_a_single_column_is_refused(treadle, gap, line):
+    lines = ["v", "1.5", "2"]
+    lines.insert(line - 1, gap)
+    assert f"line {line}" in treadle.error(*run_words(treadle, "\n".join(lines), "T, 1"))
+
+
+def test_a_single_column_may_have_a_title(treadle):
+    assert treadle.ok(*run_words(treadle, 'Report\n""\nPump 7\n\nv\n1.5\n2\n', "T, 1")).endswith("[2, 1]\t1.5 2\n")
 
 
 @pytest.mark.parametrize("shape", ["N, T", "N, 2, 1", "N, 1, time"])
