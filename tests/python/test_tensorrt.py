@@ -117,7 +117,7 @@ def test_version_8_has_int32_where_version_10_has_int64():
 def test_a_script_changes_ports_and_layers():
     def edit(network):
         x, layers = network.get_input(0), [network.get_layer(i) for i in range(network.num_layers)]
-        x.shape, x.dtype, x.name = (2, 3), trt.float16, "pixels"
+        x.shape, x.dtype, x.name = trt.Dims2(2, 3), trt.float16, "pixels"
         assert network.get_output(0).shape == (2, 3)
         assert [layer.type for layer in layers] == [trt.LayerType.UNARY, trt.LayerType.ACTIVATION]
         layers[0].precision = trt.float32
@@ -151,6 +151,38 @@ def test_a_refit_equals_a_fresh_build():
     refitter = trt.Refitter(saved, LOGGER)
     assert trt.OnnxParserRefitter(refitter, LOGGER).refit_from_file(str(READER)) and refitter.refit_cuda_engine()
     np.testing.assert_allclose(run_by_names(saved, LINE)[0], before, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [trt.IInt8EntropyCalibrator2, trt.IInt8MinMaxCalibrator])
+def test_a_calibrator_makes_int8_and_its_cache_serves_again(kind):
+    class Calibrator(kind):
+        def __init__(self, batches, cache=None):
+            kind.__init__(self)
+            self.batches, self.cache, self.buffers = iter(batches), cache, Buffers()
+
+        def get_batch(self, names):
+            assert names == ["x"]
+            return next(([self.buffers.add(batch)] for batch in self.batches), None)
+
+        def read_calibration_cache(self):
+            return self.cache
+
+        def write_calibration_cache(self, cache):
+            self.cache = cache
+
+    model, x = parse("g (float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, w) }"), random(256, 64)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(random(64, 64), "w"))
+    flags, profile = (trt.BuilderFlag.INT8, trt.BuilderFlag.REFIT), [(1, 64), (128, 64), (256, 64)]
+    first = Calibrator(np.split(x, 2))
+    (y,) = run_by_names(engine_of(model, *flags, calibrator=first, profile=profile), x)
+    (wanted,) = onnxruntime_outputs(model, {"x": x})
+    assert 1e-4 < np.linalg.norm(y - wanted) / np.linalg.norm(wanted) < 0.1 and first.cache.startswith(b"TRT-")
+    engine = engine_of(model, *flags, calibrator=Calibrator([], first.cache), profile=profile)
+    np.testing.assert_array_equal(run_by_names(engine, x)[0], y)
+
+    refitter = trt.Refitter(engine, LOGGER)
+    assert refitter.set_named_weights("w", 2 * random(64, 64)) and refitter.refit_cuda_engine()
+    np.testing.assert_allclose(run_by_names(engine, x)[0], 2 * y, rtol=1e-5)
 
 
 def test_an_output_whose_size_depends_on_the_data():

@@ -14,7 +14,7 @@ WAYS = {
     "custom": "add ops with treadle.register_op or treadle.load_plugin",
     "profiling": "`treadle bench --profile` times each kernel",
     "initializer": "change weights with treadle.read and Network.replace",
-    "quant": 'use treadle.build(model, precision="int8", calibrate=...)',
+    "quant": "use treadle.calibrate(engine, data)",
     "": "use treadle.build and Engine.run",
 }
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"

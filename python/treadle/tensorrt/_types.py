@@ -20,6 +20,7 @@ WAYS = {
     "add_": "define or edit the model with treadle.Network, and pass it to Builder.build_serialized_network",
     "profiler": "`treadle bench --profile` times each kernel",
     "inspector": "`treadle inspect` describes an engine",
+    "output_size": "give the output an IOutputAllocator with set_output_allocator",
     "debug": "mark the tensor as an output, or use `treadle compare`",
     "dynamic_range": "give a calibrator, or a model with Q/DQ nodes",
     "": "use treadle.build and Engine.run, which need no profiles, buffers or tactics",
@@ -177,6 +178,16 @@ class Dims(list[int]):
 
     def __repr__(self) -> str:
         return repr(tuple(self))
+
+
+class Dims2(Dims):
+    """From a sequence, or from its sizes one by one."""
+
+    def __init__(self, *sizes: Any) -> None:
+        super().__init__(sizes[0] if len(sizes) == 1 else sizes)
+
+
+DimsHW = Dims3 = Dims4 = Dims2
 
 
 def dims_of(port: treadle.Type) -> Dims:
