@@ -39,7 +39,8 @@ Engine compile(Config& config) {
 Engine quantize(const Engine& engine, Config& config) {
   std::string reason = "there is no int8-calib-file";
   try {
-    if (!config.int8_cache->empty()) return calibrate_from_cache(engine, utility::read_file(*config.int8_cache)).engine;
+    if (!config.int8_cache->empty())
+      return calibrate_from_cache(engine, utility::read_file(*config.int8_cache).bytes).engine;
   } catch (const Error& error) {
     reason = fmt::format("int8-calib-file cannot be used: {}", error.what());
   }

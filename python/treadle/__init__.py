@@ -5,7 +5,7 @@ import copyreg
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from treadle import _arguments, _native, _sources
 from treadle._calibration import calibrate, calibration_cache
@@ -109,7 +109,7 @@ def build(
     cut = _cut(inputs, outputs, shapes, signature)
     with _sources.opened(model, example_inputs) as source:
         if isinstance(source, bytes):
-            return _native.build_bytes(source, _sources.format_of(source), options, cut)
+            return cast(Engine, _native.build_bytes(source, _sources.format_of(source), options, cut))
         return _native.build(source, options, cut)
 
 
@@ -125,7 +125,7 @@ def load(
     """Opens an engine file, or its bytes."""
     options = _options(device, precision, threads, keep_fp32, max_loop_trips)
     if isinstance(path, _sources.Bytes):
-        return _native.load_bytes(bytes(path), options)
+        return cast(Engine, _native.load_bytes(bytes(path), options))
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected a path or the bytes of an engine file, found {type(path).__name__}")
     return _native.load(path, options)

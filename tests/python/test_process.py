@@ -97,7 +97,9 @@ def test_a_rebuilt_engine_keeps_its_mode(tmp_path, mode):
 
 def test_no_library_is_looked_for_in_the_working_folder(treadle):
     build = treadle.program.parent
-    for program in (treadle.program, *build.rglob("*.so")):
+    # An old build folder may also hold libraries that are no longer made.
+    targets = (build / "build.ninja").read_text()
+    for program in (treadle.program, *(path for path in build.rglob("*.so") if path.name in targets)):
         listing = subprocess.run(["readelf", "--dynamic", program], capture_output=True, text=True, check=True).stdout
         for entries in re.findall(r"Library r(?:un)?path: \[(.*)\]", listing):
             assert all(entry.startswith(("/", "$ORIGIN")) for entry in entries.split(":")), (program, entries)
