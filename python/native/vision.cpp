@@ -29,7 +29,7 @@ void register_python_parser(const std::string& name, nb::callable parser) {
       for (size_t i = 0; i < input.outputs.size(); ++i)
         outputs[input.ports[i].name.c_str()] = copy_to_numpy(input.outputs[i]);
       Findings findings;
-      if (!nb::try_cast((*function)(outputs, input.width, input.height, input.settings), findings))
+      if (!nb::try_cast(call(*function, outputs, input.width, input.height, input.settings), findings))
         throw Error("a parser must return a list of treadle.Finding");
       return findings;
     });
