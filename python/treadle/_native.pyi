@@ -408,8 +408,12 @@ class Finding:
         """
 
     @property
+    def track(self) -> int:
+        """The same in every frame if it is tracked, and otherwise -1."""
+
+    @property
     def parts(self) -> list[Finding]:
-        """What a second engine found inside the box."""
+        """What later stages found inside the box."""
 
     @property
     def keypoints(self) -> list[tuple[float, float, float]]:
@@ -449,21 +453,75 @@ class Frame:
     @property
     def error(self) -> str: ...
 
-class Pipeline:
+    @property
+    def page(self) -> int | None:
+        """From 1, in a PDF or a TIFF of several pages."""
+
+    @property
+    def seconds(self) -> float | None:
+        """From a video's start."""
+
+    @property
+    def source(self) -> int:
+        """Which of the given paths it came from."""
+
+class Track:
+    """An object that was followed until it left."""
+
+    @property
+    def finding(self) -> Finding:
+        """As it was last seen, with the parts that won the vote."""
+
+    @property
+    def first_frame(self) -> int: ...
+
+    @property
+    def last_frame(self) -> int: ...
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def source(self) -> int: ...
+
+class VideoWriter:
     """
-    Preprocessing, an engine and a parser; and perhaps a second engine for each box. One thread at a time.
+    Encodes images as .webm, .mkv, .avi or .mp4. The file appears whole, when it is closed.
     """
 
-    def __init__(self, first: Engine, second: Engine | None = None) -> None: ...
+    def __init__(self, path: str | os.PathLike[str]) -> None: ...
+
+    def write(self, picture: numpy.typing.NDArray[Any] | str | os.PathLike[str], seconds: float | None = None) -> None: ...
+
+    def close(self) -> None: ...
+
+    def __enter__(self) -> VideoWriter: ...
+
+    def __exit__(self, *raised: object) -> None: ...
+
+class Pipeline:
+    """
+    Stages of preprocessing, an engine and a parser, each on the boxes before it. One thread at a time.
+    """
+
+    def __init__(self, first: Engine, second: Engine | None = None, *later: Engine) -> None: ...
 
     def run(self, picture: numpy.typing.NDArray[Any] | str | os.PathLike[str]) -> list[Finding]:
         """On a file, or on uint8 pixels in RGB or grey."""
 
     def run_regions(self, picture: numpy.typing.NDArray[Any] | str | os.PathLike[str], regions: Sequence[Sequence[tuple[float, float]] | Sequence[float]]) -> list[list[Finding]]: ...
 
+    def run_many(self, pictures: Sequence[numpy.typing.NDArray[Any] | str | os.PathLike[str]]) -> list[list[Finding]]:
+        """As run() on each, in batches."""
+
     def run_files(self, paths: Sequence[str | os.PathLike[str]], consume: Callable[[Frame], None]) -> None:
         """
-        Calls consume(frame) for each image of these files, folders and videos.
+        Calls consume(frame) for each image of these files, folders and videos, in order.
+        """
+
+    def run_sources(self, paths: Sequence[str | os.PathLike[str]], consume: Callable[[Frame], None], conclude: Callable[[Track], None] | None = None) -> None:
+        """
+        The same, side by side. With conclude, boxes are tracked, and it gets each object once it has left.
         """
 
 def read_picture(path: str | os.PathLike[str]) -> numpy.typing.NDArray[Any]:
