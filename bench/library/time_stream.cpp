@@ -1,6 +1,7 @@
 // time_stream ENGINE FEATURES cpu|cuda THREADS [FLEET TICK]: the median microseconds of one streamed step from host to
-// host, for an input [1, 1, FEATURES]. With FLEET, those of a tick of TICK random ids among that many and of a plain
-// batch as large, in turns; then the bytes that a stream takes, before and after all have been replaced five times.
+// host, for an input [1, 1, FEATURES]. With FLEET, for a time-major model, those of a tick of TICK random ids among
+// that many and of a plain batch as large, in turns; then the bytes that a stream takes, before and after all have been
+// replaced five times.
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,7 +36,7 @@ int64_t resident_bytes() {
 }
 
 void time_fleet(const Engine& engine, const Tensor& x, int64_t streams) {
-  const int64_t rows = x.shape()[0];
+  const int64_t rows = x.shape()[1];
   Stream fleet = engine.stream(), batch = engine.stream();
   std::vector<int64_t> ids(streams);
   std::iota(ids.begin(), ids.end(), 0);
@@ -68,7 +69,7 @@ void time_fleet(const Engine& engine, const Tensor& x, int64_t streams) {
 int main(int argc, char** argv) {
   const Device device = std::string(argv[3]) == "cuda" ? Device::cuda : Device::cpu;
   const Engine engine = load(argv[1], {.device = device, .threads = std::stoi(argv[4])});
-  const Tensor x(DType::f32, {argc > 6 ? std::stoi(argv[6]) : 1, 1, std::stoi(argv[2])});
+  const Tensor x(DType::f32, {1, argc > 6 ? std::stoi(argv[6]) : 1, std::stoi(argv[2])});
   std::ranges::fill(x.values<float>(), 0.5F);
   if (argc > 6) {
     time_fleet(engine, x, std::stoi(argv[5]));

@@ -49,7 +49,8 @@ class RowAnalysis {
     Roles inputs = roles_of(node.inputs()), outputs(node.output_count());
     if (std::ranges::count(inputs, Role()) == std::ssize(inputs)) return outputs;
     const std::optional<Dims>& contents = node.output()->type.contents;
-    if (node.op().has(kShapeOnly)) return {{contents && !rows_.is_in(contents) ? Role::kShared : Role::kMixed}};
+    if (node.op().has(kShapeOnly) || (contents && node.output_count() == 1))
+      return {{contents && !rows_.is_in(contents) ? Role::kShared : Role::kMixed}};
     if (node.is(op::Loop)) return visit_loop(node, inputs);
     for (int i = 0; i < std::ssize(inputs); ++i)
       if (states_shape(node, i) && node.input(i) && node.input(i)->type.contents) inputs[i] = {};

@@ -184,7 +184,11 @@ void StepBuilder::visit_stepped(const Node& node, Signals from) {
   if (flow.kind == AxisFlow::kWindow) return visit_window(node, from, first, flow);
   if (flow.kind == AxisFlow::kCausal)
     return node.is_any({op::CumSum, op::CumProd}) ? visit_cumulative(node, from[0]) : visit_causal(mapping, from);
-  require(visit_extension(node, from, first), "works across time: a step may depend on any other");
+  if (visit_extension(node, from, first)) return;
+  require(!node.is_any({op::ConvTranspose, op::Resize, op::Tile}), "makes new steps along time, which is not streamed");
+  require(!node.is_any({op::Slice, op::Gather}), "picks or reorders steps by their place in the whole sequence");
+  require(node.op().map_axes != nullptr, "does not say how it maps its axes, so a step may depend on any other");
+  fail("works across time: a step may depend on any other");
 }
 
 // Time must keep its place among the elements.

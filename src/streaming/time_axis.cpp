@@ -5,6 +5,8 @@
 #include "ops/axis_mapping.h"
 #include "ops/control_flow.h"
 #include "ops/recurrent.h"
+#include "streaming/place.h"
+#include "streaming/rows.h"
 
 namespace treadle::core::streaming {
 namespace {
@@ -31,8 +33,9 @@ Dims ordered_sizes(const Node& node) {
   const AxisMapping mapping(node);
   Dims sizes;
   for (int axis = 0; axis < x->rank(); ++axis) {
-    const AxisFlow::Kind kind = mapping.flow(0, axis).kind;
-    if (kind == AxisFlow::kWindow || kind == AxisFlow::kCausal) sizes.push_back(x->dims()[axis]);
+    const AxisFlow& flow = mapping.flow(0, axis);
+    if (node.is(op::Slice) && goes_straight_through(flow)) continue;
+    if (flow.kind == AxisFlow::kWindow || flow.kind == AxisFlow::kCausal) sizes.push_back(x->dims()[axis]);
   }
   return sizes;
 }
@@ -55,6 +58,17 @@ std::optional<Dim> find_time(const Graph& graph) {
 
 Dim require_time(const Graph& graph) {
   if (const std::optional<Dim> time = find_time(graph)) return *time;
+  for (const Node* node : graph.nodes()) {
+    const Dims sizes = ordered_sizes(*node);
+    require(std::ranges::count_if(sizes, [](const Dim& dim) { return !dim.is_constant(); }) < 2,
+            "{} has windows along {}, and either may be time; fix the other with a shape", node->label(), sizes);
+  }
+  // Any of the dynamic dimensions may be meant, so one along which the model mixes is the one to judge it by.
+  for (const Value* input : graph.params()) {
+    const Dims dims = input->type.shape.value_or(Dims());
+    const auto is_mixed = [&](const Dim& dim) { return !dim.is_constant() && !follow_rows(graph, dim); };
+    if (const auto mixed = std::find_if(dims.rbegin(), dims.rend(), is_mixed); mixed != dims.rend()) return *mixed;
+  }
   const auto is_ordered = [](const Node* node) {
     return stepped_input(*node) || (!node->is(op::Slice) && !ordered_sizes(*node).empty());
   };

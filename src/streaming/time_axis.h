@@ -10,8 +10,8 @@ namespace treadle::core::streaming {
 // op has a window or is causal.
 std::optional<Dim> find_time(const Graph& graph);
 
-// The same or, for a model that treats each step alone, its first dynamic input's last dynamic dimension. Throws the
-// reason if that can only be the batch.
+// The same or, failing that, the last dynamic dimension along which the model mixes its input, or else the last of all.
+// Throws the reason if that can only be the batch, or if there are windows along two.
 Dim require_time(const Graph& graph);
 
 }  // namespace treadle::core::streaming

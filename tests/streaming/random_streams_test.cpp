@@ -191,6 +191,19 @@ TEST(RandomStreams, EachIdEqualsItsWholeRun) {
   });
 }
 
+TEST(Streams, ADimensionThatMayBeTimeIsNotPassedOver) {
+  const Dims dims{Dim::symbol("T"), 1, Dim::symbol("H"), Dim::symbol("W")};
+  const auto refusal = [&](const Layer& layer) {
+    const auto body = [&](Builder& b, const Values& x) { return Values{layer(b, x[0])}; };
+    return error_of([&] { engine_of(make_model({Type(DType::f32, dims)}, body)).stream(); });
+  };
+  EXPECT_THAT(refusal([](Builder& b, Value* x) { return b.op(op::Softmax, {x}, {{"axis", 0}}); }),
+              testing::HasSubstr("across time"));
+  EXPECT_THAT(refusal([](Builder& b, Value* x) { return b.op(op::MaxPool, {x}, {{"size", Ints{2, 2}}}); }),
+              testing::HasSubstr("either may be time"));
+  EXPECT_EQ(refusal([](Builder& b, Value* x) { return b.op(op::Tanh, {x}); }), "no error");
+}
+
 TEST(RandomStreams, WhatLooksAtTheWholeIsRefused) {
   static uint64_t seed = 2'000'000;
   for_next_seeds(seed, 60, [](RandomLayers& dice) {
