@@ -20,7 +20,7 @@ function(treadle_tests name folder)
   endif()
 endfunction()
 
-foreach(folder base ir ops passes lower runtime api vision)
+foreach(folder base ir ops passes lower runtime api c vision)
   treadle_tests(${folder} ${folder})
 endforeach()
 # Folders whose tests need more than the core library say so themselves.

@@ -1,5 +1,6 @@
 """The examples, with the C++ ones built outside the tree against an installed Treadle."""
 
+import os
 import subprocess
 import sys
 
@@ -9,11 +10,11 @@ import pytest
 from conftest import ROOT, Treadle
 from onnx_runner import onnxruntime_outputs, parse, random, saved
 from PIL import Image
-from test_ocr import READER
+from test_ocr import ALPHABET, LINE, READER, TEXT
 
 
-def output_of(*command):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+def output_of(*command, **variables):
+    return subprocess.run(command, check=True, env=os.environ | variables, stdout=subprocess.PIPE, text=True).stdout
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +29,27 @@ def installed(tmp_path_factory):
 def test_the_crnn_in_code_matches_its_file(installed):
     assert output_of(installed / "crnn", READER) == output_of(sys.executable, ROOT / "examples/crnn.py")
     assert "width 2000: 499 steps match" in output_of(installed / "crnn", READER)
+
+
+def compiled(installed, *command):
+    """Builds a program with the flags that pkg-config gives, and returns a function that runs it."""
+    library = installed / "prefix/lib"
+    flags = ("--libs",) if command[0] == "rustc" else ("--cflags", "--libs")
+    flags = output_of("pkg-config", *flags, "treadle", PKG_CONFIG_PATH=f"{library}/pkgconfig").split()
+    output_of(*command, *flags, "-o", installed / "program")
+    return lambda *words: output_of(installed / "program", *map(str, words), LD_LIBRARY_PATH=str(library))
+
+
+def test_the_c_example_reads_a_line(installed):
+    program = compiled(installed, "cc", "-std=c99", "-Wall", "-Wpedantic", "-Werror", ROOT / "examples/read_line.c")
+    assert program(READER, ALPHABET, LINE).splitlines() == ["logits: 24 1 96", TEXT]
+
+
+def test_the_rust_example_gives_the_commands_answer(treadle, installed):
+    program = compiled(installed, "rustc", "--edition=2021", "-Dwarnings", ROOT / "examples/run_model.rs")
+    shape, total = program(READER, 1, 1, 32, 100).rsplit(" ", 1)
+    want = treadle.run(READER, {"image": np.ones((1, 1, 32, 100), np.float32)})[0]
+    assert (shape, float(total)) == (str(list(want.shape)), pytest.approx(want.sum(dtype=np.float64), rel=1e-4))
 
 
 def test_a_plugin_adds_an_op_and_a_parser(treadle, installed):

@@ -1,0 +1,1 @@
+treadle_core_part(c ${CMAKE_CURRENT_SOURCE_DIR})
