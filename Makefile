@@ -16,22 +16,24 @@ demo: all
 	  --detector $(READER)/finder.onnx --detector-set grow=0.6 --draw $(BUILD)/demo
 	@echo "The annotated page is $(BUILD)/demo/page.annotated.png"
 
-test: $(BUILD)/python.stamp
+test: $(BUILD)/python.stamp .venv/triton.stamp
 	tools/install-packages chromium
+	command -v rustc >/dev/null || tools/install-packages rustc
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure --parallel 2
 	TREADLE=$(BUILD)/treadle PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON) -m pytest -q
 
 # `make bench BENCH=--help` lists the suites.
 BENCH ?= cpu
-bench: $(BUILD)/python.stamp .venv/bench.stamp
+bench: $(BUILD)/python.stamp .venv/bench.stamp .venv/triton.stamp
 	cmake --build $(BUILD)
 	PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON) -m bench --treadle $(BUILD)/treadle $(BENCH)
 
 lint: $(BUILD)/python.stamp .venv/lint.stamp
 	tools/install-packages clang-format-19 clang-tidy-19
 	cmake --build $(BUILD)
-	git ls-files -z '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
+	git ls-files -z '*.c' '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
+	tools/check-includes
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
@@ -78,6 +80,11 @@ $(BUILD)/python.stamp: | $(BUILD)/build.ninja .venv/test.stamp
 
 $(PYTHON): | packages
 	python3 -m venv .venv
+
+# Only its server is used. Its Python code would want an older NumPy.
+.venv/triton.stamp: | $(PYTHON)
+	$(PYTHON) -m pip install --quiet --no-deps nvidia-pytriton==0.7.0
+	touch $@
 
 .venv/%.stamp: requirements-%.txt | $(PYTHON)
 	$(PYTHON) -m pip install --quiet -r $<

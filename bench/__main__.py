@@ -32,6 +32,7 @@ def main() -> None:
     suites.add_parser("cluster", help="Ray Data's throughput and the server's latency")
     suites.add_parser("nms", help="non-maximum suppression against ONNX Runtime")
     suites.add_parser("beam", help="a line read with a beam search, at growing widths and lengths")
+    suites.add_parser("triton", help="serving: latency, throughput and memory; --only takes those words")
     suites.add_parser("video", help="a GStreamer pipeline's memory over 10,000 frames")
     cases = suites.add_parser("cases", help="a folder of ONNX test cases against ONNX Runtime")
     cases.add_argument("paths", nargs=1, type=Path, metavar="FOLDER")

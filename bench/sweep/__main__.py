@@ -1,4 +1,4 @@
-"""One LSTM or GRU layer, input product included, in Treadle and in cuDNN over hidden sizes and batches. Prints CSV."""
+"""One LSTM or GRU layer, input GEMM included, in Treadle and in cuDNN over hidden sizes and batches. Prints CSV."""
 
 import argparse
 import itertools

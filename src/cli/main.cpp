@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "cli/calibration.h"
+#include "cli/serve.h"
 #include "cli/stream/command.h"
 #include "cli/terminal.h"
 #include "treadle/custom_op.h"
@@ -13,7 +14,7 @@ namespace {
 
 constexpr const char* kShapeHelp =
     "An input's shape, such as image=Nx1x32xW. A word is a dynamic dimension and 'scalar' is rank 0. Needed only where "
-    "the file gives no rank, or to free or fix a size";
+    "the file gives no rank, or to make a size dynamic or fix it";
 constexpr const char* kInputHelp = "A tensor to feed, perhaps an interior one. Default: the model's inputs";
 
 // `words` are in the order of the enum's values.
@@ -55,6 +56,7 @@ class CommandLine {
     add_edit();
     add_export();
     add_image_commands();
+    add_serve();
     app_.add_subcommand("exec", "Build, time and dump a model with trtexec's flags");
   }
 
@@ -282,6 +284,31 @@ class CommandLine {
     add_cut_options(command);
   }
 
+  void add_serve() {
+    CLI::App& command = add_command("serve", "Serve models over HTTP and gRPC on 127.0.0.1, from NVIDIA's Triton",
+                                    "reader.onnx detector.pb --http-port 8000", [this] {
+                                      serve_.plugins = plugins_;
+                                      return serve(model_, serve_);
+                                    });
+    command.add_option("MORE", serve_.more_models, "Further models. Each is served under its file's name")
+        ->type_name("");
+    for (const auto& [name, port] :
+         {std::pair("http", &serve_.http_port), {"grpc", &serve_.grpc_port}, {"metrics", &serve_.metrics_port}})
+      command.add_option(fmt::format("--{}-port", name), *port, fmt::format("Default: {}", *port))
+          ->check(CLI::Range(1, 65535))
+          ->option_text("N");
+    command.add_option("--instances", serve_.instances, "Calls of each model that may run at once. Default: 1")
+        ->check(CLI::Range(1, 1024))
+        ->option_text("N");
+    command.add_flag("--stream", serve_.stream, "Carry the state of each sequence id from request to request");
+    add_file(command, "--repository", serve_.repository, "DIR",
+             "Write the model repository into this new folder, and keep it");
+    add_file(command, "--server", serve_.server, "PATH", "The tritonserver program. Default: that of nvidia-pytriton");
+    add_cut_options(command);
+    add_loop_cap(command);
+    add_image_settings(command);
+  }
+
   CLI::App& add_image_command(ImageArguments::Task task, const std::string& name, const std::string& about,
                               const std::string& example) {
     CLI::App& command = add_command(name, about, example, [this, task] { return read_images(task, model_, images_); });
@@ -345,6 +372,7 @@ class CommandLine {
   CalibrationArguments calibration_;
   EditArguments edit_;
   ImageArguments images_;
+  ServeArguments serve_;
 };
 
 int dispatch(int argc, char** argv) {

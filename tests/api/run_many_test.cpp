@@ -1,6 +1,5 @@
 #include <cmath>
 #include <random>
-#include <utility>
 
 #include "api/access.h"
 #include "ops/attention.h"
