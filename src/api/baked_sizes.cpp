@@ -58,7 +58,7 @@ void find_in_nodes(const Graph& graph, Words& warnings) {
     if (std::ranges::find_first_of(symbols, reported) != symbols.end()) return;
     reported.insert(reported.end(), symbols.begin(), symbols.end());
     warnings.push_back(fmt::format(
-        "{} is declared free, but {} has a size baked in: {}; export the model again with that size dynamic",
+        "{} is declared dynamic, but {} has a size baked in: {}; export the model again with that size dynamic",
         joined(symbols, " or "), node.label(), detail));
   };
   for (const Node* node : graph.nodes()) {
@@ -80,7 +80,7 @@ void find_in_inputs(const Graph& graph, Words& warnings) {
   if (main == inputs.end()) return;
   const Value& x = **main;
   const std::string remedy =
-      fmt::format("--shape {}=... with a word for that size can free it", utility::shell_word(x.name));
+      fmt::format("--shape {}=... with a word for that size can make it dynamic", utility::shell_word(x.name));
   for (const Node* node : graph.nodes()) {
     if (!is_recurrent(*node) || !node->output()->dims()[0].is_constant()) continue;
     warnings.push_back(fmt::format("the length is baked in: the recurrence always takes {} steps; {}",

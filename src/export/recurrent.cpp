@@ -123,10 +123,10 @@ class CellLoop {
     const auto state = [&](Value* given, Value* units) {
       return given ? given : fill(b, int_vector(b, {axis_size(b, x, 1), units}), x->dtype(), 0);
     };
-    Value* sums = b.op("MatMul", {x, in_[kRecurrentW]});
-    if (in_[kRecurrentBias]) sums = add(b, sums, in_[kRecurrentBias]);
+    Value* preactivations = b.op("MatMul", {x, in_[kRecurrentW]});
+    if (in_[kRecurrentBias]) preactivations = add(b, preactivations, in_[kRecurrentBias]);
     LoopPorts ports{.carried = {state(nullptr, axis_size(b, r, 0)), state(in_[kRecurrentH0], axis_size(b, r, 0))},
-                    .sliced = {{sums, is_backward_}},
+                    .sliced = {{preactivations, is_backward_}},
                     .stacked = {{nullptr, is_backward_}}};
     if (cell_.kind == Kind::LSTM) ports.carried.push_back(state(in_[kRecurrentC0], div(b, axis_size(b, r, 1), 4)));
     if (Value* taken = taken_steps(b)) ports.sliced.push_back({unsqueeze(b, taken, {2}), is_backward_});
@@ -169,11 +169,11 @@ class CellLoop {
   Value* gate(Builder& b, Value* sum) const { return apply(b, cell_.gate, bounded(b, sum, cell_.gate_clip)); }
   Value* candidate(Builder& b, Value* sum) const { return apply(b, cell_.candidate, bounded(b, sum, cell_.gate_clip)); }
 
-  Values step(Builder& b, Value* sums, Value* h, Value* c) const {
-    if (cell_.kind == Kind::GRU) return {gru_step(b, sums, h)};
-    sums = add(b, sums, b.op("MatMul", {h, in_[kRecurrentR]}));
-    if (cell_.kind == Kind::RNN) return {candidate(b, sums)};
-    const Values parts = split_evenly(b, sums, 1, 4);
+  Values step(Builder& b, Value* preactivations, Value* h, Value* c) const {
+    if (cell_.kind == Kind::GRU) return {gru_step(b, preactivations, h)};
+    preactivations = add(b, preactivations, b.op("MatMul", {h, in_[kRecurrentR]}));
+    if (cell_.kind == Kind::RNN) return {candidate(b, preactivations)};
+    const Values parts = split_evenly(b, preactivations, 1, 4);
     const Values peepholes = in_[kRecurrentPeephole] ? split_evenly(b, in_[kRecurrentPeephole], 0, 3) : Values(3);
     const auto peeping = [&](Value* sum, Value* weights) {
       return gate(b, weights ? add(b, sum, mul(b, weights, c)) : sum);
@@ -187,8 +187,8 @@ class CellLoop {
     return {h, c};
   }
 
-  Value* gru_step(Builder& b, Value* sums, Value* h) const {
-    const Values parts = split_evenly(b, sums, 1, 3), r = split_evenly(b, in_[kRecurrentR], 1, 3);
+  Value* gru_step(Builder& b, Value* preactivations, Value* h) const {
+    const Values parts = split_evenly(b, preactivations, 1, 3), r = split_evenly(b, in_[kRecurrentR], 1, 3);
     Value* update = gate(b, add(b, parts[0], b.op("MatMul", {h, r[0]})));
     Value* reset = gate(b, add(b, parts[1], b.op("MatMul", {h, r[1]})));
     Value* seen = b.op("MatMul", {cell_.reset_after ? h : mul(b, reset, h), r[2]});

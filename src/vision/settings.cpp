@@ -29,7 +29,7 @@ constexpr SettingKey kKeys[] = {
     {"crop", kReal, "NUMBER", "Of stretch and cover: the part of each side that is kept, around the centre"},
     {"filter", kChoice, "linear|pillow-linear|pillow-cubic", "How an image is scaled. Pillow's filters round to bytes"},
     {"fill", kReal, "NUMBER", "The pixel value around a letterbox"},
-    {"size", kSize, "WxH", "The size at which to run a model whose height and width are free"},
+    {"size", kSize, "WxH", "The size at which to run a model whose height and width are dynamic"},
     {"longest", kCount, "N", "Without a size: larger images shrink to this longest side"},
     {"shortest", kCount, "N", "Without a size: images are scaled to this shortest side, as far as longest allows"},
     {"multiple", kCount, "N", "Without a size: height and width are rounded to a multiple of this"},

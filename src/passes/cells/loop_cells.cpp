@@ -21,7 +21,7 @@ constexpr const char* kMisses[] = {
     "what scales its state is not a gate: an activation of a sum",
     "its gates differ in their activation or their clipping",
     "it blends its state as a GRU does, but has no reset gate in either usual place",
-    "a gate's argument is not a sum of products of the input and the state by constant matrices",
+    "a gate's argument is not a sum of matmuls of the input and the state by constant weights",
     "its state feeds no gate through a matrix, or it has no input"};
 
 // A carried value, and what it becomes in the rows that take the step.

@@ -59,8 +59,8 @@ bool absorb_input_projection(Site& at) {
   const Node* transposed = x->producer(op::Transpose);
   if (transposed && axis_before(*transposed, 2) == 2) x = transposed->input(0);
   const Operand bias = bias_of(x);
-  const Node* product = bias.other->producer(op::MatMul);
-  if (!product || !product->input(1)->constant() || product->input(1)->rank() != 2 || !same_shape(product->output(), x))
+  const Node* matmul = bias.other->producer(op::MatMul);
+  if (!matmul || !matmul->input(1)->constant() || matmul->input(1)->rank() != 2 || !same_shape(matmul->output(), x))
     return false;
   const auto columns = selected_columns(*w->constant());
   if (!columns) return false;
@@ -72,9 +72,8 @@ bool absorb_input_projection(Site& at) {
   Values inputs = node.inputs();
   inputs.resize(kRecurrentInputCount);
   inputs[kRecurrentX] =
-      x == node.input(kRecurrentX) ? product->input(0) : b.copy(*transposed, {product->input(0)}).output();
-  inputs[kRecurrentW] =
-      mul(b, gather(b, transpose(b, product->input(1), {1, 0}), picked, 0), unsqueeze(b, scales, {2}));
+      x == node.input(kRecurrentX) ? matmul->input(0) : b.copy(*transposed, {matmul->input(0)}).output();
+  inputs[kRecurrentW] = mul(b, gather(b, transpose(b, matmul->input(1), {1, 0}), picked, 0), unsqueeze(b, scales, {2}));
   if (bias.value) {
     Value* added = mul(b, gather(b, reshape(b, bias.value, Ints{-1}), picked, 0), scales);
     inputs[kRecurrentBias] = inputs[kRecurrentBias] ? add(b, inputs[kRecurrentBias], added) : added;

@@ -12,7 +12,7 @@ namespace {
 // More than the nodes of one step.
 constexpr size_t kStepNodes = 64;
 
-// The values that `root` is computed from, nearest first, as far as the operands of products by weights.
+// The values that `root` is computed from, nearest first, as far as the operands of matmuls by weights.
 struct Neighbourhood {
   std::vector<Span> values, multiplied;
   Values shared_weights;
@@ -43,7 +43,7 @@ Neighbourhood neighbourhood_of(Value* root) {
       if (weights->value->users().size() > 1) near.shared_weights.push_back(weights->value);
       add_multiplied(near.multiplied, weights->other, 2);
     }
-    // Near the root, a product may be an LSTM's projection.
+    // Near the root, a matmul may be an LSTM's projection.
     if (weights ? i < 2 : node && node->op().has(kElementwise))
       for (Value* input : node->inputs()) add_once(near.values, input);
   }
@@ -90,7 +90,7 @@ std::optional<Step> find_step(Value* h, const Step* later, const std::function<b
 
 bool is_zero(const Span& state) { return !state.value || splat_of(state.value) == 0.0; }
 
-// Products of a zero state may have been folded away.
+// Matmuls of a zero state may have been folded away.
 bool has_weights_of(const Step& step, const Step& later) {
   if (step.cell != later.cell || step.projection != later.projection || step.reset_bias != later.reset_bias ||
       !std::ranges::equal(step.inputs, later.inputs, [](const Span& a, const Span& b) {
@@ -114,7 +114,7 @@ std::optional<Step> step_before(const Step& later, const Step& last) {
                    [&](const Step& step) { return step.after.c == joint.c && has_weights_of(step, last); });
 }
 
-// Whether `h` follows products by shared weights, and no later node uses those weights.
+// Whether `h` follows matmuls by shared weights, and no later node uses those weights.
 bool may_be_last_step(const Site& at, Value* h) {
   const Values shared = neighbourhood_of(h).shared_weights;
   const auto is_used_later = [&](const Value* weights) {
@@ -152,7 +152,7 @@ bool roll_up_steps(Site& at) {
     return false;
   std::optional<Step> previous;
   const auto last = find_step(h, nullptr, [&](const Step& step) {
-    // Without an activation any sum of products would read as the steps of an RNN.
+    // Without an activation any sum of matmuls would read as the steps of an RNN.
     if (step.cell.kind == Cell::Kind::RNN && step.cell.candidate.is_identity()) return false;
     if (!step.is_recurrent() || (step.after.c.value && !step.after.c.is_whole())) return false;
     previous = step_before(step, step);

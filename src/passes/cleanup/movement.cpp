@@ -90,18 +90,18 @@ bool concat_before_transpose(Site& at) {
   return at.replace(transpose(at.b, concat(at.b, parts, (*perm)[axis]), *perm));
 }
 
-// Frameworks flatten a tensor to a matrix to multiply it, and unflatten the product. MatMul needs neither.
+// Frameworks flatten a tensor to a matrix to multiply it, and unflatten the result. MatMul needs neither.
 bool unflatten_product(Site& at) {
   if (!at.node.op().has(kView) || !only_rearranges(at.node)) return false;
-  const Node* product = private_producer(at.node.input(0), op::MatMul);
-  if (!product) return false;
-  Value *flat = product->input(0), *weights = product->input(1), *x = skip_views(flat);
+  const Node* matmul = private_producer(at.node.input(0), op::MatMul);
+  if (!matmul) return false;
+  Value *flat = matmul->input(0), *weights = matmul->input(1), *x = skip_views(flat);
   if (x == flat || !is_tensor_with_rank(x) || x->rank() == 0 || !weights->constant() || weights->rank() != 2)
     return false;
   Dims expected = x->dims();
   expected.back() = weights->dims()[1];
   if (x->dims().back() != weights->dims()[0] || expected != at.node.output()->dims()) return false;
-  return at.replace(at.b.copy(*product, {x, weights}).outputs());
+  return at.replace(at.b.copy(*matmul, {x, weights}).outputs());
 }
 
 }  // namespace

@@ -62,8 +62,9 @@ Scanned scan_conv_lstm(const Pass& pass, Value* x, Value* mask) {
     ports.sliced.push_back({mask, pass.is_backward});
   }
   const Node& loop = build_loop(call.b, ports, [&](Builder& b, const LoopArguments& step) {
-    Value* sums = add(b, b.op("Conv", {step.carried[kH], kernel}, {{"padding", "same_upper"}}), step.sliced[0]);
-    const Values parts = split_evenly(b, sums, 1, 4);
+    Value* preactivations =
+        add(b, b.op("Conv", {step.carried[kH], kernel}, {{"padding", "same_upper"}}), step.sliced[0]);
+    const Values parts = split_evenly(b, preactivations, 1, 4);
     Value* c = add(b, mul(b, apply_unary(b, parts[1], gate), step.carried[kC]),
                    mul(b, apply_unary(b, parts[0], gate), apply_unary(b, parts[2], activation)));
     Value* h = mul(b, apply_unary(b, parts[3], gate), apply_unary(b, c, activation));
