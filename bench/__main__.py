@@ -26,6 +26,8 @@ def main() -> None:
     suites.add_parser("breadth_gpu", help="transformers and today's convolutional networks, against torch.compile")
     suites.add_parser("decoder_gpu", help="a token from a decoder with a key-value cache, against torch.compile")
     suites.add_parser("loops", help="an LSTM written as a Loop against its LSTM form, at growing lengths")
+    suites.add_parser("growth", help="build and loop times at ten times the size, and subnormal numbers")
+    suites.add_parser("ragged", help="calls of unequal sizes through run_many")
     suites.add_parser("startup", help="load time and memory against ONNX Runtime")
     suites.add_parser("library", help="a streamed step from C++ and from Python")
     suites.add_parser("streams", help="a streamed step, and a tick of a fleet, on each device")

@@ -348,7 +348,10 @@ class Engine:
 
     def context(self) -> Context: ...
 
-    def _row_axes(self) -> tuple[dict[str, int], dict[str, int]]: ...
+    def run_many(self, calls: Sequence[dict[str, Any]], *, return_errors: bool = False) -> list[Any]:
+        """
+        As run() on each call, in shared batches. With return_errors, a call that fails gives its Error.
+        """
 
     def stream(self, ties: Mapping[str, str] | None = None) -> Stream:
         """
