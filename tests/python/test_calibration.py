@@ -170,6 +170,17 @@ def test_tensorrts_cache_gives_the_ranges(as_saved, treadle):
     assert 1e-4 < unseen_error(treadle, model, normal(8, 3, 12, 12)) < 0.05
 
 
+def test_a_folded_factor_does_not_take_the_range_from_before_it(treadle):
+    model = parse(
+        "g (float[N, 16] x) => (float[N, 16] y) { small = MatMul(x, w) large = Mul(small, gain) y = MatMul(large, w) }",
+        w=normal(16, 16) / 4,
+        gain=np.float32(10),
+    )
+    (treadle.folder / "model.cache").write_text(cache_text(x=4, small=4, large=40))
+    assert "2 of 2 layers" in built(treadle, model, "model.cache")
+    assert unseen_error(treadle, model, normal(8, 16)) < 0.05
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

@@ -156,7 +156,7 @@ bool fold_into_layer_norm(Site& at) {
     return false;
   Values inputs{norm->input(0), norm->input(1), nullptr};
   inputs[at.node.is(op::Mul) ? 1 : 2] = at.view_as(operand->value, normalised);
-  return at.replace(at.b.copy(*norm, inputs).outputs());
+  return at.replace(at.b.op(op::LayerNorm, inputs, norm->attrs));
 }
 
 // exp(x - max(x)) / sum(exp(x - max(x)))

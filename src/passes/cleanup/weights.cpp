@@ -136,6 +136,9 @@ bool fold_into_weights(Site& at) {
   Value* output = rebuild(*layer, weights, scales && !layer->bias ? Tensor() : bias);
   Site(*layer->output->producer(), at.walk).replace(output);
   output->producer()->add_sources(node);  // a Transpose may stand between them
+  // What had those names is no longer computed, and a calibration cache finds its ranges by name.
+  output->name.clear();
+  node.input(1 - operand->index)->name.clear();
   return at.replace(node.input(1 - operand->index));
 }
 
