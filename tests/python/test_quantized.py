@@ -4,7 +4,16 @@ import numpy as np
 import onnx
 import pytest
 from graph_writer import constant, field, graph, node, placeholder
-from onnx_runner import assert_close, onnxruntime_outputs, parse, random, run, saved, single_node
+from onnx_runner import (
+    assert_close,
+    assert_matches_onnxruntime,
+    onnxruntime_outputs,
+    parse,
+    random,
+    run,
+    saved,
+    single_node,
+)
 from onnxruntime import quantization
 
 IMAGE = random(2, 3, 9, 9)
@@ -102,3 +111,20 @@ def test_an_eight_bit_tensorflow_graph_is_near_its_float_one(treadle):
         )
     )
     assert_close(treadle.run("model.pb", {"x": x}), [np.maximum(x @ w + bias, 0)], 2e-2)
+
+
+def unsigned(*shape):
+    return random(*shape, dtype=np.uint8, low=0, high=256)
+
+
+def test_quantised_attention(treadle):
+    scales, lengths = np.float32([0.011, 0.002]), np.int32([5, 3])
+    inputs = [unsigned(2, 5, 8), unsigned(8, 24), random(24), *scales, lengths, np.uint8(120), np.uint8(131)]
+    assert_matches_onnxruntime(treadle, *single_node("com.microsoft.QAttention", inputs, num_heads=2))
+
+
+def test_quantised_embeddings(treadle):
+    ids = random(2, 5, dtype=np.int32, low=0, high=30)
+    tables = [unsigned(30, 8), unsigned(7, 8), unsigned(2, 8), unsigned(8), unsigned(8)[::-1]]
+    inputs = [ids, ids % 2, *tables, np.ones_like(ids), *random(5, low=0.01, high=0.02), *unsigned(5)]
+    assert_matches_onnxruntime(treadle, *single_node("com.microsoft.QEmbedLayerNormalization", inputs, outputs=2))

@@ -94,11 +94,36 @@ Values matmul_n_bits(Builder& b, SourceNode& n) {
   return matmul_with_bias(b, n.in(0), transpose(b, weights, {1, 0}), n.optional(5));
 }
 
+Values as_float_op(Builder& b, SourceNode& n, std::string_view name, Values inputs) {
+  n.set_inputs(std::move(inputs));
+  return find_entry(name)->convert(b, n);
+}
+
+Values attention_op(Builder& b, SourceNode& n) {
+  Value* x = to_float(b, n.in(0), as_scalar(b, n.in(3)), as_scalar(b, n.optional(6)));
+  Value* weights = to_float(b, n.in(1), n.in(4), n.optional(7));
+  const DType dtype = n.in(2)->dtype();
+  return as_float_op(b, n, "com.microsoft.Attention",
+                     {cast(b, x, dtype), cast(b, weights, dtype), n.in(2), n.optional(5), n.optional(8)});
+}
+
+// Inputs 2 to 6 are three tables, gamma and beta. Their scales start at input 8, and their zero points at 13.
+Values embed_layer_norm_op(Builder& b, SourceNode& n) {
+  Values inputs{n.in(0), n.optional(1)};
+  for (int i = 2; i <= 6; ++i)
+    inputs.push_back(n.optional(i) ? to_float(b, n.in(i), as_scalar(b, n.in(i + 6)), as_scalar(b, n.optional(i + 11)))
+                                   : nullptr);
+  inputs.push_back(n.optional(7));
+  return as_float_op(b, n, "com.microsoft.EmbedLayerNormalization", inputs);
+}
+
 constexpr OpEntry kEntries[] = {
     {"com.microsoft.DequantizeLinear", dequantize_linear},
     {"com.microsoft.DynamicQuantizeMatMul", dynamic_matmul},
     {"com.microsoft.MatMulIntegerToFloat", matmul_to_float},
     {"com.microsoft.MatMulNBits", matmul_n_bits, "No group indices"},
+    {"com.microsoft.QAttention", attention_op},
+    {"com.microsoft.QEmbedLayerNormalization", embed_layer_norm_op},
     {"com.microsoft.QGemm", gemm_op},
     {"com.microsoft.QLinearAdd", binary<Binary::Add>},
     {"com.microsoft.QLinearAveragePool", pool},
