@@ -35,6 +35,8 @@ def main() -> None:
     suites.add_parser("nms", help="non-maximum suppression against ONNX Runtime")
     suites.add_parser("beam", help="a line read with a beam search, at growing widths and lengths")
     suites.add_parser("triton", help="serving: latency, throughput and memory; --only takes those words")
+    suites.add_parser("lines", help="treadle ocr on thousands of files, with --only cpu or --only cuda")
+    suites.add_parser("documents", help="turned pages, columns, a fax and a PDF against RapidOCR")
     suites.add_parser("video", help="a GStreamer pipeline's memory over 10,000 frames")
     cases = suites.add_parser("cases", help="a folder of ONNX test cases against ONNX Runtime")
     cases.add_argument("paths", nargs=1, type=Path, metavar="FOLDER")

@@ -122,9 +122,14 @@ void Stage::run_items(std::span<const Item> items) {
   for (const Item& item : items) left += item.pixels();
   std::vector<std::span<const Item>> shares;
   const int64_t limit = std::min(batch_pixels(), left / threads);
+  // The CPU has no launches to save, and there a ragged batch of lines takes a quarter longer than the lines alone.
+  const auto shares_with = [&](const Item& first, const Item& other) {
+    return engine_.device() == Device::cuda || other.pixels() == first.pixels();
+  };
   for (size_t begin = 0, end = 0; begin < items.size(); begin = end) {
     int64_t pixels = items[end++].pixels();
-    while (end < items.size() && pixels + items[end].pixels() <= limit) pixels += items[end++].pixels();
+    while (end < items.size() && pixels + items[end].pixels() <= limit && shares_with(items[begin], items[end]))
+      pixels += items[end++].pixels();
     shares.push_back(items.subspan(begin, end - begin));
   }
 
