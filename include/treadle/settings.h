@@ -20,7 +20,5 @@ void validate_setting(const std::string& key, const std::string& value);
 
 // Those that it was given. The contents of a file are under its setting's key with ".text" added.
 const Settings& settings_of(const Engine& engine);
-// By the setting "parser", or else by the model's outputs.
-std::string parser_of(const Engine& engine);
 
 }  // namespace treadle

@@ -32,9 +32,6 @@ struct ParserRegistration {
 // Throws with the list of them.
 ParserKind parser_named(const std::string& name);
 
-// By the setting "parser", or else by the model's outputs.
-ParserKind choose_parser(const Model& model, const Settings& settings);
-
 // Values that cannot be what the parser takes them for. The fault is not one image's, so it stops a whole run.
 class Misread : public Error {
  public:

@@ -18,10 +18,6 @@ void validate_setting(const std::string& key, const std::string& value) { core::
 
 const Settings& settings_of(const Engine& engine) { return api::Access::settings(engine); }
 
-std::string parser_of(const Engine& engine) {
-  return core::vision::choose_parser(api::Access::compiled(engine)->model(), settings_of(engine)).name;
-}
-
 Tensor decode_image(std::string_view bytes) {
   return api::to_public(core::vision::only_page(core::vision::document_in(bytes)));
 }

@@ -90,8 +90,4 @@ Choice choose_settings(const Model& model, const Settings& given) {
   return choice;
 }
 
-ParserKind choose_parser(const Model& model, const Settings& settings) {
-  return choose_settings(model, settings).parser;
-}
-
 }  // namespace treadle::core::vision
