@@ -120,7 +120,7 @@ class Network {
   // To read or change; its engine keeps it. Keys that start with "treadle." are not exported to ONNX.
   std::map<std::string, std::string>& metadata();
 
-  // Any op of docs/ops.md, or a custom one.
+  // Any op of docs/reference/ops.md, or a custom one.
   Values op(const std::string& op, const Values& inputs, const Attributes& attributes = {});
 
   // x is [N, C, spatial...] and the weights [M, C / groups, size...].

@@ -40,7 +40,7 @@ struct Finding {
 };
 using Findings = std::vector<Finding>;
 
-// How images become a model's input and its outputs become findings, by the keys of docs/images.md.
+// How images become a model's input and its outputs become findings, by the keys of docs/guides/images.md.
 using Settings = std::map<std::string, std::string>;
 
 // A model's answer for one image.

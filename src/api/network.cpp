@@ -170,7 +170,7 @@ std::vector<Port> Network::outputs() const {
 Values Network::op(const std::string& op, const Values& inputs, const Attributes& attributes) {
   const core::OpDef* found = core::find_custom_op(op);
   if (!found) found = core::find_op(op);
-  require(found && found->regions == 0, "there is no op named '{}'; docs/ops.md lists them", op);
+  require(found && found->regions == 0, "there is no op named '{}'; docs/reference/ops.md lists them", op);
   return Graphs::add(*this, op, inputs, [&](core::Builder& b, const core::Values& operands) {
     return b.node(*found, operands, api::to_core(attributes)).outputs();
   });

@@ -47,11 +47,6 @@ void replace_node(Node& node, Value* value) {
   }
 }
 
-std::optional<Ints> constant_ints(const Value* value) {
-  if (!value || !value->constant()) return std::nullopt;
-  return value->constant()->ints();
-}
-
 bool same_shape(const Value* a, const Value* b) {
   return a->type.has_rank() && b->type.has_rank() &&
          std::ranges::equal(a->dims(), b->dims(), [](const Dim& x, const Dim& y) { return equal(x, y) == Truth::yes; });

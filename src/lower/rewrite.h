@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ir/builder.h"
+#include "passes/values.h"
 
 // What the steps of lowering share.
 namespace treadle::core::lower {
@@ -16,8 +17,7 @@ void rewrite_nodes(Graph& graph, const std::function<void(Node&)>& rule);
 // Redirects the uses of the node's one output, and erases the node and whatever only it used.
 void replace_node(Node& node, Value* value);
 
-// The elements of an integer constant; nothing if the value is absent or not constant.
-std::optional<Ints> constant_ints(const Value* value);
+using passes::constant_ints;
 bool same_shape(const Value* a, const Value* b);  // provably
 
 // The permutation of the Transpose that gives this value, if one does and the rank is known.
