@@ -277,6 +277,9 @@ class Context:
     def cancel(self) -> None:
         """From another thread: makes the call that is running raise Cancelled."""
 
+class _CacheReader:
+    def __call__(self, arg: str, /) -> object: ...
+
 class Stream:
     """
     Runs sequences a chunk at a time: one with no id, and any number by id. One thread at a time.

@@ -37,6 +37,7 @@ BatchSizes::BatchSizes(const core::Model& model, const core::ragged::Batching& b
   const auto has_rows = [&](const core::Dim& size) { return core::ragged::mentions(size, batching.rows); };
   for (const core::Dims& dims : batching.tensors)
     if (std::ranges::any_of(dims, has_rows)) ++tensors_[add(dims)];
+  for (const core::Dims& dims : batching.masked) ++masked_[add(dims)];
   const core::VariableOf variable = [&](const core::Dim& symbol) -> std::optional<int64_t> {
     return std::ranges::find(sizes_, symbol) - sizes_.begin();
   };
@@ -114,9 +115,14 @@ bool BatchSizes::are_alike(const Values& a, const Values& b) const {
 
 BatchSizes::Cost BatchSizes::cost_of_row(const Values& call) const {
   Cost cost;
-  for (const auto& [indices, count] : tensors_) {
+  const auto elements_of = [&](const Indices& indices) {
     double elements = 1 / static_cast<double>(call.symbols[rows]);
     for (const int index : indices) elements *= static_cast<double>(call.sizes[index]);
+    return elements;
+  };
+  for (const auto& [indices, count] : masked_) cost.masked += elements_of(indices) * count;
+  for (const auto& [indices, count] : tensors_) {
+    const double elements = elements_of(indices);
     cost.total += elements * count;
     cost.largest = std::max(cost.largest, elements);
   }
@@ -141,7 +147,8 @@ std::vector<std::vector<size_t>> BatchSizes::group(std::span<const std::optional
     for (const auto& [own, index] : kind) {
       const Values& call = *calls[index];
       useful += own.total * static_cast<double>(call.symbols[rows]);
-      bool fits = !symbols.empty();
+      // A mask reads and writes its tensor, which for a large call costs more than the batch saves.
+      bool fits = !symbols.empty() && (2 * padded.masked <= batch_cost_ || are_alike(call, *calls[batches.back()[0]]));
       if (fits) {
         core::Ints before = symbols;
         widen(symbols, call);

@@ -47,7 +47,7 @@ class BatchSizes {
   };
   // In elements.
   struct Cost {
-    double total = 0, largest = 0;
+    double total = 0, largest = 0, masked = 0;
   };
 
   int add(const core::Dim& size);
@@ -62,7 +62,7 @@ class BatchSizes {
   std::vector<DType> dtypes_;
   Indices keys_, padded_;
   std::vector<Check> checks_;
-  std::map<Indices, int> tensors_;  // how many have each shape
+  std::map<Indices, int> tensors_, masked_;  // how many have each shape
   double batch_cost_, max_elements_;
 };
 

@@ -88,7 +88,7 @@ class AttentionKernel final : public CpuKernel {
     const bool is_empty = block.totals[query] == 0;
     if (is_empty && attention_.empty == Attention::Empty::mean && averaged_keys > 0)
       routines_.reduce_columns(Binary::Add, block.values, y, averaged_keys, block.width,
-                               1 / static_cast<float>(averaged_keys));
+                               static_cast<float>(averaged_keys));
     else if (attention_.guard || averaged_keys == 0 || (is_empty && attention_.empty == Attention::Empty::zeros))
       std::fill_n(y, block.width, 0.0F);
   }

@@ -2,6 +2,10 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
 
 #include "base/error.h"
 
@@ -39,6 +43,13 @@ void disable_after_fork() {
   is_forked = true;
 #define TREADLE_DISABLE(name) functions.name = [](auto...) { return CUDA_ERROR_NOT_INITIALIZED; };
   TREADLE_DRIVER_FUNCTIONS(TREADLE_DISABLE)
+  // The driver's own exit handlers crash in a child. This one runs before any that the parent had registered.
+  on_exit(
+      [](int status, void*) {
+        std::fflush(nullptr);
+        _exit(status);
+      },
+      nullptr);
 }
 
 const char* reason(CUresult result) {

@@ -33,6 +33,20 @@ Attrs with_defaults(const OpDef& op, const Attrs& given) {
   return attrs;
 }
 
+// Passes go through a graph in order, forwards or backwards, and so through its results. Searching outwards from the
+// last one found keeps them linear however many results there are.
+void replace_nearby(Values& values, const Value* from, Value* to, int count) {
+  thread_local size_t last = 0;
+  const size_t size = values.size();
+  for (size_t step = 0, start = last; count > 0 && step < size; ++step) {
+    const size_t at = (step % 2 == 0 ? start + step / 2 : start + size - 1 - step / 2) % size;
+    if (values[at] != from) continue;
+    values[at] = to;
+    last = at;
+    --count;
+  }
+}
+
 }  // namespace
 
 Graph::Graph() = default;
@@ -102,7 +116,7 @@ void Graph::replace(Value* from, Value* to) {
   for (Node* user : from->users_) *std::find(user->inputs_.begin(), user->inputs_.end(), from) = to;
   to->users_.insert(to->users_.end(), from->users_.begin(), from->users_.end());
   from->users_.clear();
-  if (from->is_result()) std::replace(results_.begin(), results_.end(), from, to);
+  replace_nearby(results_, from, to, from->result_uses_);
   to->result_uses_ += from->result_uses_;
   from->result_uses_ = 0;
 }

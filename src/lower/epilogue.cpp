@@ -128,15 +128,17 @@ void fuse_into_parts(Node& node) {
   const Value* value = node.input(0);
   const auto is_private = [](const Value* x) { return x->producer() && !x->is_result() && data_uses(x) == 1; };
   while (is_private(value) && moves_data(*value->producer())) value = value->producer()->input(0);
+  // A phase with no taps repeats the bias.
+  if (Node* repeat = is_private(value) ? value->producer(op::Expand) : nullptr;
+      repeat && repeat->input(0)->constant()) {
+    repeat->set_input(0, Builder(*repeat).op(node.op().name, {repeat->input(0)}, node.attrs));
+    return replace_node(node, node.input(0));
+  }
   Node* joined = is_private(value) ? value->producer(op::Concat) : nullptr;
   const auto is_gemm = [](const Value* part) { return find_source(part, moves_data).has_value(); };
   if (!joined || !std::ranges::any_of(joined->inputs(), is_gemm)) return;
   for (size_t i = 0; i < joined->inputs().size(); ++i) {
     Builder b(*joined);
-    if (const Node* repeat = joined->input(i)->producer(op::Expand); repeat && repeat->input(0)->constant()) {
-      joined->set_input(i, b.op(op::Expand, {b.op(node.op().name, {repeat->input(0)}, node.attrs), repeat->input(1)}));
-      continue;
-    }
     Node& copy = b.copy(node, {joined->input(i)});
     joined->set_input(i, copy.output());
     fuse_epilogue(copy);

@@ -38,12 +38,14 @@ void check_divisor(Operands& o) {
 
 // A device reports a bad index without stopping to ask the host, so both become lookups that fail where they would.
 Values look_up_lengths(Builder& b, const Node& node) {
+  b.sources = {fmt::format("the sequence lengths of {}", node.label())};
   Value* lengths = node.input(0);
   Value* valid = iota(b, cast(b, add(b, node.input(1), 1.0), lengths->dtype()));
   return {b.op(op::Gather, {valid, lengths}, {{"from_end", false}})};
 }
 
 Values look_up_divisor(Builder& b, const Node& node) {
+  b.sources = {fmt::format("an integer division by zero in {}", node.label())};
   Value* x = node.input(0);
   Value* is_zero = cast(b, b.op(op::Equal, {x, scalar_like(b, x, 0)}), DType::i32);
   return {add(b, x, gather(b, b.constant(Tensor(x->dtype(), {1})), is_zero, 0))};

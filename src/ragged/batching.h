@@ -30,6 +30,7 @@ struct Batching {
   std::vector<Result> results;
   // The shape of every tensor that is computed, to estimate time and memory.
   std::vector<Dims> tensors;
+  std::vector<Dims> masked;  // the shape of each whose padding has to be filled
 };
 
 // For a model that runs as it is on calls that differ only in their number of rows. Nothing unless the graph proves

@@ -25,6 +25,8 @@ class Propagator {
   Propagation run() {
     for (const Value* input : graph_.params()) note(input, plain_layout(input->dims()));
     for (Node* node : graph_.nodes()) visit(*node);
+    // The parts of a respelled node are visited in another order than they stand in, and share their masks.
+    graph_.sort();
     batching_.lengths = masks_.wanted();
     return std::move(result_);
   }
@@ -79,6 +81,7 @@ class Propagator {
     for (const auto& [input, fill] : step.fills) {
       Value* x = node.input(input);
       node.set_input(input, masks_.filled(b, x, result_.layouts.at(x), fill.axes, fill.value));
+      if (node.input(input) != x) batching_.masked.push_back(x->dims());
     }
     for (const Dim& key : step.keys) add_once(batching_.keys, key);
     add_checks(step.checks);

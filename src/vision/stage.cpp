@@ -167,7 +167,9 @@ void Stage::run_share(Worker& worker, std::span<const Item> items) const {
   for (const Item& item : items) calls.push_back(make_inputs(worker.preprocess, item));
   // The engine cannot tell that threads which are decoding or parsing have the other cores.
   const cpu::ThreadLimit limit(cores_.idle() + 1);
-  for (size_t i = 0; i < items.size(); ++i) parse(worker.context.run(calls[i]), items[i]);
+  if (items.size() == 1) return parse(worker.context.run(calls[0]), items[0]);
+  const std::vector<std::vector<treadle::Tensor>> results = worker.context.run_many(calls);
+  for (size_t i = 0; i < items.size(); ++i) parse(results[i], items[i]);
 }
 
 std::vector<treadle::Tensor> Stage::make_inputs(Preprocessor& preprocess, const Item& item) const {

@@ -1,6 +1,6 @@
 #include "ops/compose.h"
 #include "ops/control_flow.h"
-#include "passes/optimize.h"
+#include "passes/optimized.h"
 #include "support/suppression_cases.h"
 
 namespace treadle::core::test {
@@ -73,15 +73,12 @@ Model detector_tail(const Spelling& spelling) {
 }
 
 bool is_combined(const Spelling& spelling) {
-  const Model source = detector_tail(spelling);
-  Model model = source.clone();
-  optimize(model);
+  const Optimized model(detector_tail(spelling));
   const std::vector inputs{grid_boxes({2, kBoxes, 1, 4}, 1), grid_scores({2, kBoxes, kClasses}, 2),
                            floats({2}, {1, 0.5})};
-  EXPECT_TRUE(are_close(run(model, inputs), run(source, inputs), 0));
-  const std::map<std::string, int> ops = count_ops(*model.graph);
-  EXPECT_NE(ops.contains("CombinedNMS"), ops.contains("Loop"));
-  return ops.contains("CombinedNMS");
+  EXPECT_TRUE(are_close(run(model.after, inputs), run(model.before, inputs), 0));
+  EXPECT_NE(model.count("CombinedNMS"), model.count("Loop"));
+  return model.count("CombinedNMS") == 1;
 }
 
 TEST(SuppressionLoops, BecomeOneOp) {

@@ -130,7 +130,7 @@ class TestServer:
             (b"[]", 400, "'inputs'"),
             (b" " * (LIMIT + 1), 413, "larger than the limit"),
             (gzip.compress(b" " * 100 * LIMIT), 413, "larger than the limit"),
-            ({"name": "image"}, 400, "expected the inputs ['image']"),
+            ({"name": "other"}, 400, "expected the inputs ['image']"),
             ({"datatype": "INT32"}, 400, "expected FP32"),
             ({"shape": [1, 1, 16, 32]}, 400, "float32[1, 1, 16, 32]"),
             ({"shape": [16, 1, 32, 1]}, 400, "at least 2, found 1"),

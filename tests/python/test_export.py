@@ -11,11 +11,19 @@ INEXPRESSIBLE = {f"arrays_{form}.pb": "ListSet" for form in ("v1", "v2", "lowere
     "ctc.pb": "CTCBeamDecode",
     "decoder.keras3.keras": "bicubic",
     "elementwise.pb": "BitCast",
+    "hashed_ids": "HashCross",
+    "lookups.keras3.keras": "HashCross",
+    "more_tensorflow_functions.keras2.h5": "bicubic",
     "movement.pb": "symmetric padding",
     "quantization.pb": "BitCast",
+    "ragged.pb": "CumProd",
     "reductions.pb": "CumProd",
     "resizing.pb": "CropAndResize",
+    "sets.pb": "CumProd",
+    "sparse.pb": "CumProd",
+    "stateless.pb": "BitCast",
     "suppression.pb": "SoftSuppression",
+    "warps.pb": "ProjectiveTransform",
 }
 
 

@@ -64,8 +64,8 @@ def test_recurrent_layers_become_recurrent_ops(treadle):
 
 
 def test_an_interior_input_takes_its_shape_from_the_layers_before_it(treadle):
-    report = treadle.inspect(DATA / "transformer.keras3.keras", "--input", "embedding", "--output", "add")
-    assert [(port["name"], port["shape"][2]) for port in report["inputs"]] == [("embedding", 4)]
+    report = treadle.inspect(DATA / "transformer.keras3.keras", "--input", "add", "--output", "layer_normalization")
+    assert [(port["name"], port["shape"][2]) for port in report["inputs"]] == [("add", 4)]
 
 
 def test_a_cut_never_drops_a_mask_that_is_read(treadle):

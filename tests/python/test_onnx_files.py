@@ -40,15 +40,13 @@ def test_a_deep_graph_stored_backwards(treadle):
     assert_close(run(treadle, model, {"t0": X}), [X])
 
 
-@pytest.mark.parametrize(("name", "is_shared"), [("batch", True), ("None", False), ("?", False), ("-1", False)])
-def test_only_an_identifier_ties_the_sizes_of_two_inputs(name, is_shared, treadle):
+@pytest.mark.parametrize("name", ["batch", "None", "?", "-1"])
+def test_inputs_that_share_a_name_may_differ_where_no_op_needs_them_equal(name, treadle):
     model = parse("g (float[N] a, float[N] b) => (float[?] y) { y = Concat<axis = 0>(a, b) }")
     for port in model.graph.input:
         port.type.tensor_type.shape.dim[0].dim_param = name
-    result = treadle(
-        "run", saved(treadle, model), *treadle.input_flags({"a": random(2), "b": random(3)}), "--device", "cpu"
-    )
-    assert result.returncode == (1 if is_shared else 0), result.stderr
+    a, b = random(2), random(3)
+    assert_close(run(treadle, model, {"a": a, "b": b}), [np.concatenate([a, b])])
 
 
 def test_a_name_repeated_in_one_input_ties_nothing(treadle):

@@ -117,7 +117,10 @@ def test_cuts_the_graph_at_named_tensors(treadle):
         node("c", "AsString", "b"),
     )
     assert "--input decoded:0" in treadle.error("inspect", model)
-    assert_close(treadle.run(model, {"decoded:0": X}, "--output", "b", "--output", "a:0"), [abs(X), -X])
+    samples = X[:, None]
+    assert_close(
+        treadle.run(model, {"decoded:0": samples}, "--output", "b", "--output", "a:0"), [abs(samples), -samples]
+    )
 
 
 def test_an_interior_input_has_the_type_that_it_had(treadle):

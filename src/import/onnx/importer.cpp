@@ -89,8 +89,8 @@ class Reader {
     for (const std::string_view name : true_inputs(graph_))
       if (schedule.outer_names.erase(name) != 0) schedule.inputs.push_back(name);
     for (const std::string_view name : schedule.outputs)
-      require(!schedule.outer_names.contains(name), "the model has no tensor '{}'; its outputs are: {}", name,
-              joined(output_names(graph_)));
+      if (schedule.outer_names.contains(name))
+        fail("the model has no tensor '{}'; its outputs are: {}", name, joined(output_names(graph_)));
     if (!options_.is_tolerant) require_supported(schedule);
 
     Model model;
