@@ -30,7 +30,7 @@ bench: $(BUILD)/python.stamp .venv/bench.stamp .venv/triton.stamp
 	PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON) -m bench --treadle $(BUILD)/treadle $(BENCH)
 
 lint: $(BUILD)/python.stamp .venv/lint.stamp
-	tools/install-packages clang-format-19 clang-tidy-19
+	tools/install-packages clang-format-19 clang-tidy-22
 	cmake --build $(BUILD)
 	git ls-files -z '*.c' '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
 	tools/check-includes

@@ -3,11 +3,14 @@ find_library(RAPIDCHECK rapidcheck REQUIRED)
 
 # Tests spend their time in the library, so they are compiled the quickest way.
 add_compile_options(-O0)
+treadle_precompile(test_headers <random> <gmock/gmock.h> <gtest/gtest.h>)
+target_link_libraries(test_headers PRIVATE GTest::gtest GTest::gmock)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support OBJECT ${support})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC treadle_core GTest::gtest GTest::gmock ${RAPIDCHECK})
+treadle_use_precompiled(test_support)
 
 # Makes the sources in `folder` the program NAME_tests.
 function(treadle_tests name folder)
@@ -15,6 +18,7 @@ function(treadle_tests name folder)
   if(sources)
     add_executable(${name}_tests ${sources})
     target_link_libraries(${name}_tests PRIVATE test_support)
+    treadle_use_precompiled(${name}_tests)
     target_compile_definitions(${name}_tests PRIVATE TREADLE_TEST_DATA="tests/data")
     add_test(NAME ${name} COMMAND ${name}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endif()

@@ -18,7 +18,7 @@ HWY_INLINE Complex plus(Complex a, Complex b) { return {a.real + b.real, a.imagi
 HWY_INLINE Complex minus(Complex a, Complex b) { return {a.real - b.real, a.imaginary - b.imaginary}; }
 
 // sum + x * root
-HWY_INLINE Complex add_product(Complex sum, Complex x, const float* root) {
+HWY_INLINE Complex add_gemv(Complex sum, Complex x, const float* root) {
   const Vec cosine = splat(root[0]), sine = splat(root[1]);
   return {hn::NegMulAdd(x.imaginary, sine, hn::MulAdd(x.real, cosine, sum.real)),
           hn::MulAdd(x.real, sine, hn::MulAdd(x.imaginary, cosine, sum.imaginary))};
@@ -33,7 +33,7 @@ struct Butterfly {
 
   HWY_INLINE Complex in(int64_t j) const { return {load(x + j * gap * kPoint), load(x + j * gap * kPoint + kLanes)}; }
   HWY_INLINE void out(int64_t k, Complex value) const {
-    if (k > 0) value = add_product({zero(), zero()}, value, roots + 2 * k * turn);
+    if (k > 0) value = add_gemv({zero(), zero()}, value, roots + 2 * k * turn);
     store(value.real, y + k * stride * kPoint);
     store(value.imaginary, y + k * stride * kPoint + kLanes);
   }
@@ -61,7 +61,7 @@ struct Butterfly {
       Complex sum = in(0);
 #pragma GCC unroll 4
       for (int64_t j = 1; j < radix; ++j)
-        sum = k == 0 ? plus(sum, in(j)) : add_product(sum, in(j), roots + 2 * (j * k % radix) * gap);
+        sum = k == 0 ? plus(sum, in(j)) : add_gemv(sum, in(j), roots + 2 * (j * k % radix) * gap);
       out(k, sum);
     }
   }

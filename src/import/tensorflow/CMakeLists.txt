@@ -8,5 +8,6 @@ if(TREADLE_MODULES)
   treadle_module(table ${CMAKE_CURRENT_SOURCE_DIR}/table)
   # LevelDB's own build has no type information for a subclass to refer to.
   target_compile_options(treadle_table PRIVATE -fno-rtti)
+  set_target_properties(treadle_table PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   target_link_libraries(treadle_table PRIVATE ${LEVELDB})
 endif()
