@@ -1,5 +1,6 @@
 treadle_core_part(calibration ${CMAKE_CURRENT_SOURCE_DIR} FLAT)
-set_source_files_properties(statistics.cpp weights.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(statistics.cpp weights.cpp
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O3)
 
 if(TREADLE_MODULES)
   find_package(PkgConfig REQUIRED)

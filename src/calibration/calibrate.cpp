@@ -67,6 +67,47 @@ double keep_fewest(const ErrorMeter& meter, const Choices& all, std::vector<size
   return reached;
 }
 
+// A model with every layer quantised, by the method that suits it best.
+struct Trial {
+  Model model;
+  int smoothed = 0;
+  RangeMethod method = RangeMethod::minmax;
+  Choices choices;
+  double error = HUGE_VAL;
+
+  void measure(const Samples& samples, const CalibrationOptions& options, int threads) {
+    const std::vector<RangeMethod> methods = methods_to_try(options);
+    const Observations observations = observe(model, samples, threads, methods.back() != RangeMethod::minmax);
+    progress("measuring the error");
+    const ErrorMeter meter(model, samples.some(kMeasuredSamples), threads);
+    for (const RangeMethod tried : methods) {
+      Choices all = choose_all(observations, tried, options);
+      const double own = meter.measure(all);
+      if (!choices.empty() && !(own < error)) continue;
+      method = tried;
+      choices = std::move(all);
+      error = std::min(error, own);
+    }
+  }
+};
+
+// Smoothing that costs time at run time is taken only if the error needs it.
+Trial best_trial(const Model& model, const Samples& samples, const CalibrationOptions& options, double bound,
+                 int threads) {
+  progress("measuring ranges");
+  Trial quick{model.clone()};
+  // A float's relative precision is the same for every channel.
+  const Observations ranges =
+      options.precision == Precision::fp8 ? Observations() : observe(model, samples, threads, false);
+  if (!ranges.empty()) quick.smoothed = smooth(quick.model, ranges, true);
+  quick.measure(samples, options, threads);
+  if (quick.error <= bound || ranges.empty()) return quick;
+  Trial thorough{model.clone()};
+  thorough.smoothed = smooth(thorough.model, ranges, false);
+  if (thorough.smoothed > quick.smoothed) thorough.measure(samples, options, threads);
+  return std::move(thorough.error < quick.error ? thorough : quick);
+}
+
 }  // namespace
 
 Model prepared(const Model& original) {
@@ -94,29 +135,12 @@ Outcome conclude(const Model& model, const Choices& choices, const std::vector<s
 }
 
 Outcome calibrate(const Model& original, const Samples& samples, const CalibrationOptions& options, int threads) {
-  Model model = prepared(original);
-  progress("measuring ranges");
-  // A float's relative precision is the same for every channel.
-  const int smoothed = options.precision == Precision::fp8 ? 0 : smooth(model, observe(model, samples, threads, false));
-  const std::vector<RangeMethod> methods = methods_to_try(options);
-  const Observations observations = observe(model, samples, threads, methods.back() != RangeMethod::minmax);
-
-  progress("measuring the error");
-  const ErrorMeter meter(model, samples.some(kMeasuredSamples), threads);
-  RangeMethod method = methods[0];
-  double error = HUGE_VAL;
-  for (const RangeMethod tried : methods) {
-    const double own = meter.measure(choose_all(observations, tried, options));
-    if (own < error) method = tried;
-    error = std::min(error, own);
-  }
-
-  const Choices all = choose_all(observations, method, options);
   const double bound = options.max_error.value_or(options.precision == Precision::fp8 ? kFp8Error : kInt8Error);
+  auto [model, smoothed, method, all, error] = best_trial(prepared(original), samples, options, bound, threads);
   std::vector<size_t> kept;
   if (error > bound) {
     kept = by_sensitivity(ErrorMeter(model, samples.some(kRankingSamples), threads), all);
-    error = keep_fewest(meter, all, kept, bound);
+    error = keep_fewest(ErrorMeter(model, samples.some(kMeasuredSamples), threads), all, kept, bound);
   }
   std::string how = fmt::format("on {} sample{}, with {} ranges", samples.count(), samples.count() == 1 ? "" : "s",
                                 kMethodNames[static_cast<int>(method)]);

@@ -59,6 +59,11 @@ Value* convolution_behind(Value* x) {
   return x->producer(op::Conv) ? x : nullptr;
 }
 
+bool divides_for_free(const std::vector<Layer>& readers) {
+  Value* x = readers[0].input();
+  return readers[0].node->is(op::Conv) || (is_read_only_by(x, readers) && x->producer(op::LayerNorm));
+}
+
 // False where a convolution's input would need a pass of its own to be divided.
 bool divide_input(const std::vector<Layer>& readers, const std::vector<float>& factors) {
   Value* x = readers[0].input();
@@ -81,7 +86,7 @@ bool divide_input(const std::vector<Layer>& readers, const std::vector<float>& f
 
 }  // namespace
 
-int smooth(Model& model, const Observations& observations) {
+int smooth(Model& model, const Observations& observations, bool only_free) {
   const std::vector<Layer> layers = find_layers(model);
   int count = 0;
   for (size_t first = 0; first < layers.size(); ++first) {
@@ -92,6 +97,7 @@ int smooth(Model& model, const Observations& observations) {
     for (size_t i = first; i < layers.size(); ++i) {
       if (observations[i] == seen) readers.push_back(layers[i]);
     }
+    if (only_free && !divides_for_free(readers)) continue;
     const std::vector<float> factors = factors_for(readers, seen->magnitudes);
     if (!divide_input(readers, factors)) continue;
     for (const Layer& layer : readers) {

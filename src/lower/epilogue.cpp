@@ -21,10 +21,6 @@ bool adds_or_drops_axes(const Node& node) { return (node.is(op::Squeeze) || node
 bool is_view(const Node& node) { return node.op().has(kView); }
 bool moves_data(const Node& node) { return is_view(node) || node.is(op::Transpose) || node.is(op::Slice); }
 
-size_t data_uses(const Value* value) {
-  return std::ranges::count_if(value->users(), [](const Node* user) { return !user->op().has(kShapeOnly); });
-}
-
 std::optional<Source> find_source(const Value* value, bool (*passes)(const Node&)) {
   std::vector<Node*> path;
   for (Node* node = value->producer(); node && !value->is_result() && data_uses(value) == 1; node = value->producer()) {

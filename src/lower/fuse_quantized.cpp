@@ -14,20 +14,20 @@ bool comes_from_bytes(const Value* value) {
 }
 
 // Rounding keeps order, so it commutes with a maximum. Floats transpose faster than bytes, unless they must be made.
-bool lets_quantize_pass(const Node& node, bool pools_bytes) {
-  if (node.is(FusedPool::kOp)) return pools_bytes && !FusedPool::of(node).average;
+bool lets_quantize_pass(const Node& node, bool is_ordered) {
+  if (node.is(FusedPool::kOp)) return is_ordered && !FusedPool::of(node).average;
   if (node.is_any({op::Transpose, op::Slice})) return comes_from_bytes(node.input(0));
   return node.op().has(kView) || node.is(op::Concat);
 }
 
-void hoist_quantize(Node& node, bool pools_bytes) {
+void hoist_quantize(Node& node) {
   const auto levels = node.is(op::Quantize) ? Quantization::of(node) : std::nullopt;
   const Node* source = levels ? node.input(kQuantizeX)->producer() : nullptr;
   if (!source) return;
   if (source->is(op::Dequantize) && Quantization::of(*source) == levels)
     return replace_node(node, source->input(kQuantizeX));
   // The codes of fp8 are not in the order of their values.
-  if (!source->output()->only_user() || !lets_quantize_pass(*source, pools_bytes && !levels->fp8)) return;
+  if (!source->output()->only_user() || !lets_quantize_pass(*source, !levels->fp8)) return;
   Builder b(node);
   Values inputs = source->inputs();
   std::vector<Node*> hoisted;
@@ -38,15 +38,15 @@ void hoist_quantize(Node& node, bool pools_bytes) {
     hoisted.push_back(input->producer());
   }
   replace_node(node, b.copy(*source, inputs).output());
-  for (Node* each : hoisted) hoist_quantize(*each, pools_bytes);
+  for (Node* each : hoisted) hoist_quantize(*each);
 }
 
 }  // namespace
 
-void fuse_quantized(Graph& graph, bool pools_bytes) {
+void fuse_quantized(Graph& graph) {
   if (!has_op(graph, op::Quantize) && !has_op(graph, QuantizedGemm::kConv) && !has_op(graph, QuantizedGemm::kDense))
     return;
-  rewrite_nodes(graph, [&](Node& node) { hoist_quantize(node, pools_bytes); });
+  rewrite_nodes(graph, hoist_quantize);
   rewrite_nodes(graph, fuse_quantized_epilogue);
 }
 

@@ -2,6 +2,7 @@
 // accepted, but sizes are checked again here, since these nodes are all that is left to check them when inputs are
 // bound.
 #include "ir/inference.h"
+#include "lower/joined_inputs.h"
 #include "lower/quantized.h"
 
 namespace treadle::core::lower {
@@ -46,7 +47,8 @@ void check_residual(Inference& in, const Dims& output) {
 
 void infer_conv(Inference& in) {
   const FusedConv conv = FusedConv::of(in.node());
-  const Dims x = in.dims(kGemmX, 4), weights = in.dims(kGemmWeights, 4);
+  const std::vector<JoinedPart> parts = joined_parts(in.node());
+  const Dims x = parts.empty() ? in.dims(kGemmX, 4) : joined_dims(in, parts), weights = in.dims(kGemmWeights, 4);
   const Dim& channels = x[conv.planar ? 1 : 3];
   const Dim wanted = weights[3] * conv.groups;
   in.require_equal(channels, wanted, "the input has {} channels, but the weights are for {}", channels, wanted);

@@ -2,52 +2,83 @@
 
 #include <algorithm>
 
-#include "lower/ops.h"
+#include "ir/inference.h"
 #include "lower/rewrite.h"
+#include "lower/strided_view.h"
 
 namespace treadle::core::lower {
 namespace {
 
-// Parts of fewer channels than this, or of no multiple of it, would load slowly.
 constexpr int64_t kChannelMultiple = 8;
 
-Tensor channels_of(const Tensor& weights, int64_t first, int64_t count) {
-  const Shape& shape = weights.shape;
-  const Tensor part(weights.dtype, {shape[0], shape[1], shape[2], count});
-  const int64_t bytes = size_of(weights.dtype);
-  for (int64_t tap = 0; tap < shape.count(0, 3); ++tap)
-    std::copy_n(weights.as<char>() + (tap * shape[3] + first) * bytes, count * bytes,
-                part.as<char>() + tap * count * bytes);
-  return part;
+bool has_whole_chunks(const Value* image) {
+  const Dim channels = image->type.has_rank() && image->rank() == 4 ? image->dims()[3] : 0;
+  return channels.is_constant() && channels != 0 && channels.value() % kChannelMultiple == 0;
 }
 
-void split_joined_input(Node& node) {
-  const Node* joined = node.is(FusedConv::kOp) ? node.input(kGemmX)->producer(op::Concat) : nullptr;
-  if (!joined || !joined->output()->only_user() || joined->inputs().size() != 2) return;
-  const FusedConv conv = FusedConv::of(node);
-  const Tensor& weights = *node.input(kGemmWeights)->constant();
-  if (conv.groups != 1 || conv.planar || normalize_axis(joined->attrs.integer("axis"), 4) != 3) return;
-  for (const Value* part : joined->inputs()) {
-    const Dim channels = part->type.has_rank() ? part->dims()[3] : 0;
-    if (!channels.is_constant() || channels == 0 || channels.value() % kChannelMultiple != 0) return;
-  }
-  // The residual's own check of sizes stands in for the Concat's only if the strides are 1.
-  if (2 * weights.shape[0] > weights.shape[3] || conv.window[0].stride * conv.window[1].stride != 1) return;
+// The image of which this one is some channels, and the first of those.
+std::pair<Value*, int64_t> source_of(Value* part) {
+  const StridedView view = part->producer(op::Slice) ? StridedView::of(part) : StridedView::dense(part);
+  const bool is_channels = has_whole_chunks(view.base) && view.checks.empty() && view.offset.is_constant() &&
+                           view.strides == StridedView::dense(view.base).strides &&
+                           std::equal(view.sizes.begin(), view.sizes.end() - 1, view.base->dims().begin());
+  if (!is_channels || view.offset.value() % kChannelMultiple != 0) return {part, 0};
+  return {view.base, view.offset.value()};
+}
 
-  Builder b(node);
-  const int64_t first = joined->input(0)->dims()[3].value();
-  FusedConv linear = conv;
-  linear.activation = {};
-  Value* partial = linear
-                       .add(b, {joined->input(1), b.constant(channels_of(weights, first, weights.shape[3] - first)),
-                                node.input(kGemmBias), node.input(kGemmResidual)})
-                       .output();
-  replace_node(node,
-               conv.add(b, {joined->input(0), b.constant(channels_of(weights, 0, first)), nullptr, partial}).output());
+bool can_read_parts(const Node* user, const Value* joined) {
+  if (!user->is(FusedConv::kOp) || user->input(kGemmResidual) == joined || !joined_parts(*user).empty()) return false;
+  const FusedConv conv = FusedConv::of(*user);
+  return conv.groups == 1 && !conv.planar;
+}
+
+void read_parts(Node& conv) {
+  const Node* concat = conv.is(FusedConv::kOp) ? conv.input(kGemmX)->producer(op::Concat) : nullptr;
+  if (!concat || concat->output()->is_result() || concat->inputs().size() > kMostJoinedParts) return;
+  const auto can_read = [&](const Node* user) { return can_read_parts(user, concat->output()); };
+  if (normalize_axis(concat->attrs.integer("axis"), 4) != 3 ||
+      !std::ranges::all_of(concat->inputs(), has_whole_chunks) ||
+      !std::ranges::all_of(concat->output()->users(), can_read))
+    return;
+  Values inputs = conv.inputs();
+  inputs.resize(kGemmResidual + 1);
+  Ints parts;
+  for (Value* part : concat->inputs()) {
+    const auto [image, first] = source_of(part);
+    (parts.empty() ? inputs[kGemmX] : inputs.emplace_back()) = image;
+    parts.insert(parts.end(), {first, part->dims()[3].value()});
+  }
+  static const OpDef op = [&] {
+    OpDef with_parts = conv.op();
+    with_parts.max_inputs = kGemmResidual + kMostJoinedParts;
+    with_parts.attrs.set({"parts", Ints{}});
+    return with_parts;
+  }();
+  replace_node(conv, Builder(conv).node(op, inputs, Attrs(conv.attrs).set({"parts", parts})).output());
 }
 
 }  // namespace
 
-void split_joined_inputs(Graph& graph) { rewrite_nodes(graph, split_joined_input); }
+void read_joined_inputs(Graph& graph) { rewrite_nodes(graph, read_parts); }
+
+std::vector<JoinedPart> joined_parts(const Node& node) {
+  std::vector<JoinedPart> parts;
+  if (!node.attrs.find("parts")) return parts;
+  const Ints& numbers = node.attrs.ints("parts");
+  for (int i = 0; 2 * i < std::ssize(numbers); ++i)
+    parts.push_back({i == 0 ? kGemmX : kGemmResidual + i, numbers[2 * i], numbers[2 * i + 1]});
+  return parts;
+}
+
+Dims joined_dims(Inference& in, const std::vector<JoinedPart>& parts) {
+  Dims joined = in.dims(kGemmX, 4);
+  joined[3] = 0;
+  for (const JoinedPart& part : parts) {
+    for (int axis = 0; axis < 3; ++axis)
+      joined[axis] = in.unify(joined[axis], in.dims(part.input, 4)[axis], "the sizes of the images that are joined");
+    joined[3] = joined[3] + part.count;
+  }
+  return joined;
+}
 
 }  // namespace treadle::core::lower

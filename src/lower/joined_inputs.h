@@ -1,11 +1,25 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "lower/ops.h"
 
+// A FusedConv of images that are joined along their channels can read each where it lies, so that no Concat copies
+// them.
 namespace treadle::core::lower {
 
-// After fuse_gemms(). A FusedConv of two tensors joined along their channels becomes one of each, the first as the
-// second's residual, where that moves less data than the Concat does.
-void split_joined_inputs(Graph& graph);
+inline constexpr int kMostJoinedParts = 8;
+
+// The channels [first, first + count) of one of the node's inputs. Both are multiples of 8, as its channels are.
+struct JoinedPart {
+  int input;
+  int64_t first, count;
+};
+
+// After every other fusion. The first part is input kGemmX, and the others follow the residual.
+void read_joined_inputs(Graph& graph);
+// None for a node that has not been through that.
+std::vector<JoinedPart> joined_parts(const Node& node);
+// For a shape rule: the sizes of the joined image.
+Dims joined_dims(Inference& in, const std::vector<JoinedPart>& parts);
 
 }  // namespace treadle::core::lower

@@ -7,7 +7,7 @@
 #include "ir/inference.h"
 #include "lower/kept.h"
 #include "lower/ops.h"
-#include "ops/quantize.h"
+#include "lower/quantized.h"
 
 namespace treadle::core::lower {
 namespace {
@@ -67,7 +67,9 @@ class Narrower {
  private:
   const NarrowOp* narrow_op(const Node& node) const {
     const NarrowOp* op = policy_.narrow_op(node.op().name);
-    return op && !exact_nodes_.contains(&node) && node.output()->dtype() == DType::f32 ? op : nullptr;
+    // A layer that gives bytes may still read a residual of floats.
+    const bool can_narrow = node.output()->dtype() == DType::f32 || QuantizedGemm::is(node);
+    return op && can_narrow && !exact_nodes_.contains(&node) ? op : nullptr;
   }
 
   static bool takes_narrow(const NarrowOp& op, int input) { return input < 32 && (op.inputs >> input & 1U) != 0; }
@@ -124,7 +126,8 @@ class Narrower {
           !narrow_source(inputs[i]) && !narrowed_.contains(inputs[i]) && op.reads_float32 && op.reads_float32(node, i);
       if (!as_it_is) inputs[i] = narrowed(builder, inputs[i]);
     }
-    if (node.attrs.find("to")) node.attrs.set({"to", wants_[node.output()] == Want::wide ? DType::f32 : narrow_});
+    if (node.attrs.find("to") && node.output()->dtype() == DType::f32)
+      node.attrs.set({"to", wants_[node.output()] == Want::wide ? DType::f32 : narrow_});
     rebuild(builder, node, inputs);
   }
 

@@ -74,9 +74,9 @@ struct SignedWeights {
 // epilogue, if its weights are quantised and the back end `accepts` the new node.
 void quantize_gemms(Graph& graph, const std::function<bool(const Node&)>& accepts);
 
-// Keeps tensors in bytes between those layers. Quantize moves up through views and Concat and, with `pools_bytes`,
+// Keeps tensors in bytes between those layers. Quantize moves up through views and Concat and
 // through a FusedPool that takes maxima, until it cancels a Dequantize or joins an epilogue with what lies between.
-void fuse_quantized(Graph& graph, bool pools_bytes);
+void fuse_quantized(Graph& graph);
 
 // The second half of fuse_quantized(), for one node.
 void fuse_quantized_epilogue(Node& node);

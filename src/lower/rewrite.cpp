@@ -47,6 +47,10 @@ void replace_node(Node& node, Value* value) {
   }
 }
 
+size_t data_uses(const Value* value) {
+  return std::ranges::count_if(value->users(), [](const Node* user) { return !user->op().has(kShapeOnly); });
+}
+
 bool same_shape(const Value* a, const Value* b) {
   return a->type.has_rank() && b->type.has_rank() &&
          std::ranges::equal(a->dims(), b->dims(), [](const Dim& x, const Dim& y) { return equal(x, y) == Truth::yes; });

@@ -17,6 +17,9 @@ void rewrite_nodes(Graph& graph, const std::function<void(Node&)>& rule);
 // Redirects the uses of the node's one output, and erases the node and whatever only it used.
 void replace_node(Node& node, Value* value);
 
+// Those by nodes that read more than its shape.
+size_t data_uses(const Value* value);
+
 using passes::constant_ints;
 bool same_shape(const Value* a, const Value* b);  // provably
 

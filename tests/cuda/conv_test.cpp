@@ -141,6 +141,17 @@ TEST_P(ConvTest, AConvolutionOfJoinedImages) {
   check(model_of({1, 8, 1, 1}, 1, layers), {{{2, 8, 10, 13}}});
 }
 
+TEST_P(ConvTest, ConvolutionsReadThePartsOfAConcatWhereTheyLie) {
+  const Body layers = [](Builder& b, Value* x) -> Values {
+    Value* wide = conv(b, x, 48, {1, 1});
+    Value* inner = conv(b, slice(b, wide, 1, 24, 48), 40, {3, 3}, same());
+    Value* joined = concat(b, {slice(b, wide, 1, 8, 24), x, inner, wide}, 1);
+    return {conv(b, joined, 136, {1, 1}), conv(b, joined, 24, {3, 2}, {{"strides", Ints{2, 1}}})};
+  };
+  EXPECT_FALSE(compile_for(90, model_of({1, 8, 1, 1}, 1, layers)).ops.contains("Concat"));
+  check(model_of({1, 8, 1, 1}, 1, layers), {{{2, 8, 10, 13}}, {{3, 8, 61, 40}}});
+}
+
 TEST_P(ConvTest, AGateMultipliesInTheEpilogue) {
   const Body layers = [](Builder& b, Value* x) -> Values {
     return {dense(b, mul(b, b.op("Sigmoid", {dense(b, x, 264)}), dense(b, x, 264)), 8)};

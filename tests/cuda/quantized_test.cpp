@@ -1,6 +1,7 @@
 #include "support/quantized.h"
 
 #include "cuda/gpu_test.h"
+#include "ops/attention.h"
 #include "ops/compose.h"
 
 namespace treadle::core::test {
@@ -42,6 +43,37 @@ Model fp8_layers() {
   });
 }
 
+// A transformer block whose norm is also a residual. x is [batch, length, 128].
+Model attention_block() {
+  return make_model(
+      {Type(DType::f32, {Dim::symbol(), Dim::symbol(), 128})}, [&](Builder& b, const Values& in) -> Values {
+        const auto dense = [&](Value* x, float scale) {
+          return mul(b, b.op(op::MatMul, {rounded(b, x, {DType::u8, scale, 127}), quantized_weights(b, {128, 128}, 1)}),
+                     0.05);
+        };
+        Value* normal = b.op(op::LayerNorm, {in[0]});
+        Value* heads =
+            transpose(b, split_axis(b, dense(normal, 0x1p-6F), 2, {b.integer(2), b.integer(64)}), {0, 2, 1, 3});
+        Value* mixed = b.op(op::Attention, {heads, heads, heads}, Attention{.scale = 0.125}.attrs());
+        return {add(b, dense(reshape(b, transpose(b, mixed, {0, 2, 1, 3}), shape_of(b, in[0])), 0x1p-6F), normal)};
+      });
+}
+
+// Layers that have no integer kernel, between those that have.
+Model stem(DType dtype) {
+  return make_model(
+      {Type(DType::f32, {Dim::symbol(), 3, Dim::symbol(), 21})}, [&](Builder& b, const Values& in) -> Values {
+        const auto conv = [&](Value* x, const Shape& weights, int64_t groups) {
+          return b.op(op::Conv, {x, quantized_weights(b, weights, 0), exact_bias(b, {weights[0]})},
+                      {{"groups", groups}});
+        };
+        Value* y = conv(rounded(b, in[0], {dtype, 0x1p-6F, 1}), {32, 3, 3, 3}, 1);
+        y = b.op(op::MaxPool, {y}, {{"size", Ints{3, 3}}, {"strides", Ints{2, 2}}, {"pads", Ints{1, 1, 1, 1}}});
+        y = rounded(b, conv(rounded(b, y, {dtype, 0x1p-4F, 3}), {32, 32, 1, 1}, 1), {dtype, 0x1p-2F, 5});
+        return {conv(rounded(b, b.op(op::Relu, {conv(y, {32, 1, 3, 3}, 32)}), {dtype, 0x1p-2F, 0}), {16, 32, 1, 1}, 1)};
+      });
+}
+
 class QuantizedTest : public GpuTest {};
 
 TEST_F(QuantizedTest, IntegerLayersGiveTheReferencesBits) {
@@ -54,11 +86,29 @@ TEST_F(QuantizedTest, IntegerLayersGiveTheReferencesBits) {
     check(dense_layers(DType::i8, -3), {rows, 160});
   }
   check(convolutions(), {3, 32, 11, 9});
+  for (const DType dtype : {DType::u8, DType::i8}) check(stem(dtype), {2, 3, 30, 21});
 }
 
 TEST_F(QuantizedTest, Fp8LayersMatchTheReference) {
   EXPECT_TRUE(
       matches_reference(fp8_layers(), {{random_tensor({300, 256}, 1)}}, Device::cuda, {.precision = Precision::fp16}));
+}
+
+TEST_F(QuantizedTest, AttentionBetweenIntegerLayersMatchesTheReference) {
+  EXPECT_TRUE(matches_reference(attention_block(), {{random_tensor({3, 150, 128}, 1)}, {random_tensor({1, 2, 128}, 2)}},
+                                Device::cuda, {.precision = Precision::fp16}));
+}
+
+TEST(CudaQuantized, NormsAndAttentionStoreBytesThemselves) {
+  const auto ops = compile_for(90, attention_block(), Precision::fp16).ops;
+  EXPECT_EQ(ops.at("QuantizedDense"), 2);
+  for (const char* op : {"Quantize", "QuantizeNarrow", "Elementwise"}) EXPECT_FALSE(ops.contains(op)) << op;
+}
+
+TEST(CudaQuantized, ConvolutionsOfFloatsStoreBytesThemselves) {
+  const auto ops = compile_for(90, stem(DType::i8), Precision::fp16).ops;
+  EXPECT_EQ(ops.at("Quantize"), 1);
+  EXPECT_FALSE(ops.contains("QuantizeNarrow"));
 }
 
 TEST(CudaQuantized, EachArchitectureMultipliesTheBytesThatItCan) {

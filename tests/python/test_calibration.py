@@ -95,8 +95,9 @@ def test_outlier_channels_are_smoothed_into_the_weights(treadle):
     gains = np.where(np.arange(64) % 16 == 0, 60, 1).astype(np.float32)
     model = parse("g (float[N, 64] x) => (float[N, 32] y) { y = MatMul(x, w) }", w=normal(64, 32) / gains[:, None])
     np.save(treadle.folder / "x.npy", normal(256, 64) * gains)
-    report = built(treadle, model, "x.npy", "--max-error", "1")
-    assert "1 smoothed activation" in report
+    assert "smoothed" not in built(treadle, model, "x.npy", "--max-error", "1")
+    report = built(treadle, model, "x.npy", "--max-error", "0.03")
+    assert "1 smoothed activation" in report and "kept in floats" not in report
     assert unseen_error(treadle, model, normal(16, 64, seed=1) * gains) < 0.03
 
 

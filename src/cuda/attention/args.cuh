@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/device/quantize.cuh"
 #include "cuda/device/tma.cuh"
 
 // What the host and the attention kernels share.
@@ -31,6 +32,7 @@ struct AttentionArgs {
   Divisor query_tiles, heads, heads_per_group;
   float scale = 1, softcap = 0;
   int window = 0;
+  ByteScale levels;  // of an output of bytes
 
   // For decode.cuh. A split leaves its maximum, its sum and its unnormalised output in `partials`.
   int keys_per_split = 0;

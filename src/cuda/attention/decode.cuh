@@ -206,7 +206,7 @@ extern "C" __global__ void __launch_bounds__(kDecodeThreads, 2) attention(const 
   if ((splits > 1 && !join_splits(args, splits, state)) || threadIdx.x >= VALUE_HEAD) return;
   const float y =
       problem.is_special(state.sum) ? problem.special_output(state.sum, threadIdx.x) : state.outputs[0] / state.sum;
-  args.output.row<Y>(problem.batch, problem.head, query)[threadIdx.x] = convert<Y>(y);
+  problem.store(args.output.row<Y>(problem.batch, problem.head, query) + threadIdx.x, {y});
 }
 
 // For the kernels that read all keys from the caches. blockIdx.x counts the batch and the groups of heads.

@@ -4,6 +4,7 @@
 
 #include "cuda/attention/flash.h"
 #include "cuda/conv/layer.h"
+#include "cuda/ops/quantize.h"
 #include "cuda/registry.h"
 
 namespace treadle::core::cuda {
@@ -40,12 +41,16 @@ AttentionForm form_of(const Node& node, const Target& target) {
   source.define("EMPTY", static_cast<int>(attention.empty)).define("GUARD", attention.guard);
   source.define("BIAS", variation_of(node, kBias)).define("MASK", variation_of(node, kMask));
   source.define("BIAS_TYPE", node.input(kBias) ? node.input(kBias)->dtype() : DType::f32);
+  if (const auto levels = output_levels(node)) source.define("QUANTIZE", quantize_code(*levels));
   return form;
 }
 
 class AttentionKernel : public Kernel {
  public:
-  AttentionKernel(const Node& node, Target& target) : attention_(Attention::of(node.attrs)), gpu_(target.gpu()) {
+  AttentionKernel(const Node& node, Target& target)
+      : attention_(Attention::of(node.attrs)),
+        levels_(byte_scale(output_levels(node).value_or(Quantization()))),
+        gpu_(target.gpu()) {
     const AttentionForm form = form_of(node, target);
     const Dim queries = FusedAttention::size(node, kQuery, 2);
     if (queries.upper_bound() > kFewQueries) flash_.emplace(form, target);
@@ -124,10 +129,12 @@ class AttentionKernel : public Kernel {
             .heads_per_group = Divisor(operands.query.sizes[1] / operands.key.sizes[1]),
             .scale = static_cast<float>(attention_.scale),
             .softcap = static_cast<float>(attention_.softcap),
-            .window = static_cast<int>(attention_.window)};
+            .window = static_cast<int>(attention_.window),
+            .levels = levels_};
   }
 
   Attention attention_;
+  ByteScale levels_;
   const Gpu& gpu_;
   std::optional<FlashAttention> flash_;
   const Function *decode_ = nullptr, *append_ = nullptr;

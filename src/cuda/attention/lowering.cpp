@@ -3,6 +3,7 @@
 #include "cuda/attention/args.cuh"
 #include "cuda/registry.h"
 #include "lower/attention.h"
+#include "lower/caches.h"
 #include "lower/rewrite.h"
 #include "ops/compose.h"
 
@@ -49,6 +50,10 @@ bool keeps_attention(const Node& node, const Graph& model) {
   // A recurrent decoder's attention has one head, and gains more from the loop's one kernel, which takes MatMuls.
   if (&node.graph() != &model && node.output()->dims()[1] == 1) return false;
   return head_size(node.input(kQuery)) <= kLargestHead && head_size(node.output()) <= kLargestHead;
+}
+
+void cache_in_loops(Graph& graph, DType dtype) {
+  lower::cache_in_loops(graph, {dtype, false, kHeadChunk, kLargestHead});
 }
 
 void fuse_attention(Graph& graph) {

@@ -2,7 +2,7 @@
 
 // Which keys a block's queries see, and how they score them. Defines: T and Y, the types of the operands and the
 // output; HEAD and VALUE_HEAD, the head sizes; CAUSAL, HAS_WINDOW, HAS_SOFTCAP, EMPTY and GUARD, as the op has them;
-// BIAS and MASK, each ABSENT, BY_KEY or BY_QUERY; BIAS_TYPE.
+// BIAS and MASK, each ABSENT, BY_KEY or BY_QUERY; BIAS_TYPE; QUANTIZE, the function for an output of bytes.
 #include "cuda/attention/args.cuh"
 
 #define ABSENT 0
@@ -91,6 +91,15 @@ struct Problem {
 #pragma unroll 1
     for (int key = 0; key < count; ++key) total += widen(value_row(key)[column]);
     return total / count;
+  }
+
+  template <int N>
+  __forceinline__ void store(Y* to, const float (&values)[N]) const {
+#ifdef QUANTIZE
+    *reinterpret_cast<Pack<Y, N>*>(to) = QUANTIZE(values, args.levels);
+#else
+    store_pack<N>(to, values);
+#endif
   }
 
   // New rows are read where they came from, since their place in the cache may not be written yet.

@@ -73,12 +73,12 @@ class OnlineSoftmax {
           values[2 + c] = is_odd ? far : traded;
         }
         const int column = first + is_odd * 8 + quarter / 2 * 4;
-        if (exists && !is_special && column < VALUE_HEAD) store_pack<4>(row + column, values);
+        if (exists && !is_special && column < VALUE_HEAD) problem_.store(row + column, values);
       }
       if (!exists || !is_special) continue;
 #pragma unroll 1
       for (int column = quarter; column < VALUE_HEAD; column += 4)
-        row[column] = convert<Y>(problem_.special_output(sum, column));
+        problem_.store(row + column, {problem_.special_output(sum, column)});
     }
   }
 

@@ -31,13 +31,14 @@ struct Epilogue {
   void* y = nullptr;
   int channels = 0, stride = 0;
   float low = 0, high = 0;  // the activation, if it is a clamp
+  ByteScale levels;         // of an output of bytes
 };
 
 // What a GEMM of quantised operands adds to that. The vectors have an element per channel, as the bias has.
 struct Scales {
   const float *scale = nullptr, *post_scale = nullptr, *post_bias = nullptr;
   float low = 0, high = 0;  // of the rounding between the two scales
-  ByteScale residual, output;
+  ByteScale residual;
 };
 
 // One axis of a sliding window, with its padding resolved.
@@ -62,10 +63,17 @@ struct BatchAxis {
   int64_t x_stride = 0, weights_stride = 0;  // in elements
 };
 
+// Some of the channels of a joined image: channel c of pixel p is at data + p * pixel_bytes + c * sizeof(X).
+struct ImagePart {
+  const char* data;
+  int first_channel;
+  uint32_t pixel_bytes;
+};
+
 // A batch of GEMMs [pixels, depth] x [depth, channels]. A row of the first is a window of an image; a plain matrix
 // is an image of one column. The batch is a convolution's groups or a MatMul's leading axes.
 struct GemmArgs {
-  static constexpr int kMaxBatchAxes = 10;
+  static constexpr int kMaxBatchAxes = 10, kMaxParts = 8;
 
   TensorMap x_map = {};  // set for a tiling that loads by TMA
   const void *x = nullptr, *weights = nullptr;
@@ -78,6 +86,7 @@ struct GemmArgs {
   // Pixel image * image_stride + row * columns.input + column of x has its channels this many elements apart.
   int image_stride = 0, channel_stride = 1;
   uint32_t pixel_bytes = 0;
+  ImagePart parts[kMaxParts] = {};  // in place of x, if it is joined
 
   // Set for the tiling.
   Divisor column_tiles, row_tiles, splits;

@@ -92,7 +92,7 @@ class Pool : public Kernel {
   Pool(const Node& node, Target& target) : pool_(FusedPool::of(node)) {
     const int64_t channels = fixed_count(std::span(node.output()->dims()).last(1));
     numerics_ = Numerics::of(node, target, channels);
-    variant_ = {1, 1, numerics_.run};
+    variant_ = {1, 1, channels > 0 ? std::gcd(channels, 16 / size_of(numerics_.y)) : 1};
     Source source = numerics_.source("cuda/conv/pool.cuh", target.gpu()).define("CHANNELS", channels);
     variant_.compile(source.define("AVERAGE", pool_.average).define("COUNT_PADS", pool_.count_pads), "pool",
                      pool_.window, target);

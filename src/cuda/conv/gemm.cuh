@@ -1,71 +1,29 @@
 // Convolutions and GEMMs, tile by tile. A block takes every gridDim.x-th tile. If gridDim.y is over 1, a
-// cluster of that many blocks takes one tile, as split-K. Defines: RESIDENT, the blocks per multiprocessor; SCALED,
-// whether the operands are quantised.
+// cluster of that many blocks takes one tile, as split-K. Defines: SCALED, whether the operands are quantised.
 #include "cuda/conv/multiply.cuh"
+#include "cuda/conv/tile_epilogue.cuh"
 #if TMA
 #include "cuda/conv/tma_loader.cuh"
 #else
 #include "cuda/conv/window_loader.cuh"
 #endif
-#if SCALED
-#include "cuda/conv/scaled_epilogue.cuh"
-#endif
 #if HAS_CLUSTERS
 #include "cuda/conv/split_k.cuh"
 #endif
 
-__forceinline__ OutputRows output_rows(const GemmArgs& args, const Tile& tile, int strip, int unit = 0) {
-  OutputRows rows;
-#pragma unroll
-  for (int lower = 0; lower < 2; ++lower) {
-    const int pixel = place_of(tile.row + strip_row(strip) + lower * 8 + threadIdx.x % 32 / 4).pixel;
-    rows.at[lower] = OutputRow::at(tile.batch * args.y_batch_stride + int64_t{pixel} * args.out.stride,
-                                   pixel < args.pixels, tile.column + unit * kUnitColumns, args.out);
-  }
-  return rows;
-}
-
-__forceinline__ const float* bias_of(const GemmArgs& args, const Tile& tile) {
-  return args.out.bias + tile.batch * round_up(args.out.channels, kUnitColumns);
-}
-
-// With no scale to apply, the bias and the residual can come first, while the operands are on their way.
-__forceinline__ void start_tile(Accumulators& accumulators, const GemmArgs& args, const Tile& tile) {
-#pragma unroll
-  for (int strip = 0; strip < kStrips; ++strip) {
-#if PACKED && !SCALED
-    if (blockIdx.y == 0) {
-      start_accumulators<kStripUnits>(accumulators[strip], args.out, bias_of(args, tile),
-                                      output_rows(args, tile, strip), tile.column);
-      continue;
-    }
-#endif
-#pragma unroll
-    for (Accumulator& value : accumulators[strip]) value = 0;
-  }
-}
-
-template <int kUnits, class Value>
-__forceinline__ void finish_units(const Value* values, const GemmArgs& args, const Tile& tile, int strip, int unit) {
-  const OutputRows rows = output_rows(args, tile, strip, unit);
-#if SCALED
-  finish_scaled<kUnits>(values, args.out, args.scales, rows, tile.column + unit * kUnitColumns);
-#else
-  finish_accumulators<kUnits>(values, args.out, rows);
-#endif
-}
-
-__forceinline__ void finish_tile(const Accumulators& accumulators, const GemmArgs& args, const Tile& tile) {
+__forceinline__ void finish_tile(TileEpilogue& epilogue, const Accumulators& accumulators, const GemmArgs& args,
+                                 const Tile& tile) {
 #if HAS_CLUSTERS && TEAMS == 1
   if (gridDim.y > 1) {
     send_partials(accumulators, args);
-    return collect_partials(args, [&](int unit, const float* total) {
-      finish_units<1>(total, args, tile, unit / kStripUnits, unit % kStripUnits);
+    return collect_partials(args, [&](int index, const float* totals) {
+      const int unit = index % kStripUnits;
+      TileEpilogue::finish_unit(totals, args, output_rows(args, tile, index / kStripUnits, unit),
+                                tile.column + unit * kUnitColumns);
     });
   }
 #endif
-#pragma unroll
-  for (int strip = 0; strip < kStrips; ++strip) finish_units<kStripUnits>(accumulators[strip], args, tile, strip, 0);
+  epilogue.finish(accumulators, args, tile);
 }
 
 // The loader releases the next kernel in any case, when it is done.
@@ -81,19 +39,14 @@ template <class MultiplySteps>
 __forceinline__ void compute_tiles(const GemmArgs& args, MultiplySteps multiply_steps) {
   for (int index = blockIdx.x + team_index() * gridDim.x; index < args.tiles; index += TEAMS * gridDim.x) {
     Accumulators accumulators;
-    start_tile(accumulators, args, tile_at(args, index));
+    TileEpilogue epilogue;
+    epilogue.start(accumulators, args, tile_at(args, index));
     multiply_steps(accumulators, index);
-    finish_tile(accumulators, args, tile_at(args, index));
+    finish_tile(epilogue, accumulators, args, tile_at(args, index));
   }
 }
 
 #if UNIT == UNIT_WARPGROUP
-
-// Where the accumulators alone would fill a thread's even share of the registers, the producer gives up some of its
-// own.
-constexpr int kEvenRegisters = 65536 / (kThreads * RESIDENT) / 8 * 8, kProducerRegisters = TMA ? 40 : 72;
-constexpr int kConsumerRegisters = (kEvenRegisters * kThreads - kProducerRegisters * kLoaders) / kConsumers / 8 * 8;
-constexpr bool kMovesRegisters = sizeof(Accumulators) / 4 > kEvenRegisters / 2;
 
 __forceinline__ void produce(const GemmArgs& args, int first, int last) {
   if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
@@ -186,6 +139,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, RESIDENT) gemm(const __gr
   if (PACKED && threadIdx.x < kStripUnits) {
     const Tile tile = tile_at(args, blockIdx.x);
     prefetch(bias_of(args, tile) + tile.column + threadIdx.x * kUnitColumns);
+    if (SCALED) prefetch(args.scales.scale + tile.column + threadIdx.x * kUnitColumns);
   }
   run_steps(args, args.splits.quotient(blockIdx.y * args.steps), args.splits.quotient((blockIdx.y + 1) * args.steps));
 }

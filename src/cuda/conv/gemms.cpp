@@ -37,18 +37,18 @@ bool is_shallow(const Node& node, int input) {
   constexpr int64_t kDepth = 128;
   const Shape& weights = weights_of(node).shape;
   if (input == lower::kGemmResidual) return true;
+  if (!lower::joined_parts(node).empty()) return false;          // all must have one dtype
   if (node.input(input)->producer(op::LayerNorm)) return false;  // whose kernel rounds for free
   return node.is(Dense::kOp) ? weights[0] <= kDepth
                              : weights[3] <= kFirstLayerChannels || weights.count(1, 4) <= kDepth;
 }
 
 void fuse_neighbours(Graph& graph, Target&) {
-  lower::split_joined_inputs(graph);
   lower::read_planar_inputs(graph, kFirstLayerChannels);
   lower::fuse_pools(graph);
 }
 
-constexpr uint32_t kNarrowInputs = input_mask(lower::kGemmX, lower::kGemmResidual);
+constexpr uint32_t kNarrowInputs = ~input_mask(lower::kGemmWeights, lower::kGemmBias);
 
 const LoweringRegistration kPatches(LoweringPhase::cells,
                                     [](Graph& graph, Target&) { lower::multiply_patches(graph, kFirstLayerChannels); });

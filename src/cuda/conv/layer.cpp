@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "cuda/ops/quantize.h"
+
 namespace treadle::core::cuda {
 namespace {
 
@@ -13,6 +15,11 @@ std::optional<std::pair<double, double>> clamp_bounds(const Activation& activati
   if (activation.function == Unary::Relu) return std::pair{0.0, HUGE_VAL};
   if (activation.function == Unary::Clip) return std::pair{activation.alpha, activation.beta};
   return std::nullopt;
+}
+
+bool saturation_suffices(const Activation& activation, const Quantization& levels) {
+  return activation.is_identity() ||
+         (activation.function == Unary::Relu && !levels.fp8 && levels.zero_point == lowest_of(levels.dtype));
 }
 
 // In an unbroken chain.
@@ -37,6 +44,7 @@ Numerics Numerics::of(const Node& node, const Target& target, int64_t channels) 
     numerics.activation = conv.activation;
     numerics.pool = conv.pool;
   }
+  numerics.output = output_levels(node);
   numerics.run = channels > 0 ? static_cast<int>(std::gcd(channels, std::min(16 / size_of(y), kUnitColumns / 4))) : 1;
   numerics.backwards = layers_before(node) % 2 == 1;
   return numerics;
@@ -53,6 +61,8 @@ Source Numerics::source(std::string file, const Gpu& gpu) const {
   if (has_slow_activation()) {
     source.define("ACTIVATE(x)", activation_code(activation, "x", y == DType::f32 ? Accuracy::full : Accuracy::narrow));
   }
+  if (output)
+    source.define("QUANTIZE", quantize_code(*output)).define("CLAMPS", !saturation_suffices(activation, *output));
   return source.define("RUN", run);
 }
 
@@ -66,7 +76,8 @@ Epilogue Numerics::epilogue(const Call& call, const float* bias) const {
           .channels = channels,
           .stride = channels,
           .low = static_cast<float>(low),
-          .high = static_cast<float>(high)};
+          .high = static_cast<float>(high),
+          .levels = byte_scale(output.value_or(Quantization()))};
 }
 
 int64_t fixed_count(std::span<const Dim> dims) {

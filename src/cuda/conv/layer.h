@@ -5,6 +5,7 @@
 #include "cuda/stream.h"
 #include "cuda/target.h"
 #include "lower/ops.h"
+#include "ops/quantize.h"
 
 // What the kernels of FusedConv, Dense and FusedPool share.
 namespace treadle::core::cuda {
@@ -21,7 +22,8 @@ struct Numerics {
   int run = 1;  // how many output channels a thread can store at once
   // Layers take turns at walking backwards, so that each starts on the data that L2 still holds.
   bool backwards = false;
-  bool is_gated = false;  // the residual multiplies the result
+  bool is_gated = false;               // the residual multiplies the result
+  std::optional<Quantization> output;  // of a result that is stored as bytes
   // For quantised operands: the definitions of scaled_epilogue.cuh.
   std::vector<std::pair<std::string, std::string>> scaling;
 

@@ -45,7 +45,7 @@ bool may_have_few_rows(const Node& node) {
 }
 
 PackedGemm::PackedGemm(const Node& node, Target& target, const GemmLayer& layer, const Attrs* norm)
-    : layer_(layer), depth_(layer.depth()) {
+    : layer_(layer), depth_(layer.depth()), parts_(lower::joined_parts(node)) {
   layer_.weights = {};
   Numerics& numerics = layer_.numerics;
   const GemmForm form{
@@ -54,10 +54,12 @@ PackedGemm::PackedGemm(const Node& node, Target& target, const GemmLayer& layer,
       .depth = depth_,
       .batches = layer.groups,
       .gather = (layer.conv && layer.conv->planar) || layer.channels % chunk_depth(numerics) != 0,
-      .is_matrix = layer.groups == 1 && is_matrix(layer.conv),
+      .is_matrix = layer.groups == 1 && is_matrix(layer.conv) && parts_.empty(),
+      .parts = static_cast<int>(parts_.size()),
       .timed = !norm && TrialCall::suits(node)};
   if (norm) norm_.emplace(*norm, numerics.x, numerics.operand(), target);
-  if (form.is_matrix && may_have_few_rows(node) && FewRowsGemm::suits(numerics, depth_, target.gpu()))
+  if (form.is_matrix && !numerics.output && may_have_few_rows(node) &&
+      FewRowsGemm::suits(numerics, depth_, target.gpu()))
     few_rows_.emplace(numerics, depth_, layer.columns, norm_ ? &*norm_ : nullptr, target);
   if (norm) numerics.x = numerics.operand();
   if (!few_rows_ || form.pixels == 0) tiled_.emplace(numerics, form, target);
@@ -68,6 +70,10 @@ PackedGemm::PackedGemm(const Node& node, Target& target, const GemmLayer& layer,
     const TrialCall call(node, *this, stream, target.memory());
     tiled_->choose_by_timing(stream, args(call), target);
   });
+}
+
+Kernel::Use PackedGemm::use(int input) const {
+  return !parts_.empty() && input > lower::kGemmResidual ? Use::data : LayerKernel::use(input);
 }
 
 size_t PackedGemm::bind(Call& call) const {
@@ -103,6 +109,14 @@ GemmArgs PackedGemm::args(const Call& call) const {
     set_window(args, call, *layer_.conv, layer_.channels, layer_.groups);
   } else {
     set_matrix(args, call.out().count() / layer_.columns, depth_, layer_.numerics.x);
+  }
+  static_assert(lower::kMostJoinedParts <= GemmArgs::kMaxParts);
+  int64_t first = 0;
+  for (size_t i = 0; i < parts_.size(); first += parts_[i++].count) {
+    const View& image = call.in(parts_[i].input);
+    const int64_t bytes = size_of(image.dtype);
+    args.parts[i] = {image.as<char>() + (parts_[i].first - first) * bytes, to_index(first),
+                     static_cast<uint32_t>(to_index(image.shape[3] * bytes))};
   }
   return args;
 }

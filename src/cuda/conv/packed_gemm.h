@@ -4,6 +4,7 @@
 
 #include "cuda/conv/few_rows.h"
 #include "cuda/conv/tiled_gemm.h"
+#include "lower/joined_inputs.h"
 
 namespace treadle::core::cuda {
 
@@ -34,6 +35,7 @@ class PackedGemm : public LayerKernel {
   // With `norm`, the attributes of a RowNorm, it applies that to x first.
   PackedGemm(const Node& node, Target& target, const GemmLayer& layer, const Attrs* norm = nullptr);
 
+  Use use(int input) const override;
   size_t bind(Call& call) const override;
   void run(Call& call) const override;
   std::string describe(Call& call) const override;
@@ -44,6 +46,7 @@ class PackedGemm : public LayerKernel {
 
   GemmLayer layer_;  // without its weights
   int64_t depth_;
+  std::vector<lower::JoinedPart> parts_;
   PackedWeights weights_;
   std::optional<RowNorm> norm_;
   std::optional<FewRowsGemm> few_rows_;

@@ -1,7 +1,8 @@
 #pragma once
 
 // Work on a thread's neighbouring channels, two at a time where they have 16 bits.
-// Defines: Y, the output's type; ACTIVATE(x), unless the activation is a clamp.
+// Defines: Y, the output's type; ACTIVATE(x), unless the activation is a clamp; QUANTIZE, the function for an
+// output of bytes, and with it CLAMPS, unless its saturation is the clamp.
 #include "cuda/conv/args.cuh"
 
 template <int kBytes>
@@ -40,6 +41,8 @@ __forceinline__ Pack<Y, N> extremes(Pack<Y, N> a, const Pack<Y, N>& b) {
 #define EXTREME_OF(T, type)                         \
   if (kSame<Y, T> && kLarger) EXTREME("max", type); \
   if (kSame<Y, T> && !kLarger) EXTREME("min", type)
+      if (kSame<Y, uint8_t>) x.at[i] = kLarger ? __vmaxu4(x.at[i], y.at[i]) : __vminu4(x.at[i], y.at[i]);
+      if (kSame<Y, int8_t>) x.at[i] = kLarger ? __vmaxs4(x.at[i], y.at[i]) : __vmins4(x.at[i], y.at[i]);
       EXTREME_OF(float, "f32");
       EXTREME_OF(half, "f16x2");
       EXTREME_OF(bfloat, "bf16x2");
@@ -60,14 +63,21 @@ __forceinline__ Pack<Y, N> extremes(Pack<Y, N> a, const Pack<Y, N>& b) {
 // Rounding keeps order, so a clamp may come after it.
 template <int N>
 __forceinline__ Pack<Y, N> activated(float (&values)[N], const Epilogue& out) {
-  Pack<Y, N> pack;
 #ifdef ACTIVATE
 #pragma unroll
   for (float& value : values) value = ACTIVATE(value);
-  store_pack<N>(pack.at, values);
-  return pack;
+#elif CLAMPS
+#pragma unroll
+  for (float& value : values) value = fminf(fmaxf(value, out.low), out.high);
+#endif
+#ifdef QUANTIZE
+  return QUANTIZE(values, out.levels);
 #else
+  Pack<Y, N> pack;
   store_pack<N>(pack.at, values);
-  return extremes<false>(extremes<true>(pack, repeated<N>(out.low)), repeated<N>(out.high));
+#ifndef ACTIVATE
+  pack = extremes<false>(extremes<true>(pack, repeated<N>(out.low)), repeated<N>(out.high));
+#endif
+  return pack;
 #endif
 }

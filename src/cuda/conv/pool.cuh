@@ -11,7 +11,7 @@ extern "C" __global__ void __launch_bounds__(128) pool(const __grid_constant__ W
   const WindowThread thread(args);
   begin_kernel();
   if (!thread.has_work) return;
-  const XPack padding = repeated<WIDTH>(AVERAGE ? 0 : -infinity());
+  const XPack padding = repeated<WIDTH>(AVERAGE ? 0 : sizeof(X) == 1 ? (kSame<X, int8_t> ? -128 : 0) : -infinity());
   XPack result = padding;
   float accumulators[WIDTH] = {};
   int count = 0;

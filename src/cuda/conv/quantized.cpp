@@ -38,10 +38,9 @@ std::unique_ptr<Kernel> make_quantized(const Node& node, Target& target) {
   Numerics& numerics = layer.numerics = Numerics::of(node, target, layer.columns);
   numerics.multiplies = operand_for(node);
   numerics.activation = gemm.activation;
-  numerics.scaling = {
-      {"ROUNDS", gemm.rounds ? "1" : "0"},
-      {"DEQUANTIZE(r)", gemm.residual ? dequantize_code(*gemm.residual) + "(r, scales.residual)" : "widen(r)"}};
-  if (gemm.output) numerics.scaling.emplace_back("QUANTIZE", quantize_code(*gemm.output));
+  numerics.scaling = {{"ROUNDS", gemm.rounds ? "1" : "0"}};
+  if (gemm.residual) numerics.scaling.emplace_back("DEQUANTIZE", dequantize_code(*gemm.residual));
+  numerics.output = gemm.output;
 
   const std::vector<float> scales = vector(lower::kGemmScale);
   std::vector<float> biases = vector(lower::kGemmBias);
@@ -53,12 +52,12 @@ std::unique_ptr<Kernel> make_quantized(const Node& node, Target& target) {
                   .post_bias = gemm.rounds ? upload_per_channel(vector(lower::kGemmPostBias), target) : nullptr,
                   .low = static_cast<float>(gemm.low),
                   .high = static_cast<float>(gemm.high),
-                  .residual = byte_scale(gemm.residual.value_or(Quantization())),
-                  .output = byte_scale(gemm.output.value_or(Quantization()))};
+                  .residual = byte_scale(gemm.residual.value_or(Quantization()))};
   return std::make_unique<PackedGemm>(node, target, layer);
 }
 
-bool reads_float32(const Node&, int) { return true; }
+// A norm rounds its result for nothing, and cannot overflow.
+bool reads_float32(const Node& node, int input) { return !node.input(input)->producer(op::LayerNorm); }
 
 const NarrowRegistration kNarrowConv({QuantizedGemm::kConv, input_mask(lower::kGemmResidual), reads_float32});
 const NarrowRegistration kNarrowDense({QuantizedGemm::kDense, input_mask(lower::kGemmResidual), reads_float32});

@@ -1,7 +1,8 @@
 #pragma once
 
 // The shape of a block's work. Defines: OPERAND, the type in shared memory; ROWS, COLUMNS, WARPS and STAGES; UNIT;
-// TMA, whether it loads x; TEAMS, how many groups of WARPS warps take turns at the tiles.
+// TMA, whether it loads x; TEAMS, how many groups of WARPS warps take turns at the tiles; RESIDENT, the blocks per
+// multiprocessor.
 #include "cuda/conv/epilogue.cuh"
 #include "cuda/device/mma.cuh"
 
@@ -23,6 +24,13 @@ constexpr int kWeightsOffset = ROWS * kStepBytes, kStageBytes = (ROWS + COLUMNS)
 constexpr int kBarriersOffset = STAGES * kStageBytes, kPartialsOffset = kBarriersOffset + kBarrierBytes;
 
 using Accumulators = Accumulator[kStrips][kStripUnits * kUnitAccumulators];
+
+// Where the accumulators alone would fill a thread's even share of the registers, a producer gives up some of its own.
+constexpr int kEvenRegisters = 65536 / (kThreads * RESIDENT) / 8 * 8, kProducerRegisters = TMA ? 40 : 72;
+constexpr int kAccumulatorRegisters = sizeof(Accumulators) / 4;
+constexpr bool kMovesRegisters = UNIT == UNIT_WARPGROUP && kAccumulatorRegisters > kEvenRegisters / 2;
+constexpr int kConsumerRegisters =
+    kMovesRegisters ? (kEvenRegisters * kThreads - kProducerRegisters * kLoaders) / kConsumers / 8 * 8 : kEvenRegisters;
 
 extern __shared__ __align__(1024) char shared_memory[];
 

@@ -17,19 +17,35 @@ bool is_asynchronous(const Numerics& numerics, const GemmForm& form) {
   return form.packed && !form.gather && numerics.x == numerics.operand();
 }
 
+bool holds_residual(const Numerics& numerics) { return numerics.has_residual && !numerics.scaling.empty(); }
+
 Unit unit_for(const Numerics& numerics, const GemmForm& form, const Gpu& gpu) {
   if (!numerics.mma().runs_on(gpu)) return Unit::scalar;
   return gpu.has_wgmma && is_asynchronous(numerics, form) ? Unit::warpgroup : Unit::warp;
 }
 
-// TMA gains nothing on rows of one step.
+// On rows of one step TMA gains nothing, but its tilings have the registers to hold a quantised layer's residual.
 bool suits_tma(const Numerics& numerics, const GemmForm& form, Unit unit) {
-  return unit == Unit::warpgroup && form.is_matrix && form.depth * size_of(numerics.operand()) > kStepBytes;
+  const bool is_deep = form.depth * size_of(numerics.operand()) > kStepBytes;
+  return unit == Unit::warpgroup && form.is_matrix && (is_deep || holds_residual(numerics));
+}
+
+std::vector<Tiling> tilings_for(const Numerics& numerics, Unit unit, bool uses_tma) {
+  constexpr int kMostAccumulators = 128;  // of a thread, beside a residual
+  const std::span<const Tiling> all = tilings_of(unit, uses_tma);
+  std::vector<Tiling> fitting(all.begin(), all.end());
+  std::erase_if(fitting, [&](const Tiling& tiling) {
+    return holds_residual(numerics) && tiling.rows * tiling.columns > kMostAccumulators * tiling.warps * 32;
+  });
+  return fitting;
 }
 
 Source gemm_source(const Numerics& numerics, const GemmForm& form, Unit unit, const Tiling& tiling, const Gpu& gpu) {
   Source source = numerics.source("cuda/conv/gemm.cuh", gpu);
-  source.define("GATHER", form.gather).define("PACKED", form.packed).define("UNIT", static_cast<int>(unit));
+  source.define("GATHER", form.gather)
+      .define("PACKED", form.packed)
+      .define("PARTS", form.parts)
+      .define("UNIT", static_cast<int>(unit));
   source.define("ROWS", tiling.rows).define("COLUMNS", tiling.columns).define("WARPS", tiling.warps);
   source.define("STAGES", tiling.stages).define("RESIDENT", tiling.resident).define("TEAMS", tiling.teams);
   source.define("TMA", suits_tma(numerics, form, unit));
@@ -45,7 +61,7 @@ TiledGemm::TiledGemm(const Numerics& numerics, const GemmForm& form, Target& tar
       form_(form),
       unit_(unit_for(numerics, form, gpu_)),
       uses_tma_(suits_tma(numerics, form, unit_)) {
-  const std::span<const Tiling> all = tilings_of(unit_, uses_tma_);
+  const std::vector<Tiling> all = tilings_for(numerics, unit_, uses_tma_);
   // "INDEX,SPLITS" forces a plan, for tests and for fitting the chooser.
   const char* forced = std::getenv("TREADLE_CUDA_TILING");
   if (size_t index = 0; forced && std::sscanf(forced, "%zu,%d", &index, &forced_splits_) == 2) {

@@ -13,6 +13,7 @@ struct GemmForm {
   bool gather = false;     // 16 bytes of a row of x are not always together and aligned
   bool packed = true;      // the weights are from pack_weights()
   bool is_matrix = false;  // x is one row-major matrix
+  int parts = 0;           // x is joined from this many images
   bool timed = false;      // every size is fixed, and the owner will call choose_by_timing()
 };
 

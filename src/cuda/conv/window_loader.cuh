@@ -2,7 +2,7 @@
 
 // Fills the stages from the windows of an image, with ordinary copies. Defines: X, the type of x; GATHER, whether a
 // chunk's elements may lie apart in x; PACKED, whether the weights are laid out as stages hold them (otherwise they are
-// a row-major matrix of X).
+// a row-major matrix of X); PARTS, how many x is joined from, or 0.
 #include "cuda/conv/stages.cuh"
 
 __forceinline__ void store_chunk(int offset, const X* values) {
@@ -98,15 +98,20 @@ class Loader {
   template <class Read>
   __forceinline__ void visit_rows(uint32_t k, Read read) const {
     const bool in_depth = k < args_.depth;
-    const auto* x =
-        reinterpret_cast<const char*>(x_ + int64_t{args_.x_channels.peel(k)} * (GATHER ? args_.channel_stride : 1));
+    const int channel = args_.x_channels.peel(k);
+    ImagePart part = PARTS > 0 ? args_.parts[0] : ImagePart{reinterpret_cast<const char*>(x_), 0, args_.pixel_bytes};
+#pragma unroll
+    for (int i = 1; i < PARTS; ++i) {
+      if (channel >= args_.parts[i].first_channel) part = args_.parts[i];
+    }
+    const char* x = part.data + int64_t{channel} * (GATHER ? args_.channel_stride : 1) * sizeof(X);
     const int column = args_.window_columns.peel(k) * args_.columns.dilation, row = k * args_.rows.dilation;
     const uint32_t pixel = row * static_cast<uint32_t>(args_.columns.input) + column;
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       const bool valid = in_depth && static_cast<uint32_t>(corners_[i].row + row) < args_.rows.input &&
                          static_cast<uint32_t>(corners_[i].column + column) < args_.columns.input;
-      read(i, reinterpret_cast<const X*>(x + uint64_t{corners_[i].pixel + pixel} * args_.pixel_bytes), valid);
+      read(i, reinterpret_cast<const X*>(x + uint64_t{corners_[i].pixel + pixel} * part.pixel_bytes), valid);
     }
   }
 

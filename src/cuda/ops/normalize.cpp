@@ -117,7 +117,10 @@ void absorb_casts(Node& node) {
   const OpDef* op = std::ranges::find(kOps, node.op().name, &OpDef::name);
   if (op == std::end(kOps) || node.output()->dtype() != DType::f32) return;
   Values inputs = node.inputs();
-  const Node *before = inputs[0]->producer(op::Cast), *after = node.output()->only_user();
+  std::vector<Node*> readers = node.output()->users();
+  if (node.is(op::LayerNorm)) std::erase_if(readers, [](const Node* reader) { return reader->is(op::Quantize); });
+  const Node* before = inputs[0]->producer(op::Cast);
+  const Node* after = readers.size() == 1 && !node.output()->is_result() ? readers[0] : nullptr;
   Value* result = after && after->is(op::Cast) && is_narrow(after->output()) ? after->output() : node.output();
   Value* x = before && is_narrow(before->input(0)) ? before->input(0) : inputs[0];
   Builder b(node);

@@ -27,7 +27,7 @@ __forceinline__ void convert_run(const ConversionArgs& args, int64_t first) {
   *reinterpret_cast<Pack<Y, N>*>(y) = QUANTIZE(values, {.zero_point = args.levels.zero_point});
 #else
 #pragma unroll
-  for (int i = 0; i < N; ++i) values[i] = DEQUANTIZE(x.at[i], args.levels);
+  for (int i = 0; i < N; ++i) values[i] = DEQUANTIZE(x, i, args.levels);
   store_pack<N>(y, values);
 #endif
 }

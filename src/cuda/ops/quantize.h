@@ -13,6 +13,8 @@ bool has_conversion_kernel(const Node& node, const Gpu& gpu);
 // For a lowered op that quantises: its attribute "levels", which may be empty.
 Attr levels_attr(const std::optional<Quantization>& levels);
 std::optional<Quantization> levels_of(const Attrs& attrs);
+// Of an attention or a convolution of floats that has taken in the Quantize after it.
+std::optional<Quantization> output_levels(const Node& node);
 
 ByteScale byte_scale(const Quantization& levels);
 // The names of the functions in device/quantize.cuh for these levels.
