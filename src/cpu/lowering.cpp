@@ -14,6 +14,7 @@
 #include "cpu/recurrent/narrow.h"
 #include "cpu/recurrent/stack.h"
 #include "lower/attention.h"
+#include "lower/caches.h"
 #include "lower/decompose.h"
 #include "lower/lower.h"
 #include "lower/quantized.h"
@@ -128,6 +129,7 @@ void lower_graph(Graph& graph, const BackendOptions& options) {
   if (rounds && find_microkernel(routines, DType::bf16) == nullptr)
     notice("this processor has neither AMX nor AVX512-BF16, so it computes in fp32");
   lower::widen(graph);
+  lower::cache_in_loops(graph, {DType::f32, false, 1, kMaxDimension});
   if (lower::has_op(graph, op::Dequantize)) {
     lower::quantize_gemms(graph, [&](const Node& node) { return has_quantized_kernel(node, routines); });
     lower::rewrite_nodes(graph, [&](Node& node) { quantize_recurrence(node, routines); });
@@ -139,7 +141,7 @@ void lower_graph(Graph& graph, const BackendOptions& options) {
   lower::rewrite_nodes(graph, declare_rank);
   lower::fuse_gemms(graph);
   lower::fuse_pools(graph);
-  lower::fuse_quantized(graph, true);
+  lower::fuse_quantized(graph);
   lower::fuse_attention(graph, 1);
   lower::decompose(graph, has_kernel);
   lower::rewrite_nodes(graph, [](Node& node) {

@@ -4,6 +4,7 @@
 
 #include "ir/inference.h"
 #include "lower/attention.h"
+#include "lower/rewrite.h"
 #include "ops/compose.h"
 
 namespace treadle::core::lower {
@@ -12,10 +13,6 @@ namespace {
 using enum Attention::Input;
 
 constexpr int kKeysAxis = 2;
-
-size_t data_uses(const Value* value) {
-  return std::ranges::count_if(value->users(), [](const Node* user) { return !user->op().has(kShapeOnly); });
-}
 
 // The tie whose output is this operand of an Attention, if it is a cache.
 std::optional<Tie> cache_behind(const Value* present, const std::vector<Tie>& ties) {

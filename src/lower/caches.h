@@ -35,4 +35,8 @@ struct CachedModel {
 // if there is none.
 std::optional<CachedModel> cache_in_place(const Model& model, const std::vector<Tie>& ties, const CacheFormat& format);
 
+// After widen(). The same for the carried values of every Loop, whose caches double when they are full. They are never
+// time-major.
+void cache_in_loops(Graph& graph, const CacheFormat& format);
+
 }  // namespace treadle::core::lower

@@ -1,11 +1,13 @@
 """Key-value caches that a stream keeps in place, against feeding the outputs back."""
 
+import json
 import pickle
 
 import numpy as np
 import onnx
 import pytest
-import treadle
+import treadle as library
+from onnx_runner import assert_close, ints, onnxruntime_outputs, parse, random, saved
 
 DECODER = """
 <ir_version: 10, opset_import: ["" : 23]>
@@ -22,7 +24,7 @@ TIES = {"past_key": "key", "past_value": "value"}
 def device(request, tmp_path):
     try:
         decoder(tmp_path, request.param)
-    except treadle.Error as error:
+    except library.Error as error:
         assert request.param == "cuda"
         pytest.skip(str(error))
     return request.param
@@ -31,7 +33,7 @@ def device(request, tmp_path):
 def decoder(folder, device, masked=False, precision="fp32"):
     text = DECODER.format(mask_input=", float[N, 1, 1, K] mask" if masked else "", mask="mask" if masked else '""')
     onnx.save(onnx.parser.parse_model(text), folder / "decoder.onnx")
-    return treadle.build(folder / "decoder.onnx", device=device, precision=precision)
+    return library.build(folder / "decoder.onnx", device=device, precision=precision)
 
 
 @pytest.mark.parametrize("masked", [False, True])
@@ -62,10 +64,51 @@ def test_steps_equal_feeding_the_outputs_back(tmp_path, device, masked):
     np.testing.assert_allclose(dict(stream.run(inputs))["value"], exact.run(inputs | past)["value"], atol=tolerance)
 
 
+LOOP = """g (float[1, 32] first, float[1, 2, P, 16] keys, float[1, 2, P, 16] values, int64 count)
+    => (float[1, 32] last, float[1, 2, ?, 16] all_keys, float[?, 1, 32] steps) {{
+  last, all_keys, all_values, steps = Loop(count, , first, keys, values) <body = step (
+      int64 i, bool go, float[1, 32] x, float[1, 2, ?, 16] past_k, float[1, 2, ?, 16] past_v)
+      => (bool goes, float[1, 32] y, float[1, 2, ?, 16] k, float[1, 2, ?, 16] v, float[1, 32] out) {{
+    goes = Identity(go)
+    q = Reshape(x, heads)
+    new_k = Sin(q)
+    new_v = Cos(q)
+    k = Concat<axis = 2>(past_k, new_k)
+    v = Concat<axis = 2>(past_v, new_v)
+    turned = Transpose<perm = [0, 1, 3, 2]>(k)
+    scores = MatMul(q, turned)
+    {bias}
+    weights = Softmax<axis = -1>(biased)
+    mixed = MatMul(weights, v)
+    flat = Reshape(mixed, row)
+    y = MatMul(flat, w)
+    out = Identity(y)
+  }}>
+}}"""
+BY_POSITION = """length = Shape<start = 2, end = 3>(k)
+    slopes = Slice(table, zero, length)
+    biased = Add(scores, slopes)"""
+
+
+@pytest.mark.parametrize("bias", ["biased = Identity(scores)", BY_POSITION], ids=["plain", "biased"])
+def test_a_decoding_loop_appends_in_place(treadle, device, bias):
+    constants = {"heads": ints(1, 2, 1, 16), "row": ints(1, 32), "zero": ints(0), "table": random(300)}
+    model = parse(LOOP.format(bias=bias), w=random(32, 32) / 4, **constants)
+    engine = library.build(model, device=device)
+    for past, count in [(0, 200), (5, 3), (7, 1)]:
+        inputs = {"first": random(1, 32), "keys": random(1, 2, past, 16), "values": random(1, 2, past, 16) * 2}
+        inputs["count"] = np.array(count)
+        assert_close(list(engine.run(inputs).values()), onnxruntime_outputs(model, inputs))
+    flags = (*treadle.input_flags(inputs), "--device", device, "--duration", "0.01", "--profile", "--json")
+    profile = json.loads(treadle.ok("bench", saved(treadle, model), *flags))["profile"]
+    assert "FusedAttention" in {kernel["op"] for kernel in profile}
+    assert not [kernel for kernel in profile if kernel["op"] == "Concat" and {"k", "v"} & set(kernel["sources"])]
+
+
 def test_a_refused_call_leaves_the_caches_as_they_were(tmp_path, device):
     stream = decoder(tmp_path, device).stream(TIES)
     empty = np.zeros((1, 2, 0, 8), np.float32)
     stream.run({"x": np.ones((1, 2, 32), np.float32), "past_key": empty, "past_value": empty})
-    with pytest.raises(treadle.Error):
+    with pytest.raises(library.Error):
         stream.run({"x": np.ones((2, 1, 32), np.float32)})
     assert stream.run({"x": np.ones((1, 1, 32), np.float32)})["key"].shape == (1, 2, 3, 8)

@@ -9,9 +9,9 @@
 namespace treadle::core::onnx {
 
 // A depth-first search from the outputs, with a stack of its own because a graph can be very deep.
-class Scheduler::Walk {
+class Scheduler::Search {
  public:
-  Walk(Scheduler& scheduler, const Nodes& nodes, Names inputs, Names outputs)
+  Search(Scheduler& scheduler, const Nodes& nodes, Names inputs, Names outputs)
       : scheduler_(scheduler), nodes_(nodes), states_(nodes.size()), settled_(inputs.begin(), inputs.end()) {
     require(scheduler.depth_ <= kMaxRegionDepth,
             "subgraphs and functions nest more than {} deep, or a function calls itself", kMaxRegionDepth);
@@ -22,9 +22,9 @@ class Scheduler::Walk {
         require(name.empty() || producers_.emplace(name, index).second, "two nodes define the tensor '{}'", name);
     ++scheduler.depth_;
   }
-  Walk(const Walk&) = delete;
-  Walk& operator=(const Walk&) = delete;
-  ~Walk() { --scheduler_.depth_; }
+  Search(const Search&) = delete;
+  Search& operator=(const Search&) = delete;
+  ~Search() { --scheduler_.depth_; }
 
   void add_weights(const format::Graph& graph) {
     for (const format::Tensor& dense : graph.initializer()) weights_[dense.name()] = {&dense, nullptr};
@@ -126,9 +126,9 @@ Scheduler::Scheduler(const format::Model& model) {
 }
 
 Schedule Scheduler::plan(const format::Graph& graph, Names inputs, Names outputs) {
-  Walk walk(*this, graph.node(), std::move(inputs), std::move(outputs));
-  walk.add_weights(graph);
-  return walk.run();
+  Search search(*this, graph.node(), std::move(inputs), std::move(outputs));
+  search.add_weights(graph);
+  return search.run();
 }
 
 const Schedule& Scheduler::of(const format::Graph& subgraph) {
@@ -139,9 +139,9 @@ const Schedule& Scheduler::of(const format::Graph& subgraph) {
 
 const Schedule& Scheduler::of(const format::Function& function) {
   if (!schedules_.contains(&function)) {
-    Walk walk(*this, function.node(), {function.input().begin(), function.input().end()},
-              {function.output().begin(), function.output().end()});
-    schedules_.emplace(&function, walk.run());
+    Search search(*this, function.node(), {function.input().begin(), function.input().end()},
+                  {function.output().begin(), function.output().end()});
+    schedules_.emplace(&function, search.run());
   }
   return schedules_.at(&function);
 }

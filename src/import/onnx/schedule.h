@@ -41,7 +41,7 @@ class Scheduler {
 
  private:
   using Nodes = google::protobuf::RepeatedPtrField<format::Node>;
-  class Walk;
+  class Search;
 
   std::map<std::pair<std::string, std::string>, const format::Function*> functions_;
   std::unordered_map<const void*, Schedule> schedules_;

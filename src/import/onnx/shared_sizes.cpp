@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/inference.h"
+#include "ops/control_flow.h"
 
 namespace treadle::core::onnx {
 namespace {
@@ -68,6 +69,7 @@ class Untying {
       // Coordinates that count through a tensor's axes, as Transformers' masks have, stand for those axes.
       if (node.is(op::GatherND) && !node.is_dynamic)
         is_any_new |= join({SizeCheck::kEqual, product(node.input(0)->dims()), product(node.input(1)->dims())});
+      if (node.is(op::Loop)) is_any_new |= join_growing_sizes(node);
       // What had to be checked with the names shared, too, does not ask for equal sizes.
       if (node.checks.size() <= (*original++)->checks.size()) return;
       for (const SizeCheck& check : node.checks) is_any_new |= join(check);
@@ -75,6 +77,18 @@ class Untying {
     for (const auto& [symbol, occurrence] : occurrences_)
       size_at(occurrence) = size_at(occurrences_.at(root_of(symbol)));
     return is_any_new;
+  }
+
+  // A carried size that changes has a new symbol in the body, where no check can tell what it was at first.
+  bool join_growing_sizes(const Node& loop) {
+    const Values carried = LoopPorts::of(loop).carried;
+    Dim all = 0;
+    for (size_t port = 0; port < carried.size(); ++port) {
+      const Type &first = carried[port]->type, &any = loop.region().params()[LoopPorts::carried_param(port)]->type;
+      for (int axis = 0; first.has_rank() && any.has_rank() && axis < first.rank(); ++axis)
+        if ((*first.shape)[axis] != (*any.shape)[axis]) all = all + (*first.shape)[axis];
+    }
+    return join({SizeCheck::kEqual, all, all});
   }
 
   bool join(const SizeCheck& check) {

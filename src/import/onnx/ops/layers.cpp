@@ -1,4 +1,4 @@
-// Matrix products, convolutions and pools.
+// MatMul, convolutions and pools.
 
 #include "import/onnx/ops/shared.h"
 
