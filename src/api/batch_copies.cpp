@@ -1,35 +1,55 @@
 #include "api/batch_copies.h"
 
 #include <algorithm>
-#include <cstring>
-
-#include "ops/strided.h"
+#include <array>
 
 namespace treadle::api {
 namespace {
 
-// Calls copy(byte in the part, byte in the whole, bytes) for each run of a dense part that lies in a corner of the
-// whole, `first` elements from its start.
-template <class Copy>
-void for_each_run(const core::Shape& part, const core::Shape& whole, int64_t first, DType dtype, const Copy& copy) {
-  const int64_t size = size_of(dtype);
-  for (core::RowWalk row(part, {whole.strides()}); row; row.next()) {
-    const int64_t length = row.step(0) == 1 ? row.length() : 1;
-    for (int64_t i = 0; i < row.length(); i += length)
-      copy((row.start() + i) * size, (first + row.at(0, i)) * size, length * size);
+// A dense tensor that lies in a corner of a larger one, with as few axes as describe it. The last is in bytes.
+class Corner {
+ public:
+  Corner(const core::Shape& part, const core::Shape& whole, DType dtype) {
+    size_t stride = size_of(dtype);
+    axes_[0] = {stride, 1, 1};
+    for (int axis = part.rank() - 1; axis >= 0; --axis) {
+      Axis& inner = axes_[count_ - 1];
+      const auto size = static_cast<size_t>(part[axis]);
+      if (size == 1 || stride == inner.size * inner.stride)
+        inner.size *= size;
+      else
+        axes_[count_++] = {size, stride, inner.size * inner.dense_stride};
+      stride *= whole[axis];
+    }
+    count_ = std::max(count_, 2);
   }
-}
 
-bool is_one_run(const core::Shape& part, const core::Shape& whole) {
-  int axis = 0;
-  while (axis < part.rank() && part[axis] == 1) ++axis;
-  return axis == part.rank() || part.count(axis + 1, part.rank()) == whole.count(axis + 1, whole.rank());
-}
+  // Calls `take` with the transfers from the whole to the part.
+  template <class Take>
+  void extract(char* part, char* whole, const Take& take, int axis = -1) const {
+    if (axis < 0) axis = count_ - 1;
+    const Axis& outer = axes_[axis];
+    if (axis == 1)
+      return take(core::Transfer{part, whole, axes_[0].size, outer.size, outer.dense_stride, outer.stride});
+    for (size_t i = 0; i < outer.size; ++i)
+      extract(part + i * outer.dense_stride, whole + i * outer.stride, take, axis - 1);
+  }
 
-const char* on_host(const core::PlacedView& view, Runner& runner, core::Buffer& staging) {
-  if (!view.on_device) return view.as<char>();
-  runner.context.copy({{view.dtype, view.shape, staging.reserve(view.bytes())}}, view);
-  return staging.data();
+ private:
+  struct Axis {
+    size_t size = 1, stride = 0, dense_stride = 0;
+  };
+  std::array<Axis, core::kMaxRank + 1> axes_;  // innermost first
+  int count_ = 1;
+};
+
+core::Transfer reversed(const core::Transfer& transfer) {
+  return {const_cast<void*>(transfer.from),
+          transfer.to,
+          transfer.bytes,
+          transfer.rows,
+          transfer.from_pitch,
+          transfer.to_pitch};
 }
 
 core::View gather_lengths(const Batch& batch, core::Buffer& buffer) {
@@ -43,72 +63,85 @@ core::View gather_lengths(const Batch& batch, core::Buffer& buffer) {
   return lengths;
 }
 
-}  // namespace
-
-Place place_of(std::span<const Tensor> inputs) {
-  return std::ranges::count(inputs, Place::gpu, &Tensor::place) > 0 ? Place::gpu : Place::host;
+// Adds each call's part of one result to its outputs, uninitialised.
+void allocate_parts(const Batch& batch, size_t result, DType dtype, const Runner& caller,
+                    std::vector<std::vector<Tensor>>& parts) {
+  const auto shape_of = [&](size_t call) {
+    return BatchSizes::shape(*batch.call_sizes[call], batch.plan.sizes.results[result].shape);
+  };
+  for (const Place place : {Place::host, Place::gpu}) {
+    const size_t alignment = place == Place::gpu ? 256 : 64;
+    std::vector<std::pair<size_t, size_t>> offsets;  // by call
+    size_t bytes = 0;
+    for (size_t call = 0; call < parts.size(); ++call) {
+      if (caller.place_for(*batch.calls[call]) != place) continue;
+      offsets.emplace_back(call, bytes);
+      bytes += (checked_bytes(dtype, shape_of(call)) + alignment - 1) / alignment * alignment;
+    }
+    if (offsets.empty()) continue;
+    const std::shared_ptr<void> block = caller.compiled->allocate_block(place, bytes);
+    for (const auto& [call, offset] : offsets) {
+      const core::Shape shape = shape_of(call);
+      parts[call].push_back(
+          Tensor::borrow(dtype, {shape.begin(), shape.end()}, static_cast<char*>(block.get()) + offset, place, block));
+    }
+  }
 }
 
-void gather_inputs(const Batch& batch, Runner& runner, std::vector<core::Buffer>& buffers, core::Buffer& staging) {
+}  // namespace
+
+void gather_inputs(const Batch& batch, Runner& runner, BatchBuffers& buffers) {
   const BatchSizes& sizes = batch.plan.sizes;
-  buffers.resize(sizes.inputs.size() + 1);
-  if (std::ranges::any_of(batch.calls, [](const auto* call) { return place_of(*call) == Place::gpu; }))
-    runner.context.follow(nullptr);
+  core::Context& context = runner.context;
+  const bool is_on_gpu = runner.compiled->is_on_gpu();
+  const auto reads_gpu = [](const auto* call) { return std::ranges::count(*call, Place::gpu, &Tensor::place) > 0; };
+  if (std::ranges::any_of(batch.calls, reads_gpu)) context.follow(nullptr);
   runner.begin();
   for (size_t i = 0; i < sizes.inputs.size(); ++i) {
+    if (i == buffers.inputs.size()) buffers.inputs.emplace_back(runner.compiled->engine.memory());
     core::View whole{(*batch.calls[0])[i].dtype(), BatchSizes::shape(batch.sizes, sizes.inputs[i])};
-    char* data = buffers[i].reserve(checked_bytes(whole.dtype, whole.shape));
-    whole.data = data;
-    if (batch.plan.batched) std::memset(data, 0, whole.bytes());
+    char* next = buffers.inputs[i].reserve(checked_bytes(whole.dtype, whole.shape));
+    whole.data = next;
+    // Padding must be a valid index, should the input hold indices.
+    if (batch.plan.batched) context.zero(whole.data, whole.bytes());
     const int axis = batch.plan.row_axes[i];
-    int64_t row = 0;
     for (const std::vector<Tensor>* call : batch.calls) {
       const core::PlacedView part = Access::view((*call)[i]);
-      const char* from = on_host(part, runner, staging);
-      for_each_run(part.shape, whole.shape, row * whole.shape.count(axis + 1, whole.rank()), whole.dtype,
-                   [&](int64_t own, int64_t padded, int64_t bytes) { std::memcpy(data + padded, from + own, bytes); });
-      row += part.shape[axis];
+      Corner(part.shape, whole.shape, whole.dtype).extract(part.as<char>(), next, [&](const core::Transfer& transfer) {
+        context.copy_later(reversed(transfer), is_on_gpu, part.on_device);
+      });
+      next += part.shape[axis] * whole.shape.count(axis + 1, whole.rank()) * size_of(whole.dtype);
     }
-    runner.add(core::PlacedView{whole});
+    context.flush();
+    runner.add(core::PlacedView{whole, is_on_gpu});
   }
-  if (!sizes.lengths.empty()) runner.add(core::PlacedView{gather_lengths(batch, buffers.back())});
+  if (!sizes.lengths.empty()) runner.add(core::PlacedView{gather_lengths(batch, buffers.lengths)});
   runner.set_inputs();
 }
 
-std::vector<std::vector<Tensor>> scatter_results(const Batch& batch, Runner& runner, Compiled& owner,
-                                                 core::Buffer& staging) {
+std::vector<std::vector<Tensor>> scatter_results(const Batch& batch, Runner& runner, const Runner& caller) {
   const BatchSizes& sizes = batch.plan.sizes;
   std::vector<std::vector<Tensor>> parts(batch.calls.size());
+  // All memory comes first, so that no failure leaves a copy that is bound for memory that has gone.
+  for (size_t i = 0; i < sizes.results.size(); ++i)
+    allocate_parts(batch, i, runner.context.result(i).dtype, caller, parts);
   for (size_t i = 0; i < sizes.results.size(); ++i) {
     const core::PlacedView result = runner.context.result(i);
     const BatchSizes::Indices& factors = sizes.results[i].factors;
     const core::Shape whole = BatchSizes::shape(batch.sizes, factors);
     const auto axis = static_cast<int>(std::ranges::find(factors, sizes.rows) - factors.begin());
-    const int64_t row_stride = whole.count(axis + 1, whole.rank());
-    const char* downloaded = nullptr;
-    int64_t first = 0;
+    char* next = result.as<char>();
     for (size_t k = 0; k < parts.size(); ++k) {
       const BatchSizes::Values& call = *batch.call_sizes[k];
-      const core::Shape shape = BatchSizes::shape(call, sizes.results[i].shape);
-      const core::Shape part = BatchSizes::shape(call, factors);
-      const Place place = place_of(*batch.calls[k]);
-      const Tensor& output = parts[k].emplace_back(owner.allocate(place, result.dtype, {shape.begin(), shape.end()}));
-      if (place == Place::gpu && is_one_run(part, whole)) {
-        char* start = result.as<char>() + first * size_of(result.dtype);
-        runner.context.copy(Access::view(output), {{result.dtype, shape, start}, result.on_device});
-      } else {
-        if (!downloaded) downloaded = on_host(result, runner, staging);
-        const Tensor dense = place == Place::host ? output : Tensor(output.dtype(), output.shape());
-        char* to = static_cast<char*>(dense.data());
-        for_each_run(part, whole, first, result.dtype, [&](int64_t own, int64_t padded, int64_t bytes) {
-          std::memcpy(to + own, downloaded + padded, bytes);
-        });
-        runner.context.copy(Access::view(output), Access::view(dense));
-      }
-      first += call.sizes[sizes.rows] * row_stride;
+      const core::PlacedView part = Access::view(parts[k][i]);
+      Corner(BatchSizes::shape(call, factors), whole, result.dtype)
+          .extract(part.as<char>(), next, [&](const core::Transfer& transfer) {
+            runner.context.copy_later(transfer, part.on_device, result.on_device);
+          });
+      next += call.sizes[sizes.rows] * whole.count(axis + 1, whole.rank()) * size_of(result.dtype);
     }
   }
-  runner.context.wait();
+  runner.context.flush();
   return parts;
 }
 

@@ -13,13 +13,16 @@ struct Batch {
   std::span<const BatchSizes::Values* const> call_sizes;
 };
 
-// Where a call's outputs go: on the GPU if any of its inputs is.
-Place place_of(std::span<const Tensor> inputs);
+// A batch's inputs, where the engine computes, and its lengths, on the host.
+struct BatchBuffers {
+  std::vector<core::Buffer> inputs;
+  core::Buffer lengths;
+};
 
-// Gives the runner the batch's inputs and lengths, in `buffers`. `staging` is for what passes through the host.
-void gather_inputs(const Batch& batch, Runner& runner, std::vector<core::Buffer>& buffers, core::Buffer& staging);
-// After the run: by call, its part of each result, in memory from `owner`.
-std::vector<std::vector<Tensor>> scatter_results(const Batch& batch, Runner& runner, Compiled& owner,
-                                                 core::Buffer& staging);
+// Gives the runner the batch's inputs and lengths.
+void gather_inputs(const Batch& batch, Runner& runner, BatchBuffers& buffers);
+// After the run is queued: by call, its part of each result. They are complete once the runner has been waited for,
+// and must last until then. They lie where `caller` wants them, and the parts of one result share a block.
+std::vector<std::vector<Tensor>> scatter_results(const Batch& batch, Runner& runner, const Runner& caller);
 
 }  // namespace treadle::api

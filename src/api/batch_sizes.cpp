@@ -9,7 +9,7 @@ namespace treadle::api {
 namespace {
 
 // What starting one more node costs, in elements of activations that could be computed meanwhile.
-constexpr double kGpuNodeCost = 1e6;
+constexpr double kGpuNodeCost = 3e6;
 constexpr double kCpuNodeCost = 1e4;
 // The most elements of a batch's largest tensor. A CPU gains nothing from a batch that has left its caches.
 constexpr double kGpuMaxElements = 1 << 27;

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
-
-#include "api/batch_copies.h"
+#include <utility>
 
 namespace treadle::api {
 
@@ -43,8 +42,17 @@ void Batcher::run_job(Job& job, bool may_pad) {
     if (!first || !std::ranges::all_of(job.calls, is_like_first))
       if (const BatchPlan* padded = compiled.batch_plans().for_unequal_sizes(compiled)) plan = padded;
   }
-  if (plan) return run_planned(job, *plan, all);
-  for (const size_t index : all) run_alone(job, index);
+  if (!plan) {
+    for (const size_t index : all) run_alone(job, index);
+    return;
+  }
+  try {
+    run_planned(job, *plan, all);
+    for (Lane& lane : lanes_) finish(job, lane);
+  } catch (...) {
+    for (Lane& lane : lanes_) wait(lane);
+    throw;
+  }
 }
 
 void Batcher::run_planned(Job& job, const BatchPlan& plan, const Indices& indices) {
@@ -53,6 +61,8 @@ void Batcher::run_planned(Job& job, const BatchPlan& plan, const Indices& indice
     if (!sizes.emplace_back(plan.sizes.of_call(job.calls[index]))) run_alone(job, index);
   const BatchPlan* unpadded =
       plan.batched ? runner_.compiled->batch_plans().for_equal_sizes(*runner_.compiled) : nullptr;
+  const size_t lane_count = runner_.compiled->is_on_gpu() ? lanes_.size() : 1;
+  size_t turn = 0;
   for (const Indices& group : plan.sizes.group(sizes)) {
     Indices members;
     std::vector<const BatchSizes::Values*> member_sizes;
@@ -63,10 +73,15 @@ void Batcher::run_planned(Job& job, const BatchPlan& plan, const Indices& indice
     const auto is_like_first = [&](const BatchSizes::Values* call) {
       return plan.sizes.are_alike(*call, *member_sizes[0]);
     };
-    if (unpadded && std::ranges::all_of(member_sizes, is_like_first))
+    if (unpadded && std::ranges::all_of(member_sizes, is_like_first)) {
       run_planned(job, *unpadded, members);
-    else if (members.size() == 1 || !run_together(job, plan, members, member_sizes))
+      continue;
+    }
+    Lane& lane = plan.batched ? lanes_[turn++ % lane_count] : own_lane_;
+    finish(job, lane);
+    if (members.size() == 1 || !start(job, lane, plan, members, member_sizes))
       for (const size_t index : members) run_alone(job, index);
+    finish(job, own_lane_);
   }
 }
 
@@ -76,7 +91,7 @@ void Batcher::run_alone(Job& job, size_t index) {
     runner_.context.execute();
     Call outputs;
     for (size_t i = 0; i < runner_.compiled->outputs.size(); ++i)
-      outputs.push_back(runner_.copy_of(runner_.context.result(i), place_of(job.calls[index])));
+      outputs.push_back(runner_.copy_of(runner_.context.result(i), runner_.place_for(job.calls[index])));
     runner_.context.wait();
     job.outputs[index] = std::move(outputs);
   } catch (const Error& error) {
@@ -84,33 +99,46 @@ void Batcher::run_alone(Job& job, size_t index) {
   }
 }
 
-bool Batcher::run_together(Job& job, const BatchPlan& plan, const Indices& indices,
-                           std::span<const BatchSizes::Values* const> sizes) {
+bool Batcher::start(Job& job, Lane& lane, const BatchPlan& plan, const Indices& indices,
+                    std::span<const BatchSizes::Values* const> sizes) {
   std::optional<BatchSizes::Values> padded = plan.sizes.of_batch(sizes);
   if (!padded) return false;
   Batch batch{plan, std::move(*padded), {}, sizes};
   for (const size_t index : indices) batch.calls.push_back(&job.calls[index]);
-  std::vector<Call> parts;
   try {
-    Runner& runner = plan.batched ? runner_for(batched_, plan.batched) : runner_;
-    gather_inputs(batch, runner, padded_, staged_);
-    runner.context.execute();
-    parts = scatter_results(batch, runner, *runner_.compiled, staged_);
+    Runner& runner = plan.batched ? runner_for(lane.padded, plan.batched) : runner_;
+    gather_inputs(batch, runner, lane.buffers);
+    runner.context.enqueue();
+    lane.parts = scatter_results(batch, runner, runner_);
+    lane.runner = &runner;
   } catch (const Error&) {  // running them alone shows which call is to blame, if any is
     return false;
   }
-  finish(job, plan, indices, parts);
+  lane.plan = &plan;
+  lane.members = indices;
   return true;
 }
 
-void Batcher::finish(Job& job, const BatchPlan& plan, const Indices& indices, std::span<const Call> parts) {
+bool Batcher::wait(Lane& lane) {
+  try {
+    if (lane.runner) std::exchange(lane.runner, nullptr)->context.wait();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void Batcher::finish(Job& job, Lane& lane) {
+  if (!lane.runner) return;
+  const bool has_run = wait(lane);
+  std::vector<Call> parts = std::move(lane.parts);
   Job rest(parts);
-  if (plan.rest) runner_for(rest_, plan.rest).batcher().run_job(rest, false);
-  for (size_t k = 0; k < indices.size(); ++k) {
-    if (rest.errors[k].empty())
-      job.outputs[indices[k]] = plan.rest ? rest.outputs[k] : parts[k];
+  if (has_run && lane.plan->rest) runner_for(rest_, lane.plan->rest).batcher().run_job(rest, false);
+  for (size_t k = 0; k < parts.size(); ++k) {
+    if (has_run && rest.errors[k].empty())
+      job.outputs[lane.members[k]] = std::move(lane.plan->rest ? rest.outputs[k] : parts[k]);
     else
-      run_alone(job, indices[k]);  // for an error in the model's own terms
+      run_alone(job, lane.members[k]);  // for an error in the model's own terms
   }
 }
 

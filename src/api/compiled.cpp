@@ -10,7 +10,8 @@
 namespace treadle::api {
 namespace {
 
-constexpr size_t kMostSpareBlocks = 64;
+constexpr size_t kMostSpareBlocks = 1024;
+constexpr size_t kMostSpareHostBytes = 64 << 20, kMostSpareGpuBytes = size_t{2} << 30;
 
 core::Engine compile(core::Model model, const Options& options) {
   require(options.threads >= 0 && options.max_loop_trips >= 0, "threads and max_loop_trips cannot be negative");
@@ -32,9 +33,7 @@ Compiled::Compiled(core::Model model, const Options& options)
       outputs(to_ports(engine.model().output_names, engine.model().graph->results())),
       batch_plans_(std::make_unique<BatchPlans>()) {}
 
-Compiled::~Compiled() {
-  for (const auto& [bytes, block] : spare_blocks_) engine.memory()->release(block);
-}
+Compiled::~Compiled() = default;
 
 std::shared_ptr<Compiled> Compiled::compile_part(core::Model part) const {
   Options same = options;
@@ -53,22 +52,34 @@ std::shared_ptr<StreamPlan> Compiled::stream_plan() {
 
 Tensor Compiled::allocate(Place place, DType dtype, const Shape& shape) {
   if (place == Place::host) return {dtype, shape};
-  require(is_on_gpu(), "the engine runs on the CPU, so it has no GPU memory");
-  const size_t bytes = std::bit_ceil(core::checked_bytes(dtype, core::Shape(shape)));
-  std::unique_lock lock(blocks_mutex_);
-  const auto spare = spare_blocks_.extract(bytes);
-  lock.unlock();
-  void* block = spare ? spare.mapped() : engine.memory()->allocate(bytes);
-  const auto give_back = [self = shared_from_this(), bytes](void* data) { self->recycle(bytes, data); };
-  return Tensor::borrow(dtype, shape, block, Place::gpu, std::shared_ptr<void>(block, give_back));
+  const std::shared_ptr<void> block = allocate_block(place, core::checked_bytes(dtype, core::Shape(shape)));
+  return Tensor::borrow(dtype, shape, block.get(), place, block);
 }
 
-void Compiled::recycle(size_t bytes, void* block) {
+std::shared_ptr<void> Compiled::allocate_block(Place place, size_t bytes) {
+  require(place == Place::host || is_on_gpu(), "the engine runs on the CPU, so it has no GPU memory");
+  const BlockKind kind(place, std::bit_ceil(bytes));
+  std::unique_lock lock(blocks_mutex_);
+  const auto spare = spare_blocks_.extract(kind);
+  if (spare) spare_bytes_[place] -= kind.second;
+  lock.unlock();
+  core::Buffer block =
+      spare ? std::move(spare.mapped()) : core::Buffer(place == Place::gpu ? engine.memory() : nullptr);
+  void* data = block.reserve(kind.second);
+  // A block of the GPU needs the engine to free it. One of the host does not keep the engine alive.
+  return {data, [owner = weak_from_this(), kept = place == Place::gpu ? shared_from_this() : nullptr, kind,
+                 block = std::move(block)](void*) mutable {
+            if (const std::shared_ptr<Compiled> self = owner.lock()) self->recycle(kind, std::move(block));
+          }};
+}
+
+void Compiled::recycle(BlockKind kind, core::Buffer block) {
+  const auto [place, bytes] = kind;
+  const size_t most = place == Place::host ? kMostSpareHostBytes : kMostSpareGpuBytes;
   const std::lock_guard lock(blocks_mutex_);
-  if (spare_blocks_.size() < kMostSpareBlocks)
-    spare_blocks_.emplace(bytes, block);
-  else
-    engine.memory()->release(block);
+  if (spare_blocks_.size() >= kMostSpareBlocks || spare_bytes_[place] + bytes > most) return;
+  spare_bytes_[place] += bytes;
+  spare_blocks_.emplace(kind, std::move(block));
 }
 
 }  // namespace treadle::api

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "api/access.h"
+#include "runtime/arena.h"
 
 namespace treadle::api {
 
@@ -22,8 +23,10 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
   BatchPlans& batch_plans() const { return *batch_plans_; }
   // Made on first use.
   std::shared_ptr<StreamPlan> stream_plan();
-  // Uninitialised. Freeing GPU memory stops the whole GPU, so blocks are reused.
   Tensor allocate(Place place, DType dtype, const Shape& shape);
+  // Uninitialised. Blocks are reused, since freeing GPU memory stops the whole GPU and fresh host memory is slow to
+  // fill.
+  std::shared_ptr<void> allocate_block(Place place, size_t bytes);
 
   const core::Engine engine;
   const Options options;
@@ -31,12 +34,15 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
   const std::vector<Port> inputs, outputs;
 
  private:
-  void recycle(size_t bytes, void* block);
+  using BlockKind = std::pair<Place, size_t>;
+
+  void recycle(BlockKind kind, core::Buffer block);
 
   const std::unique_ptr<BatchPlans> batch_plans_;
   std::mutex stream_mutex_, blocks_mutex_;
   std::shared_ptr<StreamPlan> stream_plan_;
-  std::multimap<size_t, void*> spare_blocks_;
+  std::multimap<BlockKind, core::Buffer> spare_blocks_;
+  std::map<Place, size_t> spare_bytes_;
 };
 
 }  // namespace treadle::api

@@ -22,7 +22,7 @@ Context::~Context() = default;
 
 std::span<const Tensor> Context::run(std::span<const Tensor> inputs) {
   state_->set_inputs(inputs);
-  state_->context.execute();
+  state_->context.enqueue();
   return state_->results(state_->compiled->outputs.size());
 }
 

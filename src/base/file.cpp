@@ -14,6 +14,9 @@
 namespace treadle::core {
 namespace {
 
+// Mapping and unmapping stop all of a process's threads, which costs more than copying a small file.
+constexpr size_t kMostCopiedBytes = 256 << 10;
+
 void check(bool ok, const char* action, const std::string& path) {
   if (!ok) fail("cannot {} {}: {}", action, path, std::strerror(errno));
 }
@@ -37,13 +40,22 @@ std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
   require(S_ISREG(status.st_mode), "cannot read {}: expected a file, found {}", path,
           S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
   const size_t size = status.st_size;
-  void* data = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (size <= kMostCopiedBytes) {
+    auto copy = std::make_unique_for_overwrite<char[]>(size);
+    const ssize_t found = pread(descriptor, copy.get(), size, 0);
+    check(found >= 0, "read", path);
+    return std::shared_ptr<const MappedFile>(new MappedFile({copy.release(), static_cast<size_t>(found)}));
+  }
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   check(data != MAP_FAILED, "map", path);
   return std::shared_ptr<const MappedFile>(new MappedFile({static_cast<const char*>(data), size}));
 }
 
 MappedFile::~MappedFile() {
-  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+  if (bytes_.size() <= kMostCopiedBytes)
+    delete[] bytes_.data();
+  else
+    munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {

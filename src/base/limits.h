@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// Every limit here is documented in docs/limits.md.
+// Every limit here is documented in docs/reference/limits.md.
 namespace treadle::core {
 
 inline constexpr int kMaxRank = 12;

@@ -9,6 +9,7 @@
 #include "cuda/registry.h"
 #include "cuda/stream.h"
 #include "lower/decompose.h"
+#include "lower/joined_inputs.h"
 #include "lower/lower.h"
 #include "lower/quantized.h"
 #include "ops/attention.h"
@@ -27,6 +28,7 @@ class CudaBackend : public Backend {
     // A loop's one kernel takes only floats.
     const auto is_outermost = [&](const Node& node) { return &node.graph() == &graph; };
     lower::widen(graph);
+    cache_in_loops(graph, target_.keep_fp32().empty() ? narrow_dtype(target_.precision()) : DType::f32);
     if (lower::has_op(graph, op::Dequantize))
       lower::quantize_gemms(graph,
                             [&](const Node& node) { return is_outermost(node) && has_quantized_kernel(node, gpu); });
@@ -37,12 +39,13 @@ class CudaBackend : public Backend {
     run_steps(LoweringPhase::loops, graph, target_);
     run_steps(LoweringPhase::cells, graph, target_);
     lower::fuse_gemms(graph);
-    lower::fuse_quantized(graph, false);
+    lower::fuse_quantized(graph);
     lower::decompose(graph, [&](const Node& node) {
       return node.is_any({op::Attention, op::Rotary}) || has_conversion_kernel(node, gpu);
     });
     fuse_attention(graph);
     run_steps(LoweringPhase::fused, graph, target_);
+    lower::read_joined_inputs(graph);
     target_.keep_exact(lower::apply_precision(graph, {target_.precision(), target_.keep_fp32(), find_narrow_op}));
     run_steps(LoweringPhase::narrowed, graph, target_);
     lower::group_elementwise(graph, [](const Node&) { return true; });
@@ -59,7 +62,7 @@ class CudaBackend : public Backend {
   std::unique_ptr<Stream> stream() override {
     require(target_.gpu().is_present, "the engine was only compiled for sm_{}; unset TREADLE_CUDA_TARGET to run it",
             target_.gpu().architecture);
-    return std::make_unique<CudaStream>(target_.gpu());
+    return std::make_unique<CudaStream>(target_);
   }
 
   KernelChoices choices() const override { return target_.choices(); }

@@ -1,10 +1,26 @@
 #include "cuda/memory.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "cuda/driver.h"
 
 namespace treadle::core::cuda {
+
+void* PinnedMemory::allocate(size_t bytes) {
+  const ContextScope scope;
+  void* data = nullptr;
+  check(driver().cuMemAllocHost(&data, bytes), "lock pages of the host's memory");
+  return data;
+}
+
+void PinnedMemory::release(void* data) noexcept {
+  const ContextScope scope;
+  driver().cuCtxSynchronize();
+  driver().cuMemFreeHost(data);
+}
+
+void PinnedMemory::write(void* to, const void* from_host, size_t bytes) { std::memcpy(to, from_host, bytes); }
 
 void* DeviceMemory::allocate(size_t bytes) {
   const ContextScope scope;

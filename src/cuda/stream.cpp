@@ -6,14 +6,15 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
-#include <cstring>
 #include <limits>
 #include <utility>
 
 #include "cuda/launch.h"
 #include "cuda/memory.h"
 #include "cuda/recording.h"
+#include "cuda/target.h"
 #include "cuda/task_order.h"
+#include "cuda/transfers.h"
 
 namespace treadle::core::cuda {
 namespace {
@@ -27,8 +28,7 @@ constexpr std::chrono::microseconds kLongestSpin{1000};
 // Page-locked host memory, which the GPU reads and writes directly.
 struct Pinned {
   FaultRecord fault;
-  uint32_t ticket;  // of the last wait that the stream has reached
-  alignas(64) std::byte staging[1 << 20];
+  uint32_t mark;  // the last that the stream has reached
 };
 
 bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
@@ -48,6 +48,7 @@ std::vector<Recorder::Step> join(const std::vector<int>& predecessors,
 }  // namespace
 
 struct CudaStream::State {
+  State(CudaStream& owner, Target& target) : transfers(owner, target) {}
   ~State() {
     const ContextScope scope;
     if (stream) driver().cuStreamSynchronize(stream);
@@ -63,7 +64,7 @@ struct CudaStream::State {
   // `overlaps` says whether the next kernel may start before this work ends.
   void note_work(bool overlaps) {
     last_overlaps = overlaps;
-    is_idle = false;
+    is_marked = false;
   }
 
   Recording record(const std::function<void(Recorder&)>& steps) {
@@ -106,23 +107,7 @@ struct CudaStream::State {
     note_work(false);
   }
 
-  void synchronize() {
-    check(driver().cuStreamSynchronize(stream), "finish its work");
-    staged_bytes = 0;
-  }
-
-  // Watching a word that the stream writes ends a microsecond sooner than the driver's wait, and more evenly. Long work
-  // is left to the driver, and so is work that has failed, after which the word never comes.
-  void spin_then_synchronize() {
-    const std::atomic_ref reached(pinned->ticket);
-    check(driver().cuStreamWriteValue32(stream, address(&pinned->ticket), ++tickets, 0), "finish its work");
-    note_work(false);
-    const auto deadline = std::chrono::steady_clock::now() + kLongestSpin;
-    while (reached.load(std::memory_order_acquire) != tickets) {
-      if (std::chrono::steady_clock::now() > deadline) return synchronize();
-    }
-    staged_bytes = 0;
-  }
+  void synchronize() const { check(driver().cuStreamSynchronize(stream), "finish its work"); }
 
   double microseconds(const std::function<void()>& work) {
     constexpr const char* kAction = "time a kernel";
@@ -143,26 +128,25 @@ struct CudaStream::State {
   CUstream stream = nullptr;
   CUevent start = nullptr, stop = nullptr, handover = nullptr;
   Pinned* pinned = nullptr;
-  size_t staged_bytes = 0;  // of uploads that may be under way
-  uint32_t tickets = 0;
+  uint32_t marks = 0;
   bool last_overlaps = false;
-  bool is_idle = true;  // nothing was queued since the last wait
+  bool is_marked = true;  // nothing was queued since the last mark
+  Transfers transfers;
   Recorder* recorder = nullptr;
   RecordingCache recordings;
   std::vector<void*> zeroed;
 };
 
-CudaStream::CudaStream(const Gpu& gpu) : state_(std::make_unique<State>()) {
+CudaStream::CudaStream(Target& target) : state_(std::make_unique<State>(*this, target)) {
   constexpr const char* kAction = "make a stream";
   const ContextScope scope;
-  state_->use_overlap &= gpu.has_clusters;
+  state_->use_overlap &= target.gpu().has_clusters;
   check(driver().cuStreamCreate(&state_->stream, CU_STREAM_NON_BLOCKING), kAction);
   check(driver().cuEventCreate(&state_->start, CU_EVENT_DEFAULT), kAction);
   check(driver().cuEventCreate(&state_->stop, CU_EVENT_DEFAULT), kAction);
   check(driver().cuEventCreate(&state_->handover, CU_EVENT_DISABLE_TIMING), kAction);
   check(driver().cuMemAllocHost(reinterpret_cast<void**>(&state_->pinned), sizeof(Pinned)), kAction);
-  state_->pinned->fault = {};
-  state_->pinned->ticket = 0;
+  *state_->pinned = {};
 }
 
 CudaStream::~CudaStream() = default;
@@ -205,22 +189,13 @@ void CudaStream::copy(void* to, const void* from, size_t bytes, Copy direction) 
   if (direction == Copy::within) {
     return state_->recorder ? state_->recorder->copy(to, from, bytes) : state_->queue_copy(to, from, bytes);
   }
-  constexpr size_t kCapacity = sizeof(Pinned::staging);
-  if (bytes > kCapacity) {
-    state_->queue_copy(to, from, bytes);
-    return wait();
-  }
-  if (state_->staged_bytes + bytes > kCapacity) state_->synchronize();
-  std::byte* staging = state_->pinned->staging + state_->staged_bytes;
-  if (direction == Copy::to_device) {
-    std::memcpy(staging, from, bytes);
-    state_->queue_copy(to, staging, bytes);
-    state_->staged_bytes += round_up(bytes, 64);
-  } else {
-    state_->queue_copy(staging, from, bytes);
-    wait();
-    std::memcpy(to, staging, bytes);
-  }
+  const Transfer whole{to, from, bytes};
+  transfer({&whole, 1}, direction);
+  if (direction == Copy::to_host) wait();
+}
+
+void CudaStream::transfer(std::span<const Transfer> transfers, Copy direction) {
+  state_->transfers.queue(transfers, direction);
 }
 
 void CudaStream::zero(void* to, size_t bytes) {
@@ -272,9 +247,31 @@ void CudaStream::follow(void* queue) {
 
 void CudaStream::precede(void* queue) { state_->order(state_->stream, static_cast<CUstream>(queue)); }
 
+void CudaStream::keep_apart() { state_->last_overlaps = false; }
+
+uint32_t CudaStream::mark() {
+  if (state_->is_marked) return state_->marks;
+  check(driver().cuStreamWriteValue32(state_->stream, address(&state_->pinned->mark), ++state_->marks, 0),
+        "finish its work");
+  state_->last_overlaps = false;
+  state_->is_marked = true;
+  return state_->marks;
+}
+
+// Watching a word that the stream writes ends a microsecond sooner than the driver's wait, and more evenly. Long work
+// is left to the driver, and so is work that has failed, after which the word never comes.
+void CudaStream::await(uint32_t mark) {
+  const std::atomic_ref reached(state_->pinned->mark);
+  const auto is_pending = [&] { return static_cast<int32_t>(reached.load(std::memory_order_acquire) - mark) < 0; };
+  if (!is_pending()) return;
+  const auto deadline = std::chrono::steady_clock::now() + kLongestSpin;
+  while (is_pending()) {
+    if (std::chrono::steady_clock::now() > deadline) return state_->synchronize();
+  }
+}
+
 void CudaStream::wait() {
-  if (!state_->is_idle) state_->spin_then_synchronize();
-  state_->is_idle = true;
+  state_->transfers.finish();
   if (!state_->pinned->fault.node) return;
   const FaultRecord fault = std::exchange(state_->pinned->fault, {});
   fail("{}: the index {} is out of range for an axis of size {}", static_cast<const Node*>(fault.node)->label(),

@@ -13,6 +13,8 @@ struct CUstream_st;
 
 namespace treadle::core::cuda {
 
+class Target;
+
 struct Extent {
   int64_t x = 1, y = 1, z = 1;
 };
@@ -32,7 +34,7 @@ struct Launch {
 // an op that sizes itself is never recorded.)
 class CudaStream : public Stream {
  public:
-  explicit CudaStream(const Gpu& gpu);
+  explicit CudaStream(Target& target);
   ~CudaStream() override;
 
   static CudaStream& of(const Call& call) { return static_cast<CudaStream&>(call.stream()); }
@@ -54,12 +56,19 @@ class CudaStream : public Stream {
   // Microseconds on the GPU for one round of `launches`, from a recording of `repeats` rounds.
   double measure(const std::function<void()>& launches, int repeats = 8);
 
+  // Makes the next kernel start only when those before it have ended, and their caches have been dropped.
+  void keep_apart();
+  // A point after all that is queued, and a wait until the GPU has reached it.
+  uint32_t mark();
+  void await(uint32_t mark);
+
   // For a user's kernel, which is never recorded.
   CUstream_st* for_foreign_work();
 
   void begin() override;
   void end() noexcept override;
   void copy(void* to, const void* from, size_t bytes, Copy direction) override;
+  void transfer(std::span<const Transfer> transfers, Copy direction) override;
   void zero(void* to, size_t bytes) override;
   void run(std::span<const Task> tasks, std::span<const int64_t> key) override;
   double time(const Task& task) override;

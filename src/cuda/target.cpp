@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "cpu/machine.h"
+#include "cpu/thread_pool.h"
 #include "cuda/compiler.h"
 #include "cuda/driver.h"
 #include "cuda/memory.h"
@@ -9,6 +11,9 @@
 
 namespace treadle::core::cuda {
 namespace {
+
+// These pack memory as fast as the bus takes it.
+constexpr int kMostHostThreads = 8;
 
 std::string key_for(const Gpu& gpu, const std::string& key) {
   return fmt::format("{}{}: {}", gpu.name, gpu.has_clusters ? "" : " without clusters", key);
@@ -26,7 +31,9 @@ Target::Target(Gpu gpu, const BackendOptions& options)
       precision_(float_precision(options.precision)),
       choices_(options.choices),
       keep_fp32_(options.keep_fp32),
-      compiler_(std::make_unique<Compiler>(gpu_)) {
+      compiler_(std::make_unique<Compiler>(gpu_)),
+      transfer_kernel_(function({"cuda/transfers.cuh"}, "transfer")),
+      host_thread_count_(std::min(options.threads > 0 ? options.threads : cpu::usable_cores(), kMostHostThreads)) {
   if (gpu_.is_present) {
     memory_ = std::make_unique<DeviceMemory>();
   } else {
@@ -40,6 +47,11 @@ Target::~Target() {
 
 const Function& Target::function(const Source& source, const std::string& name) {
   return compiler_->request(source, name);
+}
+
+cpu::ThreadPool& Target::host_threads() {
+  std::call_once(has_host_threads_, [&] { host_threads_ = std::make_unique<cpu::ThreadPool>(host_thread_count_); });
+  return *host_threads_;
 }
 
 const void* Target::upload(const void* data, size_t bytes) {
@@ -59,7 +71,7 @@ void Target::finish() {
   compiler_->build();
   if (!gpu_.is_present || actions_.empty()) return;
   const ContextScope scope;
-  CudaStream stream(gpu_);
+  CudaStream stream(*this);
   while (!actions_.empty()) {
     for (const auto& action : std::exchange(actions_, {})) action(stream);
     stream.wait();

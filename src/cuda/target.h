@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,10 @@
 #include "cuda/gpu.h"
 #include "lower/precision.h"
 #include "runtime/backend.h"
+
+namespace treadle::core::cpu {
+class ThreadPool;
+}
 
 namespace treadle::core::cuda {
 
@@ -33,6 +38,10 @@ class Target {
 
   // Compiled with all others, in parallel, when the back end finishes.
   const Function& function(const Source& source, const std::string& name);
+
+  // What every stream copies with. The threads start on first use. Thread-safe.
+  const Function& transfer_kernel() const { return transfer_kernel_; }
+  cpu::ThreadPool& host_threads();
 
   // A constant on the GPU, 256-byte aligned.
   const void* upload(const void* data, size_t bytes);
@@ -61,6 +70,10 @@ class Target {
   lower::NodeSet exact_;
   std::unique_ptr<Memory> memory_;
   std::unique_ptr<Compiler> compiler_;
+  const Function& transfer_kernel_;
+  int host_thread_count_;
+  std::once_flag has_host_threads_;
+  std::unique_ptr<cpu::ThreadPool> host_threads_;
   std::vector<void*> constants_;
   std::vector<std::function<void(CudaStream&)>> actions_;
 };

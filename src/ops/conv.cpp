@@ -3,7 +3,7 @@
 #include "ir/inference.h"
 #include "ir/operands.h"
 #include "ops/axis_mapping.h"
-#include "ops/product.h"
+#include "ops/gemv.h"
 #include "ops/window.h"
 
 namespace treadle::core {
@@ -116,7 +116,7 @@ void conv(Operands& operands) {
   const int64_t kernel = w.shape.count(2, w.rank()), rows = filters / groups, depth = w.shape[1] * kernel;
   const int64_t input_plane = input.count(), output_plane = output.count();
 
-  std::vector<double> patch, sums;
+  std::vector<double> patch, accumulators;
   Shape position(Ints(output.rank()));
   for (int64_t at = 0; at < output_plane; ++at, advance(position, output)) {
     const auto taps = taps_at(window, input, position);
@@ -126,11 +126,11 @@ void conv(Operands& operands) {
         const double* plane = xs.data() + (n * channels + c) * input_plane;
         for (const WindowTap& tap : taps) patch[c * kernel + tap.window] = plane[tap.input];
       }
-      sums = bias;
+      accumulators = bias;
       for (int64_t g = 0; g < groups; ++g) {
-        add_product(ws.data() + g * rows * depth, patch.data() + g * depth, sums.data() + g * rows, rows, depth);
+        add_gemv(ws.data() + g * rows * depth, patch.data() + g * depth, accumulators.data() + g * rows, rows, depth);
       }
-      for (int64_t m = 0; m < filters; ++m) y.set((n * filters + m) * output_plane + at, sums[m]);
+      for (int64_t m = 0; m < filters; ++m) y.set((n * filters + m) * output_plane + at, accumulators[m]);
     }
   }
 }
@@ -158,8 +158,8 @@ void conv_transpose(Operands& operands) {
       const double value = x.get(plane * input_plane + at);
       for (int64_t m = 0; m < group_filters; ++m) {
         const double* weights = ws.data() + (c * group_filters + m) * kernel;
-        double* sums = ys.data() + (n * filters + c / group_channels * group_filters + m) * output_plane;
-        for (const WindowTap& tap : taps) sums[tap.input] += value * weights[tap.window];
+        double* accumulators = ys.data() + (n * filters + c / group_channels * group_filters + m) * output_plane;
+        for (const WindowTap& tap : taps) accumulators[tap.input] += value * weights[tap.window];
       }
     }
   }

@@ -4,7 +4,7 @@
 #include "ir/inference.h"
 #include "ir/operands.h"
 #include "ops/axis_mapping.h"
-#include "ops/product.h"
+#include "ops/gemv.h"
 
 namespace treadle::core {
 namespace {
@@ -55,7 +55,7 @@ void multiply(const View& a, const View& b, const View& y) {
   const int64_t columns = b.rank() > 1 ? b.shape.back() : 1;
   const Shape batch(std::span(y.shape.begin(), std::max({a.rank(), b.rank(), 2}) - 2));
   Shape index(Ints(batch.rank()));
-  std::vector<T> transposed(columns * depth), row(depth), sums(columns);
+  std::vector<T> transposed(columns * depth), row(depth), accumulators(columns);
   int64_t loaded = -1, next = 0;
   do {
     if (const int64_t matrix = matrix_at(b, index); matrix != loaded) {
@@ -67,9 +67,9 @@ void multiply(const View& a, const View& b, const View& y) {
     const int64_t first_row = matrix_at(a, index) * rows;
     for (int64_t r = 0; r < rows; ++r) {
       for (int64_t k = 0; k < depth; ++k) row[k] = load<T>(a, (first_row + r) * depth + k);
-      sums.assign(columns, 0);
-      add_product(transposed.data(), row.data(), sums.data(), columns, depth);
-      for (const T sum : sums) store(y, next++, sum);
+      accumulators.assign(columns, 0);
+      add_gemv(transposed.data(), row.data(), accumulators.data(), columns, depth);
+      for (const T sum : accumulators) store(y, next++, sum);
     }
   } while (advance(index, batch));
 }

@@ -5,7 +5,7 @@
 #include "ir/inference.h"
 #include "ir/operands.h"
 #include "ops/axis_mapping.h"
-#include "ops/product.h"
+#include "ops/gemv.h"
 
 namespace treadle::core {
 namespace {
@@ -86,45 +86,45 @@ class Stepper {
   int64_t units() const { return units_; }
 
   void step(const Vector& x, Vector& h, Vector& c) const {
-    Vector sums = bias_;
-    add_product(w_.data(), x.data(), sums.data(), gates_, std::ssize(x));
+    Vector accumulators = bias_;
+    add_gemv(w_.data(), x.data(), accumulators.data(), gates_, std::ssize(x));
     // A GRU's candidate sees the state only through the reset gate.
-    add_product(r_.data(), h.data(), sums.data(), cell_.kind == Kind::GRU ? 2 * units_ : gates_, state_);
-    if (cell_.kind == Kind::LSTM) return finish_lstm(sums, h, c);
-    if (cell_.kind == Kind::GRU) return finish_gru(sums, h);
-    for (int64_t u = 0; u < units_; ++u) h[u] = candidate(sums[u]);
+    add_gemv(r_.data(), h.data(), accumulators.data(), cell_.kind == Kind::GRU ? 2 * units_ : gates_, state_);
+    if (cell_.kind == Kind::LSTM) return finish_lstm(accumulators, h, c);
+    if (cell_.kind == Kind::GRU) return finish_gru(accumulators, h);
+    for (int64_t u = 0; u < units_; ++u) h[u] = candidate(accumulators[u]);
   }
 
  private:
   double gate(double sum) const { return evaluate(cell_.gate, bounded(sum, cell_.gate_clip)); }
   double candidate(double sum) const { return evaluate(cell_.candidate, bounded(sum, cell_.gate_clip)); }
 
-  void finish_lstm(const Vector& sums, Vector& h, Vector& c) const {
+  void finish_lstm(const Vector& accumulators, Vector& h, Vector& c) const {
     Vector hidden(units_);
     for (int64_t u = 0; u < units_; ++u) {
       const auto peep = [&](int which) { return peephole_.empty() ? 0 : peephole_[which * units_ + u] * c[u]; };
-      const double input = gate(sums[u] + peep(0));
-      const double forget = cell_.coupled ? 1 - input : gate(sums[units_ + u] + peep(1));
-      c[u] = bounded(forget * c[u] + input * candidate(sums[2 * units_ + u]), cell_.cell_clip);
-      hidden[u] = gate(sums[3 * units_ + u] + peep(2)) * evaluate(cell_.output, c[u]);
+      const double input = gate(accumulators[u] + peep(0));
+      const double forget = cell_.coupled ? 1 - input : gate(accumulators[units_ + u] + peep(1));
+      c[u] = bounded(forget * c[u] + input * candidate(accumulators[2 * units_ + u]), cell_.cell_clip);
+      hidden[u] = gate(accumulators[3 * units_ + u] + peep(2)) * evaluate(cell_.output, c[u]);
     }
     if (projection_.empty() && state_ == units_) {
       h = hidden;
       return;
     }
     h.assign(state_, 0);
-    add_product(projection_.data(), hidden.data(), h.data(), state_, units_);
+    add_gemv(projection_.data(), hidden.data(), h.data(), state_, units_);
     for (double& value : h) value = bounded(value, cell_.projection_clip);
   }
 
-  void finish_gru(const Vector& sums, Vector& h) const {
+  void finish_gru(const Vector& accumulators, Vector& h) const {
     Vector seen = h, recurrent = reset_bias_;
-    for (int64_t u = 0; u < units_ && !cell_.reset_after; ++u) seen[u] *= gate(sums[units_ + u]);
-    add_product(r_.data() + 2 * units_ * units_, seen.data(), recurrent.data(), units_, units_);
+    for (int64_t u = 0; u < units_ && !cell_.reset_after; ++u) seen[u] *= gate(accumulators[units_ + u]);
+    add_gemv(r_.data() + 2 * units_ * units_, seen.data(), recurrent.data(), units_, units_);
     for (int64_t u = 0; u < units_; ++u) {
-      if (cell_.reset_after) recurrent[u] *= gate(sums[units_ + u]);
-      const double update = gate(sums[u]);
-      h[u] = update * h[u] + (1 - update) * candidate(sums[2 * units_ + u] + recurrent[u]);
+      if (cell_.reset_after) recurrent[u] *= gate(accumulators[units_ + u]);
+      const double update = gate(accumulators[u]);
+      h[u] = update * h[u] + (1 - update) * candidate(accumulators[2 * units_ + u] + recurrent[u]);
     }
   }
 

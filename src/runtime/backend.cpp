@@ -15,6 +15,19 @@ void Task::run() const {
 
 void Stream::copy(void* to, const void* from, size_t bytes, Copy /*direction*/) { std::memcpy(to, from, bytes); }
 
+void Transfer::run_on_host() const {
+  for (size_t row = 0; row < rows && bytes > 0; ++row)
+    std::memcpy(static_cast<char*>(to) + row * to_pitch, static_cast<const char*>(from) + row * from_pitch, bytes);
+}
+
+void Stream::transfer(std::span<const Transfer> transfers, Copy direction) {
+  for (const auto& [to, from, bytes, rows, to_pitch, from_pitch] : transfers) {
+    for (size_t row = 0; row < rows; ++row)
+      copy(static_cast<char*>(to) + row * to_pitch, static_cast<const char*>(from) + row * from_pitch, bytes,
+           direction);
+  }
+}
+
 void Stream::zero(void* to, size_t bytes) { std::memset(to, 0, bytes); }
 
 void Stream::run(std::span<const Task> tasks, std::span<const int64_t> /*key*/) {

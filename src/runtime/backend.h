@@ -76,6 +76,18 @@ class Memory {
   virtual void release(void* data) noexcept = 0;
   // Complete on return; for constants.
   virtual void write(void* to, const void* from_host, size_t bytes) = 0;
+  // Host memory that kernels can address too, slowly. Null if there is none.
+  virtual Memory* mapped() { return nullptr; }
+};
+
+// Copies `rows` runs of `bytes` each, which lie a pitch apart.
+struct Transfer {
+  void* to;
+  const void* from;
+  size_t bytes;
+  size_t rows = 1, to_pitch = 0, from_pitch = 0;
+
+  void run_on_host() const;
 };
 
 // An ordered queue of work, owned by one Context. The defaults serve a back end that computes on the host.
@@ -89,6 +101,9 @@ class Stream {
   virtual void end() noexcept {}
   // Host memory may be reused, or read, as soon as this returns.
   virtual void copy(void* to, const void* from, size_t bytes, Copy direction);
+  // Many copies for the price of one, in no order. A host's source may be reused at once, but what goes to the host is
+  // complete only after wait(), and its memory must last until then. Not for kernels, since it is never recorded.
+  virtual void transfer(std::span<const Transfer> transfers, Copy direction);
   virtual void zero(void* to, size_t bytes);
   // Consecutive kernels of a back end with a Memory. If `key` is not empty, an equal key means the same tasks with the
   // same sizes, addresses and host data, so a recording of them may be replayed.

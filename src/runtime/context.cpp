@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -79,10 +80,14 @@ struct Context::State {
     has_inputs = has_outputs = false;
     if (inputs.size() != model.input_names.size())
       fail("expected {} inputs ({}), found {}", model.input_names.size(), joined(model.input_names), inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      check_input(model, inputs, i, first_axes[i]);
-      set_input(i, PlacedView{inputs[i]});
+    for (size_t i = 0; i < inputs.size(); ++i) check_input(model, inputs, i, first_axes[i]);
+    try {
+      for (size_t i = 0; i < inputs.size(); ++i) set_input(i, PlacedView{inputs[i]});
+    } catch (...) {
+      forget_copies();
+      throw;
     }
+    flush();
     has_inputs = true;
   }
 
@@ -95,7 +100,29 @@ struct Context::State {
     const bool is_there = input.on_device == (session.memory != nullptr);
     if (is_there && reinterpret_cast<uintptr_t>(input.data) % alignment == 0) return;
     param.data = input_buffers[index].reserve(param.bytes());
-    copy({param, session.memory != nullptr}, input);
+    copy_later({param.data, input.data, input.bytes()}, session.memory != nullptr, input.on_device);
+  }
+
+  void copy_later(const Transfer& transfer, bool to_device, bool from_device) {
+    require(session.memory || !(to_device || from_device), "a tensor is on a GPU, but the engine runs on the CPU");
+    if (transfer.bytes == 0 || transfer.to == transfer.from) return;
+    if (!to_device && !from_device) return transfer.run_on_host();
+    const Stream::Copy direction = !to_device    ? Stream::Copy::to_host
+                                   : from_device ? Stream::Copy::within
+                                                 : Stream::Copy::to_device;
+    waiting_copies[static_cast<int>(direction)].push_back(transfer);
+  }
+
+  void forget_copies() {
+    for (std::vector<Transfer>& transfers : waiting_copies) transfers.clear();
+  }
+
+  void flush() {
+    if (std::ranges::all_of(waiting_copies, &std::vector<Transfer>::empty)) return;
+    const Working working(*stream);
+    const std::unique_ptr<State, void (*)(State*)> guard(this, [](State* state) { state->forget_copies(); });
+    for (size_t direction = 0; direction < waiting_copies.size(); ++direction)
+      stream->transfer(waiting_copies[direction], static_cast<Stream::Copy>(direction));
   }
 
   void copy(const PlacedView& to, const PlacedView& from) const {
@@ -125,6 +152,7 @@ struct Context::State {
 
   void wait() {
     const bool had_outputs = std::exchange(has_outputs, false);
+    flush();
     stream->wait();
     has_outputs = had_outputs;
   }
@@ -151,6 +179,7 @@ struct Context::State {
   Frame frame;
   std::vector<View> outputs;
   std::vector<Buffer> input_buffers, output_buffers;
+  std::array<std::vector<Transfer>, 3> waiting_copies;  // by direction
   bool has_inputs = false, has_outputs = false;
 };
 
@@ -205,14 +234,33 @@ PlacedView Context::result(size_t index) const {
 
 void Context::copy(const PlacedView& to, const PlacedView& from) { state_->copy(to, from); }
 
+void Context::copy_later(const PlacedView& to, const PlacedView& from) {
+  if (!to.on_device && !from.on_device) return copy(to, from);  // these may overlap
+  state_->copy_later({to.data, from.data, from.bytes()}, to.on_device, from.on_device);
+}
+
+void Context::copy_later(const Transfer& transfer, bool to_device, bool from_device) {
+  state_->copy_later(transfer, to_device, from_device);
+}
+
+void Context::flush() { state_->flush(); }
+
+void Context::zero(void* to, size_t bytes) {
+  const Working working(*state_->stream);
+  state_->stream->zero(to, bytes);
+}
+
+void Context::offer(size_t result, void* data, size_t bytes) { state_->frame.offer(result, data, bytes); }
+
 std::span<const View> Context::outputs() {
   for (size_t i = 0; i < state_->outputs.size(); ++i) {
     const PlacedView found = result(i);
     View& output = state_->outputs[i] = found;
     if (!found.on_device) continue;
     output.data = state_->output_buffers[i].reserve(found.bytes());
-    copy({output}, found);
+    copy_later({output}, found);
   }
+  wait();
   return state_->outputs;
 }
 

@@ -72,6 +72,16 @@ class Context {
   PlacedView result(size_t index) const;
   // After what is queued. A copy to the host is complete on return.
   void copy(const PlacedView& to, const PlacedView& from);
+  // Copies that wait for flush() or wait(), and then go together in no order. The memory on both sides must last until
+  // the next wait(), which completes them. The second form is between the places given.
+  void copy_later(const PlacedView& to, const PlacedView& from);
+  void copy_later(const Transfer& transfer, bool to_device, bool from_device);
+  void flush();
+  // Where the back end computes.
+  void zero(void* to, size_t bytes);
+  // The next run may compute this result straight into `bytes` of memory where the back end computes, which nothing
+  // else of that run touches. result() says whether it did.
+  void offer(size_t result, void* data, size_t bytes);
 
   void cancel_when(std::function<bool()> should_stop);
   // As execute(), a kernel at a time. In order of first use. The id of each is its node.

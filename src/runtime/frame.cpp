@@ -1,6 +1,9 @@
 // Running a plan.
 #include "runtime/frame.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace treadle::core {
 
 Frame::SegmentState::SegmentState(const Segment& segment, Frame& frame)
@@ -24,7 +27,37 @@ Frame::Frame(const Plan& plan, Session& session) : plan_(plan), session_(session
   for (const Segment& segment : plan.segments) segments_.emplace_back(segment, *this);
 }
 
+void Frame::offer(size_t result, void* data, size_t bytes) {
+  const SlotPlan& slot = plan_.slots[plan_.results[result]];
+  const int root = slot.kind == SlotPlan::kAlias ? slot.root : plan_.results[result];
+  if (plan_.slots[root].kind != SlotPlan::kArena || slot.on_device != (session_.memory != nullptr)) return;
+  auto movable = std::ranges::find(movable_, root, &MovableSlot::root);
+  if (movable == movable_.end()) {
+    movable = movable_.insert(movable, {root});
+    for (int i = 0; i < std::ssize(slots_); ++i)
+      if (plan_.slots[i].kind == SlotPlan::kAlias && plan_.slots[i].root == root) movable->aliases.push_back(i);
+  }
+  movable->offered = data;
+  movable->offered_bytes = bytes;
+}
+
+void Frame::move_results(int segment) {
+  for (MovableSlot& movable : movable_) {
+    if (plan_.slots[movable.root].segment != segment) continue;
+    Slot& slot = slots_[movable.root];
+    if (movable.home) slot.data = std::exchange(movable.home, nullptr);
+    if (movable.offered && slot.bytes() <= movable.offered_bytes)
+      movable.home = std::exchange(slot.data, movable.offered);
+    for (const int alias : movable.aliases) slots_[alias].data = slot.data;
+  }
+}
+
 void Frame::run() {
+  // An offer holds for one run, even if that fails.
+  const auto withdraw = [](std::vector<MovableSlot>* all) {
+    for (MovableSlot& movable : *all) movable.offered = nullptr;
+  };
+  const std::unique_ptr<std::vector<MovableSlot>, decltype(withdraw)> offers(&movable_, withdraw);
   session_.poll();
   apply(plan_.binders);
   auto state = segments_.begin();
@@ -34,7 +67,13 @@ void Frame::run() {
       state->is_bound &= state->bound_values[i] == value;
       state->bound_values[i] = value;
     }
-    if (!state->is_bound) bind(segment, *state);
+    const auto index = static_cast<int>(&segment - plan_.segments.data());
+    if (!state->is_bound) {
+      for (MovableSlot& movable : movable_)
+        if (plan_.slots[movable.root].segment == index) movable.home = nullptr;  // binding gives it a new one
+      bind(segment, *state);
+    }
+    move_results(index);
     for (const int alias : segment.outer_aliases) slots_[alias].data = slots_[plan_.slots[alias].root].data;
     run_batches(segment, *state);
     if (segment.last) run_last_step(*segment.last, *state);
@@ -75,6 +114,7 @@ void Frame::run_batches(const Segment& segment, const SegmentState& state) {
         key_.insert(key_.end(), {address(tasks[0].call), address(state.device_arena.data())});
         key_.insert(key_.end(), state.bound_values.begin(), state.bound_values.end());
         for (const int slot : segment.outer_device_slots) key_.push_back(address(slots_[slot].data));
+        for (const MovableSlot& movable : movable_) key_.push_back(address(slots_[movable.root].data));
       }
       session_.stream.run(tasks, key_);
     }

@@ -60,6 +60,8 @@ class Frame {
   Slot& param(size_t index) { return slots_[plan_.params[index]]; }
   // Valid until the next run.
   Slot& result(size_t index) { return slots_[plan_.results[index]]; }
+  // As Context::offer.
+  void offer(size_t result, void* data, size_t bytes);
   void run();
   void release_lists();
 
@@ -85,6 +87,16 @@ class Frame {
     Buffer scratch;
   };
 
+  // A result's slot in an arena, which a run may move to memory that the caller offers.
+  struct MovableSlot {
+    int root;
+    std::vector<int> aliases;
+    void* home = nullptr;  // in the arena; null while it is there
+    void* offered = nullptr;
+    size_t offered_bytes = 0;
+  };
+
+  void move_results(int segment);
   void bind(const Segment& segment, SegmentState& state);
   void check(const Check& check) const;
   void shape_slots(const Segment& segment);
@@ -101,6 +113,7 @@ class Frame {
   std::vector<Buffer> buffers_;  // per slot, for those that live in no arena
   std::vector<int> list_slots_;
   std::deque<SegmentState> segments_;
+  std::vector<MovableSlot> movable_;  // those that have ever had an offer
   // Kept between calls so that those do not allocate.
   ArenaLayout host_layout_{64}, device_layout_{256};
   std::vector<size_t> offsets_;

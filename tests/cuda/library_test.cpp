@@ -1,7 +1,9 @@
 // The public API with tensors on the GPU.
 #include <cuda_runtime.h>
 
+#include "api/compiled.h"
 #include "cuda/gpu_test.h"
+#include "streaming/single_step.h"
 #include "support/networks.h"
 
 namespace treadle::test {
@@ -51,6 +53,50 @@ TEST_F(CudaLibrary, StreamsAsTheCpuDoes) {
     const Tensor chunk = random({2, call < 12 ? 1 : call, 6}, call);
     if (call == 15) gpu.restore(cpu.state());
     EXPECT_TRUE(is_close(gpu.run({&chunk, 1})[0], cpu.run({&chunk, 1})[0])) << call;
+  }
+}
+
+TEST(CudaSingleStep, IsOneKernel) {
+  using enum Recurrent::Cell;
+  for (const Recurrent::Cell cell : {lstm, gru}) {
+    const auto split = core::streaming::split(api::Access::compiled(build(sensor_network(cell), kCpu))->model());
+    auto ops = core::test::compile_for(90, core::streaming::single_step(split, split.step).value()).ops;
+    std::erase_if(ops, [](const auto& op) { return op.first == "Const" || op.first == "Squeeze"; });
+    EXPECT_THAT(ops, ElementsAre(testing::Pair("PersistentLoop", 1)));
+  }
+}
+
+TEST_F(CudaLibrary, SingleStepsAmongLongerChunksStreamAsTheCpuDoes) {
+  using enum Recurrent::Cell;
+  for (const Recurrent::Cell cell : {lstm, gru}) {
+    const Engine engine = build(sensor_network(cell), kCuda);
+    Stream gpu = engine.stream(), cpu = build(sensor_network(cell), kCpu).stream();
+    for (int call = 0; call < 400; ++call) {
+      const Tensor chunk = random({1, call % 9 == 8 ? 3 : 1, 6}, call);
+      const Tensor given = call % 7 == 6 ? engine.copy_to(Place::gpu, chunk) : chunk;
+      const std::span<const Tensor> got = gpu.run({&given, 1}), want = cpu.run({&chunk, 1});
+      for (size_t i = 0; i < want.size(); ++i)
+        EXPECT_TRUE(is_close(engine.copy_to(Place::host, got[i]), want[i])) << call;
+    }
+  }
+}
+
+TEST_F(CudaLibrary, ManyCallsFromBothPlacesEqualSeparateOnes) {
+  const Engine engine = build(sensor_network(), kCuda);
+  std::vector<std::vector<Tensor>> calls;
+  for (int call = 0; call < 300; ++call) {
+    const Tensor x = random({1 + call % 2, call % 50 == 0 ? 40'000 : 1 + call * call % 997, 6}, call);
+    calls.push_back({call % 3 == 0 ? engine.copy_to(Place::gpu, x) : x});
+  }
+  Context many = engine.context(), alone = engine.context();
+  const std::vector<std::vector<Tensor>> results = many.run_many(calls);
+  for (size_t call = 0; call < calls.size(); ++call) {
+    const std::span<const Tensor> want = alone.run(calls[call]);
+    for (size_t i = 0; i < want.size(); ++i) {
+      EXPECT_EQ(results[call][i].place(), want[i].place());
+      EXPECT_TRUE(is_close(engine.copy_to(Place::host, results[call][i]), engine.copy_to(Place::host, want[i])))
+          << call;
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "ops/control_flow.h"
+#include "runtime/arena.h"
 #include "runtime/engine.h"
 #include "runtime/mirror_backend.h"
 #include "support/models.h"
@@ -194,6 +195,26 @@ TEST(Context, AFailedCheckNamesTheNodeAndTheSizesAndTheContextRecovers) {
     EXPECT_THAT(error_of([&] { context.run(std::vector<View>{two, three}); }),
                 AllOf(HasSubstr("head/sum"), HasSubstr("[2] and [3]")));
   EXPECT_TRUE(is_close(context.run(std::vector<View>{two, two})[0], vector({2, 4})));
+}
+
+TEST(Context, AResultGoesWhereItIsOfferedIfItFitsAndForOneRun) {
+  const Model model = make_model({series()}, [](Builder& b, const Values& x) {
+    Value* doubled = b.op("Add", {x[0], x[0]});
+    Value* column = b.op("Unsqueeze", {doubled, b.ints({1})});
+    return Values{column, b.op("Neg", {column})};
+  });
+  const Engine engine(model.clone(), std::make_unique<MirrorBackend>());
+  Context context(engine);
+  Buffer offered(engine.memory());
+  offered.reserve(64);
+  for (const auto& [length, offers] : {std::pair(3, true), {3, false}, {3, true}, {17, true}, {5, true}, {3, false}}) {
+    const Tensors inputs{random_tensor({length}, length)};
+    if (offers) context.offer(0, offered.data(), 64);
+    Tensors outputs;
+    for (const View& view : context.run(std::vector<View>{inputs[0]})) outputs.push_back(Tensor::copy_of(view));
+    EXPECT_TRUE(are_close(outputs, run(model, inputs)));
+    EXPECT_EQ(context.result(0).data == offered.data(), offers && length <= 16);
+  }
 }
 
 TEST(Context, InputsThatShareASymbolMustAgree) {

@@ -44,12 +44,18 @@ void Fleet::check_rows(Inputs inputs, Ids ids) const {
 
 void Fleet::enrol(Ids ids, Ids lengths, int64_t longest) {
   ++calls_;
+  // In a loop of their own, the lookups' cache misses overlap.
+  found_.resize(ids.size());
+  for (size_t row = 0; row < ids.size(); ++row) {
+    const auto found = members_.find(ids[row]);
+    found_[row] = found == members_.end() ? nullptr : &found->second;
+  }
   for (size_t row = 0; row < ids.size(); ++row) {
     const int64_t length = lengths.empty() ? longest : lengths[row];
     require(length >= 0 && length <= longest, "the length of stream {} is {}, but the inputs have {} steps", ids[row],
             length, longest);
-    const auto [found, is_new] = members_.try_emplace(ids[row]);
-    Member& member = found->second;
+    const bool is_new = found_[row] == nullptr;
+    Member& member = is_new ? members_[ids[row]] : *found_[row];
     require(member.last_call != calls_, "the id {} is given twice in one call", ids[row]);
     member.last_call = calls_;
     turns_.push_back({&member, is_new, length});
@@ -126,12 +132,12 @@ std::span<const Tensor> Fleet::run_batch(Inputs inputs, const std::vector<int>& 
   const Turn& first = turns_[rows[0]];
   Runner& step =
       stepper_.step(inputs, {first.member->position, first.length}, std::array{view_of(from), view_of(to)}, true);
-  step.context.wait();
   const size_t count = stepper_.whole->outputs.size();
   flags_.resize(rows.size());
-  step.context.copy({{DType::boolean, {std::ssize(rows)}, flags_.data()}}, step.context.result(count));
+  step.context.copy_later({{DType::boolean, {std::ssize(rows)}, flags_.data()}}, step.context.result(count));
+  const std::span<const Tensor> outputs = step.results(count);
   for (size_t i = 0; i < rows.size(); ++i) turns_[rows[i]].is_finite = flags_[i] == 0;
-  return step.results(count);
+  return outputs;
 }
 
 void Fleet::commit(Ids ids) {

@@ -68,6 +68,7 @@ class Fleet {
   std::vector<int> all_rows_;
   std::array<std::vector<char*>, 2> addresses_;
   std::vector<uint8_t> flags_;
+  std::vector<Member*> found_;
   std::vector<Tensor> joined_;
   std::vector<core::Ints> output_lengths_;
 };

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "api/devices.h"
+#include "lower/decompose.h"
+#include "streaming/single_step.h"
+
 namespace treadle::api {
 
 namespace streaming = core::streaming;
@@ -23,6 +27,7 @@ std::shared_ptr<Compiled> StreamPlan::compiled(Part part, bool in_records) {
   const core::Model& plain = part == kStart        ? split.start
                              : part == kStep       ? step()
                              : part == kCachedStep ? cached->model
+                             : part == kSingleStep ? *single_step_
                                                    : *split.steady_step;
   core::Model model = !in_records      ? plain.clone()
                       : part == kStart ? streaming::start_in_records(split, *batch)
@@ -31,6 +36,18 @@ std::shared_ptr<Compiled> StreamPlan::compiled(Part part, bool in_records) {
   if (options_.device != Device::cuda) model.precision = Precision::fp32;
   compiled = std::make_shared<Compiled>(std::move(model), options_);
   return compiled;
+}
+
+bool StreamPlan::has_single_step() {
+  if (options_.device != Device::cuda) return false;
+  std::call_once(has_tried_single_step_, [&] {
+    std::optional<core::Model> model = streaming::single_step(split, step());
+    if (!model) return;
+    const core::Model lowered = model->clone();
+    core::make_backend(Device::cuda, {.precision = model->precision})->lower(*lowered.graph);
+    if (!core::lower::has_op(*lowered.graph, core::op::Loop)) single_step_ = std::move(model);
+  });
+  return single_step_.has_value();
 }
 
 void StreamPlan::check(const streaming::SavedState& state) const {

@@ -12,13 +12,15 @@ namespace treadle::api {
 // How a model streams: its parts, compiled on first use. All the streams of an engine share it. Thread-safe.
 class StreamPlan {
  public:
-  enum Part : uint8_t { kStart, kStep, kSteadyStep, kCachedStep, kPartCount };
+  enum Part : uint8_t { kStart, kStep, kSteadyStep, kCachedStep, kSingleStep, kPartCount };
 
   // `step` is given where the model runs as it is.
   StreamPlan(const Compiled& whole, core::streaming::Split split, std::shared_ptr<Compiled> step = nullptr);
 
   // `in_records` asks for the form that keeps the states in records; see streaming/batch.h.
   std::shared_ptr<Compiled> compiled(Part part, bool in_records);
+  // Whether kSingleStep exists: on a GPU that makes one kernel of it. See streaming/single_step.h.
+  bool has_single_step();
   const core::Model& step() const { return whole_step_ ? whole_step_->model() : split.step; }
   // Throws unless the tensors could be this model's states.
   void check(const core::streaming::SavedState& state) const;
@@ -27,6 +29,8 @@ class StreamPlan {
   const std::shared_ptr<Compiled> whole_step_;
   Options options_;
   std::mutex mutex_;
+  std::once_flag has_tried_single_step_;
+  std::optional<core::Model> single_step_;
   std::array<std::array<std::shared_ptr<Compiled>, 2>, kPartCount> parts_;
 
  public:

@@ -11,7 +11,7 @@ Sequence::Sequence(const Stepper& stepper) : is_on_gpu_(stepper.whole->is_on_gpu
 
 void Sequence::store(core::Context& context, int side, size_t index, const core::PlacedView& value) {
   views_[side][index] = {{value.dtype, value.shape, buffers_[side][index].reserve(value.bytes())}, is_on_gpu_};
-  context.copy(views_[side][index], value);
+  context.copy_later(views_[side][index], value);
 }
 
 std::span<const Tensor> Sequence::run(Stepper& stepper, Inputs inputs, bool has_ended) {
@@ -25,13 +25,12 @@ std::span<const Tensor> Sequence::run(Stepper& stepper, Inputs inputs, bool has_
     if (caches) caches->start(stepper, views_[current_]);
     position_ = 0;
   }
-  Runner& step = caches ? caches->step(stepper, inputs, views_[current_])
-                        : stepper.step(inputs, {position_, length, has_ended}, views_[current_]);
+  Runner& step =
+      caches ? caches->step(stepper, inputs, views_[current_])
+             : stepper.step(inputs, {position_, length, has_ended}, views_[current_], false, buffers_[1 - current_]);
   for (size_t i = 0; i < states.size(); ++i)
     if (!is_cached(i)) store(step.context, 1 - current_, i, step.context.result(states[i].output));
-  // A copy to the host waits by itself, so this order saves a round trip.
   const std::span<const Tensor> outputs = step.results(stepper.whole->outputs.size());
-  step.context.wait();
   next_position_ = position_ + length;
   return outputs;
 }

@@ -41,6 +41,9 @@ Stepper::Stepper(std::shared_ptr<Compiled> whole, std::shared_ptr<StreamPlan> pl
     : whole(std::move(whole)), plan(std::move(plan)) {}
 
 Runner& Stepper::runner(StreamPlan::Part part, bool in_records) {
+  // A single step may still be writing the states that another part is about to read.
+  std::optional<Runner>& single = runners_[StreamPlan::kSingleStep][0];
+  if (single && part != StreamPlan::kSingleStep) single->context.wait();
   std::optional<Runner>& runner = runners_[part][in_records];
   if (!runner) runner.emplace(plan->compiled(part, in_records)).context.cancel_when(should_stop_);
   return *runner;
@@ -70,9 +73,23 @@ Runner& Stepper::start(Inputs inputs, std::span<const core::PlacedView> addresse
   return start;
 }
 
-void Stepper::begin_step(Runner& step, Inputs inputs, std::span<const core::PlacedView> states) const {
+bool Stepper::is_single_step(Inputs inputs, std::span<const core::PlacedView> states) const {
+  if (!whole->is_on_gpu()) return false;
+  const auto has_ones = [](const core::Value* port, const core::Shape& shape) {
+    const auto fits = [](const core::Dim& dim, int64_t size) { return dim.is_constant() || size == 1; };
+    return port->type.has_rank() && std::ranges::equal(port->dims(), shape, fits);
+  };
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (!plan->split.is_initial[i] && !has_ones(whole->model().graph->param(i), Access::view(inputs[i]).shape))
+      return false;
+  for (size_t i = 0; i < states.size(); ++i)
+    if (!has_ones(plan->step().graph->param(plan->split.states[i].input), states[i].shape)) return false;
+  return plan->has_single_step();
+}
+
+void Stepper::begin_step(Runner& step, Inputs inputs, std::span<const core::PlacedView> states, bool maps_ports) const {
   const core::streaming::Split& split = plan->split;
-  step.begin();
+  step.begin(maps_ports);
   size_t next_state = 0, added = 0;
   const auto add_states = [&] {
     for (; next_state < states.size() && split.states[next_state].input == added; ++added)
@@ -97,18 +114,25 @@ Runner& Stepper::step_with_caches(Inputs inputs, std::span<const core::PlacedVie
   return step;
 }
 
-Runner& Stepper::step(Inputs inputs, const Chunk& chunk, std::span<const core::PlacedView> states, bool in_records) {
+Runner& Stepper::step(Inputs inputs, const Chunk& chunk, std::span<const core::PlacedView> states, bool in_records,
+                      std::span<const core::Buffer> next_states) {
   const core::streaming::Split& split = plan->split;
   const bool is_steady =
       split.steady_step && !chunk.has_ended && split.schedule.is_steady(chunk.position, chunk.length);
-  Runner& step = runner(is_steady ? StreamPlan::kSteadyStep : StreamPlan::kStep, in_records);
-  begin_step(step, inputs, in_records ? states.first(0) : states);
+  const bool is_single = !in_records && is_single_step(inputs, states);
+  Runner& step = runner(is_single   ? StreamPlan::kSingleStep
+                        : is_steady ? StreamPlan::kSteadyStep
+                                    : StreamPlan::kStep,
+                        in_records);
+  begin_step(step, inputs, in_records ? states.first(0) : states, is_single);
   if (!is_steady) {
     split.schedule.cues(chunk.position, chunk.length, chunk.has_ended, cues_);
     for (const int64_t cue : cues_) step.add(core::PlacedView{{DType::u8, {0, cue}}, whole->is_on_gpu()});
   }
   for (size_t i = 0; in_records && i < states.size(); ++i) step.add(states[i]);
   step.set_inputs();
+  for (size_t i = 0; i < next_states.size(); ++i)
+    step.context.offer(split.states[i].output, next_states[i].data(), next_states[i].size());
   step.context.enqueue();
   return step;
 }

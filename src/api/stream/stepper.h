@@ -20,7 +20,9 @@ class Stepper {
 
   // Both queue their work on the runner that they return. `states` are the states or, `in_records`, their addresses.
   Runner& start(Inputs inputs, std::span<const core::PlacedView> addresses = {});
-  Runner& step(Inputs inputs, const Chunk& chunk, std::span<const core::PlacedView> states, bool in_records = false);
+  // A step computes what it can of the next states straight into `next_states`.
+  Runner& step(Inputs inputs, const Chunk& chunk, std::span<const core::PlacedView> states, bool in_records = false,
+               std::span<const core::Buffer> next_states = {});
   // `caches` are the inputs that the cached step has beyond the model's own.
   Runner& step_with_caches(Inputs inputs, std::span<const core::PlacedView> states,
                            std::span<const core::PlacedView> caches);
@@ -46,7 +48,9 @@ class Stepper {
 
  private:
   // The inputs that are not initial and, among or after them, the states.
-  void begin_step(Runner& step, Inputs inputs, std::span<const core::PlacedView> states) const;
+  void begin_step(Runner& step, Inputs inputs, std::span<const core::PlacedView> states, bool maps_ports = false) const;
+  // Whether every dynamic dimension is 1, and the plan has a step for that.
+  bool is_single_step(Inputs inputs, std::span<const core::PlacedView> states) const;
 
   std::array<std::array<std::optional<Runner>, 2>, StreamPlan::kPartCount> runners_;
   std::function<bool()> should_stop_;

@@ -56,12 +56,21 @@ class Port {
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1) loop(const __grid_constant__ LoopKernelArguments arguments) {
   WeightSource weight_source{static_cast<const uint4*>(arguments.weights) + block_index() * int64_t{PACKED_PIECES}};
+#if RUNS_ONCE
+  // A stream's single step reads its input from the host, which takes as long as loading the weights.
+  begin_kernel();
+  constexpr int64_t iterations = 1;
+  LOOP_BEGIN
+  LOOP_SETUP
+  finish_setup();
+#else
   LOOP_SETUP
   finish_setup();
   begin_kernel();
 
   const int64_t iterations = pinned_uniform(arguments.iterations);
   LOOP_BEGIN
+#endif
 #pragma unroll 1
   for (int64_t first = 0; first < iterations; first += kAhead) {
 #pragma unroll

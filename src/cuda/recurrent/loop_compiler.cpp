@@ -50,6 +50,19 @@ int leading_axis(const Dims& dims) {
   return static_cast<int>(std::ranges::find_if(dims, [](const Dim& dim) { return dim != Dim(1); }) - dims.begin());
 }
 
+// Whether it only moves or drops axes of size 1.
+bool is_like_a_view(const Node& node) {
+  if (node.is(op::Gather)) {
+    const Tensor* index = node.input(1)->constant();
+    const Dims& dims = dims_of(node.input(0));
+    return index != nullptr && index->count() == 1 &&
+           (index->get_int(0) == 0 || (index->get_int(0) == -1 && node.attrs.flag("from_end"))) &&
+           dims[normalize_axis(node.attrs.integer("axis"), node.input(0)->rank())] == Dim(1);
+  }
+  const std::optional<Ints> perm = lower::permutation_of(node.output());
+  return perm && lower::keeps_order(node.input(0)->dims(), *perm);
+}
+
 class LoopCompiler {
  public:
   explicit LoopCompiler(const Node& loop) : loop_(loop), ports_(LoopPorts::of(loop)), body_(loop.region()) {}
@@ -193,7 +206,7 @@ class LoopCompiler {
 
   void translate(const Node& node) {
     need(node.checks.empty() && !node.is_dynamic && node.output_count() == 1);
-    if (node.op().has(kView)) return set(node.output(), row_of(node.input(0)));
+    if (node.op().has(kView) || is_like_a_view(node)) return set(node.output(), row_of(node.input(0)));
     if (node.is(op::MatMul)) return multiply(node);
     if (node.is(op::Slice)) return slice(node);
     if (node.is(op::Concat)) return concatenate(node);

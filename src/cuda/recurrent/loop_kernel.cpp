@@ -76,6 +76,8 @@ class LoopKernel : public Kernel {
       if (call.out(i).shape[0] > arguments.iterations && call.out(i).bytes() > 0)
         stream.zero(call.out(i).data, call.out(i).bytes());
     }
+    // The host may have rewritten what the last single step read.
+    if (arguments.iterations == 1) stream.keep_apart();
     programs_[choice(call)].launch(stream, arguments);
   }
 

@@ -78,6 +78,11 @@ Node& PersistentLoop::add(Builder& builder, const Values& inputs) const {
   return builder.node(kDefinition, inputs, attrs_of(*this));
 }
 
+bool runs_once(const Node& persistent_loop) {
+  const std::optional<Dims>& sizes = persistent_loop.input(0)->type.contents;
+  return sizes && sizes->front() == Dim(1);
+}
+
 std::vector<Tensor> matrices_of(const Node& persistent_loop) {
   std::vector<Tensor> matrices;
   const Values& inputs = persistent_loop.inputs();

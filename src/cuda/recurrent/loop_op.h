@@ -38,6 +38,7 @@ struct PersistentLoop {
   Node& add(Builder& builder, const Values& inputs) const;
 };
 
+bool runs_once(const Node& persistent_loop);
 std::vector<Tensor> matrices_of(const Node& persistent_loop);
 
 // A Loop in the form above, not yet added to the graph.

@@ -30,6 +30,7 @@ LoopProgram::LoopProgram(const Node& node, const Layout& layout, Target& target)
     }
   }
   Source source = layout.source("cuda/recurrent/loop.cuh", precision);
+  source.define("RUNS_ONCE", runs_once(node));
   source.define("PACKED_PIECES", std::ssize(words) / 4 / layout.tiling.blocks);
   for (size_t i = 0; i < matrices.size(); ++i)
     source.define(fmt::format("MATRIX_{}", i), initializer(layout.matrices[i]));

@@ -143,14 +143,14 @@ std::optional<Form> FormReader::read_arithmetic(const Span& span, int& budget) c
   return multiply(operands[0], operands[1]);
 }
 
-void FormReader::add_product(const Span& operand, const Block& block, int depth, Affine& affine) const {
+void FormReader::add_gemv(const Span& operand, const Block& block, int depth, Affine& affine) const {
   const Span span = origin(operand);
   const bool may_open = depth < kMaxNodes && !is_state(span);
   if (const Values parts = may_open && span.is_whole() ? column_parts(span.value) : Values(); !parts.empty()) {
     int64_t first = 0;
     for (Value* part : parts) {
       const Span columns = Span::all_of(part);
-      add_product(columns, inputs_of(block, first, columns.width), depth + 1, affine);
+      add_gemv(columns, inputs_of(block, first, columns.width), depth + 1, affine);
       first += columns.width;
     }
     return;
@@ -162,8 +162,8 @@ void FormReader::add_product(const Span& operand, const Block& block, int depth,
                          ? std::nullopt
                          : constant_row(scaling->input(i), outer_);
     if (row && is_rows(scaled) && scaled->dims().back() == span.value->dims().back())
-      return add_product({scaled, span.offset, span.width}, with_inputs_scaled(block, columns_of(*row, span)),
-                         depth + 1, affine);
+      return add_gemv({scaled, span.offset, span.width}, with_inputs_scaled(block, columns_of(*row, span)), depth + 1,
+                      affine);
   }
   // An input stays whole, whatever computes it: multiplying two layers' weights out may well be dearer.
   if (!depends_on_state(span) && !constant_row(span.value, outer_)) {
@@ -190,7 +190,7 @@ Affine FormReader::affine_of(const Form& form, int64_t width) const {
       std::ranges::transform(affine.bias, term.scale, affine.bias.begin(), std::plus());
     } else if (auto product = is_single ? weight_product_of(term.factors[0]) : std::nullopt) {
       product->block.output_scale = term.scale;
-      add_product(Span::all_of(product->operand), product->block, 0, affine);
+      add_gemv(Span::all_of(product->operand), product->block, 0, affine);
     } else {
       affine.parts.push_back({term.factors, {.output_scale = term.scale}});
     }

@@ -103,7 +103,7 @@ class FormReader {
   bool is_state(const Span& span) const;
   Form read(Span span, int& budget) const;
   std::optional<Form> read_arithmetic(const Span& span, int& budget) const;
-  void add_product(const Span& operand, const Block& block, int depth, Affine& affine) const;
+  void add_gemv(const Span& operand, const Block& block, int depth, Affine& affine) const;
 
   OuterValue outer_;
   std::vector<Span> states_;

@@ -4,11 +4,11 @@
 
 namespace treadle::core {
 
-// sums += matrix . vector, for a row-major matrix: the inner loop of the reference kernels.
+// accumulators += matrix . vector, for a row-major matrix: the inner loop of the reference kernels.
 template <class T>
-void add_product(const T* matrix, const T* vector, T* sums, int64_t rows, int64_t columns) {
+void add_gemv(const T* matrix, const T* vector, T* accumulators, int64_t rows, int64_t columns) {
   int64_t row = 0;
-  // Four independent sums hide the latency of addition, which lets the reference check full-sized models.
+  // Four independent accumulators hide the latency of addition, which lets the reference check full-sized models.
   for (; row + 4 <= rows; row += 4) {
     const T* first = matrix + row * columns;
     T a = 0, b = 0, c = 0, d = 0;
@@ -18,15 +18,15 @@ void add_product(const T* matrix, const T* vector, T* sums, int64_t rows, int64_
       c += first[2 * columns + i] * vector[i];
       d += first[3 * columns + i] * vector[i];
     }
-    sums[row] += a;
-    sums[row + 1] += b;
-    sums[row + 2] += c;
-    sums[row + 3] += d;
+    accumulators[row] += a;
+    accumulators[row + 1] += b;
+    accumulators[row + 2] += c;
+    accumulators[row + 3] += d;
   }
   for (; row < rows; ++row) {
     T sum = 0;
     for (int64_t i = 0; i < columns; ++i) sum += matrix[row * columns + i] * vector[i];
-    sums[row] += sum;
+    accumulators[row] += sum;
   }
 }
 
