@@ -8,17 +8,39 @@ namespace treadle::gstreamer {
 
 using utility::require;
 
+namespace {
+
+// If a pipeline takes these frames as they are.
+std::optional<YuvMatrix> nv12_matrix(const GstVideoInfo& format) {
+  if (GST_VIDEO_INFO_FORMAT(&format) != GST_VIDEO_FORMAT_NV12 || GST_VIDEO_INFO_IS_INTERLACED(&format) ||
+      format.width % 2 != 0 || format.height % 2 != 0 || format.colorimetry.range != GST_VIDEO_COLOR_RANGE_16_235)
+    return std::nullopt;
+  if (format.colorimetry.matrix == GST_VIDEO_COLOR_MATRIX_BT601) return YuvMatrix::bt601;
+  return format.colorimetry.matrix == GST_VIDEO_COLOR_MATRIX_BT709 ? std::optional(YuvMatrix::bt709) : std::nullopt;
+}
+
+}  // namespace
+
 void Analyser::set_format(GstCaps* caps) {
   require(gst_video_info_from_caps(&format_, caps), "the caps are not those of raw video");
-  gst_video_info_set_format(&rgb_format_, GST_VIDEO_FORMAT_RGB, format_.width, format_.height);
-  image_ = Tensor(DType::u8, {format_.height, format_.width, 3});
-  check_image(image_);
-  rgb_format_.stride[0] = 3 * format_.width;
-  rgb_format_.size = image_.bytes();
-  rgb_format_.fps_n = format_.fps_n;
-  rgb_format_.fps_d = format_.fps_d;
-  rgb_format_.interlace_mode = format_.interlace_mode;
-  converter_.reset(gst_video_converter_new(&format_, &rgb_format_, nullptr));
+  const int64_t width = format_.width, height = format_.height;
+  frame_.image = Tensor(DType::u8, {height, width, 3});
+  check_image(frame_.image);
+  // On the CPU, GStreamer converts colours faster.
+  frame_.nv12 = pipeline_->device() == Device::cpu ? std::nullopt : nv12_matrix(format_);
+  if (frame_.nv12) {
+    frame_.image = Tensor(DType::u8, {height * 3 / 2, width});
+    dense_format_ = format_;
+    std::fill_n(dense_format_.stride, 2, format_.width);
+  } else {
+    gst_video_info_set_format(&dense_format_, GST_VIDEO_FORMAT_RGB, format_.width, format_.height);
+    dense_format_.stride[0] = 3 * format_.width;
+    dense_format_.fps_n = format_.fps_n;
+    dense_format_.fps_d = format_.fps_d;
+    dense_format_.interlace_mode = format_.interlace_mode;
+  }
+  dense_format_.size = frame_.image.bytes();
+  converter_.reset(gst_video_converter_new(&format_, &dense_format_, nullptr));
   require(converter_ != nullptr, "the frames cannot be converted to RGB");
 }
 
@@ -26,7 +48,8 @@ void Analyser::convert(GstBuffer* buffer) {
   GstVideoFrame from;
   require(gst_video_frame_map(&from, &format_, buffer, GST_MAP_READ),
           "the frame is smaller than its caps say, or cannot be read");
-  GstVideoFrame to{.info = rgb_format_, .data = {image_.data()}};
+  auto* pixels = static_cast<uint8_t*>(frame_.image.data());
+  GstVideoFrame to{.info = dense_format_, .data = {pixels, pixels + int64_t{format_.width} * format_.height}};
   gst_video_converter_frame(converter_.get(), &from, &to);
   gst_video_frame_unmap(&from);
 }
@@ -34,7 +57,7 @@ void Analyser::convert(GstBuffer* buffer) {
 std::vector<UpstreamRegion> Analyser::look_at_frame(GstBuffer* buffer) {
   convert(buffer);
   UpstreamRegion whole{nullptr};
-  whole.finding.parts = std::move(pipeline_->run(std::array{Region{image_}})[0]);
+  whole.finding.parts = std::move(pipeline_->run({&frame_, 1})[0]);
   config_.filter.apply(whole.finding.parts, format_.height);
   return {whole};
 }
@@ -58,7 +81,7 @@ std::vector<UpstreamRegion> Analyser::look_at_regions(GstBuffer* buffer, uint64_
   std::vector<Region> crops;
   for (const auto& [meta, element, object] : regions) {
     is_read.push_back(is_due || object.track < 0 || voters_.at(element).needs_reading(object));
-    if (is_read.back()) crops.push_back({image_, object.box});
+    if (is_read.back()) crops.push_back({frame_.image, object.box, frame_.nv12});
   }
   if (!crops.empty()) convert(buffer);
   std::vector<Findings> found = pipeline_->run(crops);

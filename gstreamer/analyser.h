@@ -33,9 +33,9 @@ class Analyser {
   std::shared_ptr<SharedPipeline> pipeline_;
   bool tracks_;
   std::function<void(GstStructure*)> post_;
-  GstVideoInfo format_{}, rgb_format_{};
+  GstVideoInfo format_{}, dense_format_{};
   std::unique_ptr<GstVideoConverter, decltype(&gst_video_converter_free)> converter_{nullptr, gst_video_converter_free};
-  Tensor image_;
+  Region frame_;  // with no box
   uint64_t frames_ = 0;
   Tracker tracker_;                             // of the boxes that it finds
   std::map<int64_t, GstClockTime> first_seen_;  // by their tracks

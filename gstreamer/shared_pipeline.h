@@ -12,7 +12,9 @@ class SharedPipeline {
  public:
   // Builds the engine unless an element that is running has.
   static std::shared_ptr<SharedPipeline> open(Config& config);
-  explicit SharedPipeline(const Engine& engine) : pipeline_(engine) {}
+  explicit SharedPipeline(const Engine& engine) : pipeline_(engine), device_(engine.device()) {}
+
+  Device device() const { return device_; }
 
   // A batch is whatever has arrived during the last one, so no source waits for one that has stalled or ended.
   std::vector<Findings> run(std::span<const Region> regions);
@@ -28,6 +30,7 @@ class SharedPipeline {
   void run_together(std::span<Request* const> requests);
 
   Pipeline pipeline_;
+  Device device_;
   std::mutex mutex_;
   std::condition_variable batch_done_;
   std::vector<Request*> waiting_;

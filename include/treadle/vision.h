@@ -83,10 +83,14 @@ struct Track {
   int64_t source = 0;
 };
 
+enum class YuvMatrix : uint8_t { bt601, bt709 };
+
 // An image, or the part of it in a box.
 struct Region {
   Tensor image;
   std::optional<Corners> box;
+  // If set, `image` is a frame of NV12 in video's limited range: uint8 [height * 3 / 2, width], with even sizes.
+  std::optional<YuvMatrix> nv12;
 };
 
 // Stages of preprocessing, an engine and a parser. The first looks at the image, and each later one at the boxes of

@@ -77,7 +77,7 @@ void bind_writer(nb::module_& module) {
       .def(
           "__exit__",
           [close](PythonWriter& self, const nb::args& raised) {
-            if (raised.size() == 0 || raised[0].is_none()) close(self);
+            if (raised.empty() || raised[0].is_none()) close(self);
           },
           nb::sig("def __exit__(self, *raised: object) -> None"));
 }

@@ -1,7 +1,8 @@
 treadle_core_part(vision ${CMAKE_CURRENT_SOURCE_DIR} FLAT)
 file(GLOB parsers CONFIGURE_DEPENDS choice/*.cpp parsers/*.cpp tracking/*.cpp)
 target_sources(treadle_vision PRIVATE ${parsers})
-set_source_files_properties(ctc_search.cpp preprocess.cpp parsers/masks.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(ctc_search.cpp preprocess.cpp parsers/masks.cpp
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O3)
 
 if(TREADLE_MODULES)
   find_package(PkgConfig REQUIRED)

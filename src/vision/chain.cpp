@@ -86,7 +86,7 @@ void with_targets(std::span<Frame* const> frames, const std::function<void(std::
   std::vector<Target> targets;
   for (size_t i = 0; i < frames.size(); ++i) {
     wholes[i].parts = frames[i]->findings;
-    targets.push_back({image_view(frames[i]->picture), &wholes[i]});
+    targets.push_back({Image::of(frames[i]->picture), &wholes[i]});
   }
   step(targets);
   for (size_t i = 0; i < frames.size(); ++i) frames[i]->findings = std::move(wholes[i].parts);

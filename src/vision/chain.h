@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 
 #include "vision/stage.h"
@@ -8,7 +9,7 @@ namespace treadle::core::vision {
 
 // A box of an image, or all of it if the finding has none, whose parts are to be found.
 struct Target {
-  View image;
+  Image image;
   Finding* finding;
 };
 
@@ -23,6 +24,7 @@ class Chain {
   void look_inside(std::span<const Target> targets) { run_after(0, targets); }
 
   bool finds_boxes() const { return stages_[0].finds_boxes(); }
+  bool takes_nv12() const { return std::ranges::all_of(stages_, &Stage::preprocesses_on_device); }
   Cores& cores() { return cores_; }
   // How many pixels of images are worth gathering for one run.
   int64_t batch_pixels() const { return stages_[0].batch_pixels(); }

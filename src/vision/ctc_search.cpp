@@ -104,13 +104,22 @@ class Lexicon {
 }  // namespace
 
 Reading CtcSearch::greedy(std::span<const float> scores) const {
-  Reading reading;
-  int64_t previous = blank;
+  std::vector<float> likeliest;
   for (size_t first = 0; first < scores.size(); first += symbols.size()) {
     const Step step(scores.subspan(first, symbols.size()));
     const int64_t best = step.likeliest(is_allowed);
-    reading.log_probability += step.odds(best);
-    if (best != previous && best != blank) {
+    likeliest.insert(likeliest.end(), {static_cast<float>(best), static_cast<float>(step.odds(best))});
+  }
+  return along(likeliest);
+}
+
+Reading CtcSearch::along(std::span<const float> likeliest) const {
+  Reading reading;
+  int64_t previous = blank;
+  for (size_t step = 0; step < likeliest.size(); step += 2) {
+    const auto best = static_cast<int64_t>(likeliest[step]);
+    reading.log_probability += std::fmax(likeliest[step + 1], kLeastOdds);
+    if (best != previous && best != blank && is_allowed[best]) {
       reading.text += symbols[best];
       ++reading.symbols;
     }

@@ -22,6 +22,8 @@ struct CtcSearch {
 
   // The likeliest class at each step, with repeats merged and blanks dropped.
   Reading greedy(std::span<const float> scores) const;
+  // The same from each step's class and log-probability, as ctc_steps.h gives them.
+  Reading along(std::span<const float> likeliest) const;
   // The likeliest text over all its alignments, among the `width` best prefixes at each step.
   Reading beam(std::span<const float> scores, size_t width) const;
 };

@@ -31,7 +31,9 @@ std::vector<std::string> files_below(const std::string& folder) {
     // Such as the "._" twins that macOS leaves.
     const bool is_hidden = entry->path().filename().string().starts_with('.');
     if (is_hidden) entry.disable_recursion_pending();
-    if (!is_hidden && (is_image(*entry) || is_video(entry->path()))) files.push_back(entry->path());
+    std::error_code ignored;
+    if (!is_hidden && !entry->is_directory(ignored) && (is_image(*entry) || is_video(entry->path())))
+      files.push_back(entry->path());
   }
   require(!error, "cannot read the folder {}: {}", folder, error.message());
   require(!files.empty(), "{}: expected images or videos in the folder, found none", folder);
@@ -77,11 +79,11 @@ std::optional<PendingFrame> FrameReader::next() {
 }
 
 bool FrameReader::open() {
-  const auto [path, source] = paths_.front();
-  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+  const auto [path, source, is_listed] = paths_.front();
+  if (std::error_code ignored; !is_listed && fs::is_directory(path, ignored)) {
     const std::vector<std::string> files = files_below(path);
     paths_.pop_front();
-    for (auto file = files.rbegin(); file != files.rend(); ++file) paths_.push_front({*file, source});
+    for (auto file = files.rbegin(); file != files.rend(); ++file) paths_.push_front({*file, source, true});
     return false;
   }
   if (is_video(path))

@@ -28,6 +28,7 @@ class FrameReader {
   struct Path {
     std::string text;
     int64_t source;
+    bool is_listed = false;  // as a file of a folder
   };
 
   // Whether the first path, now open, is still to be read. A folder gives way to its files.

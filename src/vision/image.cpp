@@ -18,6 +18,27 @@ View image_view(const treadle::Tensor& image) {
   return view;
 }
 
+Image Image::of(const treadle::Tensor& image, std::optional<YuvMatrix> nv12) {
+  const View view = nv12 ? api::host_view(image) : image_view(image);
+  if (!nv12) return {view, view.shape[2] == 1 ? PixelFormat::grey : PixelFormat::rgb};
+  require(view.dtype == DType::u8 && view.rank() == 2 && view.count() > 0 && view.shape[0] % 3 == 0 &&
+              view.shape[1] % 2 == 0,
+          "expected NV12, uint8[height * 3 / 2, width] with even sizes, found {}", view);
+  const Image frame{view, *nv12 == YuvMatrix::bt601 ? PixelFormat::nv12_bt601 : PixelFormat::nv12_bt709};
+  require(frame.width() * frame.height() <= kMaxImagePixels, "expected at most {} pixels, found {} by {}",
+          kMaxImagePixels, frame.width(), frame.height());
+  return frame;
+}
+
+Tensor Image::to_rgb() const {
+  const int64_t columns = width(), rows = height();
+  Tensor rgb(DType::u8, {rows, columns, 3});
+  auto* to = rgb.as<std::array<uint8_t, 3>>();
+  for (int64_t y = 0; y < rows; ++y)
+    for (int64_t x = 0; x < columns; ++x) *to++ = pixel_at(pixels.as<uint8_t>(), format, columns, rows, x, y);
+  return rgb;
+}
+
 const ImageCodec& image_codec() {
   static const auto* const codec = static_cast<const ImageCodec*>(module_symbol("images", "treadle_image_codec"));
   return *codec;

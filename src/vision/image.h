@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/tensor.h"
+#include "ops/image_sampling.h"
 #include "treadle/image.h"
 
 // What the modules do for the core, which links none of their libraries. An image is as in treadle/vision.h.
@@ -13,6 +14,23 @@ inline constexpr int64_t kMaxImagePixels = 100'000'000;
 
 // Throws unless it is an image.
 View image_view(const treadle::Tensor& image);
+
+// What a pipeline looks at: an image, or a frame of NV12.
+struct Image {
+  // Equal for the regions of one image.
+  using Key = std::tuple<const void*, int64_t, int64_t, PixelFormat>;
+
+  View pixels;
+  PixelFormat format;
+
+  // Throws unless it is one.
+  static Image of(const treadle::Tensor& image, std::optional<YuvMatrix> nv12 = {});
+  bool is_nv12() const { return pixels.rank() == 2; }
+  int64_t width() const { return pixels.shape[1]; }
+  int64_t height() const { return is_nv12() ? pixels.shape[0] / 3 * 2 : pixels.shape[0]; }
+  Key key() const { return {pixels.data, width(), height(), format}; }
+  Tensor to_rgb() const;
+};
 
 struct ImageCodec {
   // RGB, upright and without transparency.

@@ -32,7 +32,7 @@ struct Line {
     return std::fmax(reading.score * std::min(explained, 1.F), 0.F);
   }
 
-  const View* image;
+  const Image* image;
   Finding* finding;
   int turn = 0;  // the best guess, in quarters clockwise
   std::array<std::optional<Findings>, 4> readings;

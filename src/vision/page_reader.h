@@ -6,7 +6,7 @@ namespace treadle::core::vision {
 
 // The lines that a detector has found in an image.
 struct Page {
-  View image;
+  Image image;
   Findings* lines;
 };
 

@@ -17,11 +17,19 @@ struct ParserSetup {
   const ClassNames& class_names;  // from the model's own description
 };
 
+// A parser in two parts, of which the first runs on the device and leaves little to send back.
+struct SplitParser {
+  // Takes the first output as a matrix whose columns are its last axis. No row depends on another.
+  Model reduction;
+  Parser rest;  // given that model's outputs
+};
+
 struct ParserKind {
   std::string name;
   // Settings that the user has not given. Those of normalisation apply only to an input of floats.
   Settings defaults;
   std::function<Parser(const ParserSetup&)> make;
+  std::function<std::optional<SplitParser>(const ParserSetup&)> split;  // may be empty
 };
 
 // Each file of parsers/ holds one static instance.

@@ -29,11 +29,19 @@ std::vector<Findings> Pipeline::run(const Tensor& image, std::span<const Corners
 }
 
 std::vector<Findings> Pipeline::run_many(std::span<const Region> regions) {
+  using core::vision::Image;
+  std::map<Image::Key, core::Tensor> converted;
   Findings wholes(regions.size());
   std::vector<core::vision::Target> targets;
   for (size_t i = 0; i < regions.size(); ++i) {
     wholes[i].box = regions[i].box;
-    targets.push_back({core::vision::image_view(regions[i].image), &wholes[i]});
+    Image image = Image::of(regions[i].image, regions[i].nv12);
+    if (image.is_nv12() && !state_->takes_nv12()) {
+      core::Tensor& rgb = converted[image.key()];
+      if (!rgb) rgb = image.to_rgb();
+      image = {rgb, core::PixelFormat::rgb};
+    }
+    targets.push_back({image, &wholes[i]});
   }
   state_->run(targets);
   std::vector<Findings> found;

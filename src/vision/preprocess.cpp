@@ -85,7 +85,7 @@ Tensor with_channels(const View& image, int channels) {
     if (channels == 3)
       to[3 * i] = to[3 * i + 1] = to[3 * i + 2] = from[i];
     else
-      to[i] = (299 * from[3 * i] + 587 * from[3 * i + 1] + 114 * from[3 * i + 2] + 500) / 1000;
+      to[i] = grey_of(from + 3 * i);
   }
   return converted;
 }
@@ -191,6 +191,19 @@ Dims ImageInput::dims(const Dim& rows, const Dim& height, const Dim& width) cons
   for (const char axis : axes_)
     sizes.push_back(axis == 'n' ? rows : axis == 'h' ? height : axis == 'w' ? width : Dim(channels_));
   return sizes;
+}
+
+std::optional<ImageSampling> ImageInput::sampling() const {
+  if (!mean_image_.empty() || (!is_float(dtype) && dtype != DType::u8)) return std::nullopt;
+  return ImageSampling{axes_.substr(has_batch_axis() ? 1 : 0),
+                       channels_,
+                       is_bgr_,
+                       is_cubic_,
+                       rounds_,
+                       fill_,
+                       {mean_.begin(), mean_.end()},
+                       {scale_.begin(), scale_.end()},
+                       dtype};
 }
 
 void Preprocessor::operator()(const ImageInput& input, const View& given, const Placement& at, const View& batch,

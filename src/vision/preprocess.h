@@ -2,6 +2,7 @@
 
 #include "ir/type.h"
 #include "ops/resize.h"
+#include "vision/image.h"
 #include "vision/settings.h"
 
 namespace treadle::core::vision {
@@ -18,6 +19,20 @@ struct Placement {
   int64_t left, top, scaled_width, scaled_height;
 };
 
+// An image, or the part of it in a box.
+struct Crop {
+  Image image;
+  std::optional<Corners> region;
+};
+
+struct PlacedCrop {
+  int64_t pixels() const { return placement.width * placement.height; }
+
+  const Crop* crop;
+  int64_t width, height;  // in the image's pixels
+  Placement placement;
+};
+
 // How a model takes images.
 class ImageInput {
  public:
@@ -31,6 +46,8 @@ class ImageInput {
   Placement place(int64_t image_width, int64_t image_height) const;
   // In the model's order of axes.
   Dims dims(const Dim& rows, const Dim& height, const Dim& width) const;
+  // The same as an op. Nothing with a mean for each pixel, or for integers wider than a byte.
+  std::optional<ImageSampling> sampling() const;
 
   DType dtype;
   std::optional<int64_t> batch;  // absent if free

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <future>
 
+#include "api/batcher.h"
 #include "base/log.h"
 #include "cpu/thread_limit.h"
 #include "ir/inference.h"
@@ -19,6 +20,21 @@ namespace {
 // Enough for a batch to pay off, and little enough that the scores of an alphabet of thousands stay small.
 constexpr int64_t kCpuBatchPixels = 1 << 17, kGpuBatchPixels = 1 << 21;
 constexpr int kGpuWorkers = 4;
+
+// The outputs of one call are valid until the runner's next.
+std::vector<std::vector<treadle::Tensor>> run_calls(api::Runner& runner,
+                                                    const std::vector<std::vector<treadle::Tensor>>& calls) {
+  if (calls.size() > 1) return runner.batcher().run(calls, nullptr);
+  runner.set_inputs(calls[0]);
+  runner.context.enqueue();
+  const std::span<const treadle::Tensor> outputs = runner.results(runner.compiled->outputs.size());
+  return {{outputs.begin(), outputs.end()}};
+}
+
+treadle::Tensor as_matrix(const treadle::Tensor& tensor) {
+  const int64_t columns = tensor.shape().back();
+  return treadle::Tensor::borrow(tensor.dtype(), {tensor.count() / columns, columns}, tensor.data(), tensor.place());
+}
 
 }  // namespace
 
@@ -34,7 +50,22 @@ Stage::Stage(const treadle::Engine& engine, Cores& cores)
   Dims dims = inputs_.image_type().dims();
   const int64_t batch = input_.batch.value_or(1);
   if (input_.has_batch_axis()) dims[0] = batch;
-  parser_ = choice_.parser.make({settings_, model_.output_names, outputs_for(dims), batch, choice_.class_names});
+  const ParserSetup setup{settings_, model_.output_names, outputs_for(dims), batch, choice_.class_names};
+  parser_ = choice_.parser.make(setup);
+  if (engine.device() == Device::cpu) return;
+  const api::Compiled& compiled = *api::Access::compiled(engine);
+  if (const std::optional<ImageSampling> how = input_.sampling())
+    sampler_ = compiled.compile_part(sampling_model(*how));
+  if (std::optional<SplitParser> split = choice_.parser.split ? choice_.parser.split(setup) : std::nullopt) {
+    reduction_ = compiled.compile_part(std::move(split->reduction));
+    parser_ = std::move(split->rest);
+  }
+}
+
+Stage::Worker::Worker(const Stage& stage) : network(api::Access::compiled(stage.engine_)) {
+  if (stage.sampler_) on_device.emplace(stage.input_, stage.sampler_);
+  if (stage.reduction_) reduction.emplace(stage.reduction_).output_place = Place::host;
+  network.output_place = reduction && network.compiled->is_on_gpu() ? Place::gpu : Place::host;
 }
 
 std::vector<Type> Stage::outputs_for(const Dims& input) const {
@@ -69,7 +100,7 @@ bool Stage::finds_boxes() const {
 int64_t Stage::batch_pixels() const { return engine_.device() == Device::cuda ? kGpuBatchPixels : kCpuBatchPixels; }
 
 Stage::Item Stage::place(const Crop& crop, Findings& findings) {
-  Item item{&crop, crop.image.shape[1], crop.image.shape[0], {}, &findings};
+  Item item{{&crop, crop.image.width(), crop.image.height()}, &findings};
   if (crop.region) {
     const float width = width_of(*crop.region), height = height_of(*crop.region);
     require(std::max(width, 1.F) * std::max(height, 1.F) <= kMaxImagePixels,
@@ -107,7 +138,7 @@ std::vector<Findings> Stage::run(std::span<const Crop> crops) {
 }
 
 std::vector<treadle::Tensor> Stage::inputs_for(const View& image) {
-  const Crop crop{image};
+  const Crop crop{{image, image.shape[2] == 1 ? PixelFormat::grey : PixelFormat::rgb}};
   Findings unused;
   Preprocessor preprocess;
   return make_inputs(preprocess, place(crop, unused));
@@ -155,7 +186,7 @@ std::unique_ptr<Stage::Worker> Stage::take_worker() {
   std::unique_lock lock(mutex_);
   if (idle_workers_.empty()) {
     lock.unlock();
-    return std::make_unique<Worker>(engine_.context());
+    return std::make_unique<Worker>(*this);
   }
   std::unique_ptr<Worker> worker = std::move(idle_workers_.back());
   idle_workers_.pop_back();
@@ -163,17 +194,33 @@ std::unique_ptr<Stage::Worker> Stage::take_worker() {
 }
 
 void Stage::run_share(Worker& worker, std::span<const Item> items) const {
-  std::vector<std::vector<treadle::Tensor>> calls;
-  for (const Item& item : items) calls.push_back(make_inputs(worker.preprocess, item));
   // The engine cannot tell that threads which are decoding or parsing have the other cores.
   const cpu::ThreadLimit limit(cores_.idle() + 1);
-  if (items.size() == 1) return parse(worker.context.run(calls[0]), items[0]);
-  const std::vector<std::vector<treadle::Tensor>> results = worker.context.run_many(calls);
+  Calls results = run_calls(worker.network, make_calls(worker, items));
+  if (worker.reduction) {
+    Calls matrices;
+    for (const std::vector<treadle::Tensor>& outputs : results) matrices.push_back({as_matrix(outputs[0])});
+    results = run_calls(*worker.reduction, matrices);
+  }
   for (size_t i = 0; i < items.size(); ++i) parse(results[i], items[i]);
 }
 
+Stage::Calls Stage::make_calls(Worker& worker, std::span<const Item> items) const {
+  Calls calls;
+  if (!worker.on_device) {
+    for (const Item& item : items) calls.push_back(make_inputs(worker.on_host, item));
+    return calls;
+  }
+  for (const treadle::Tensor& images : (*worker.on_device)(std::vector<PlacedCrop>(items.begin(), items.end()))) {
+    const Placement& at = items[calls.size()].placement;
+    calls.push_back(inputs_.around(images, input_.batch.value_or(1), at.height, at.width));
+  }
+  return calls;
+}
+
 std::vector<treadle::Tensor> Stage::make_inputs(Preprocessor& preprocess, const Item& item) const {
-  const auto& [image, region] = *item.crop;
+  const View& image = item.crop->image.pixels;
+  const std::optional<Corners>& region = item.crop->region;
   const Placement& at = item.placement;
   const Tensor crop =
       region ? geometry().crop(image, *region, static_cast<int>(item.width), static_cast<int>(item.height)) : Tensor();

@@ -5,25 +5,21 @@
 #include "api/compiled.h"
 #include "vision/choice.h"
 #include "vision/cores.h"
+#include "vision/device_preprocess.h"
 #include "vision/model_inputs.h"
-#include "vision/preprocess.h"
 
 namespace treadle::core::vision {
 
-// An image, or the part of it in a box.
-struct Crop {
-  View image;
-  std::optional<Corners> region;
-};
-
 // Preprocessing, one engine and a parser. It shares crops out among the idle cores, and each share is one call of
-// Context::run_many, which does the batching. Thread-safe.
+// Context::run_many, which does the batching. Unless the engine is the CPU's, preprocessing and the first part of a
+// split parser run where it does. Thread-safe.
 class Stage {
  public:
   Stage(const treadle::Engine& engine, Cores& cores);
 
   const SettingReader& settings() const { return settings_; }
   bool finds_boxes() const;
+  bool preprocesses_on_device() const { return sampler_ != nullptr; }
   // The most pixels of the model's input that one thread takes at a time.
   int64_t batch_pixels() const;
 
@@ -32,18 +28,18 @@ class Stage {
   std::vector<treadle::Tensor> inputs_for(const View& image);
 
  private:
-  struct Item {
-    int64_t pixels() const { return placement.width * placement.height; }
-
-    const Crop* crop;
-    int64_t width, height;  // in the image's pixels
-    Placement placement;
+  struct Item : PlacedCrop {
     Findings* findings;
   };
   struct Worker {
-    treadle::Context context;
-    Preprocessor preprocess;
+    explicit Worker(const Stage& stage);
+
+    api::Runner network;
+    std::optional<api::Runner> reduction;
+    Preprocessor on_host;
+    std::optional<DevicePreprocessor> on_device;
   };
+  using Calls = std::vector<std::vector<treadle::Tensor>>;
 
   // Throws if the network's shapes rule this input out.
   std::vector<Type> outputs_for(const Dims& input) const;
@@ -52,6 +48,7 @@ class Stage {
   void run_items(std::span<const Item> items);
   std::unique_ptr<Worker> take_worker();
   void run_share(Worker& worker, std::span<const Item> items) const;
+  Calls make_calls(Worker& worker, std::span<const Item> items) const;
   std::vector<treadle::Tensor> make_inputs(Preprocessor& preprocess, const Item& item) const;
   void parse(std::span<const treadle::Tensor> outputs, const Item& item) const;
 
@@ -63,6 +60,7 @@ class Stage {
   SettingReader settings_;
   ImageInput input_;
   Parser parser_;
+  std::shared_ptr<api::Compiled> sampler_, reduction_;  // either may be null
   std::once_flag measured_;
   int64_t narrowest_line_ = 1;
   std::mutex mutex_;

@@ -54,6 +54,16 @@ def test_follows_a_change_of_resolution_and_posts_on_the_bus(launch):
     assert len(re.findall(r"\(element\): treadle, .*Bay\\ 7", printed)) == 6
 
 
+@pytest.mark.parametrize("matrix", ["bt601", "bt709"])
+def test_nv12_goes_to_the_device_as_it_is(launch, matrix):
+    # Lines of this width are padded.
+    frames = f"{FRAMES} ! videobox left=-2 fill=white ! videoconvert ! video/x-raw,format=NV12,colorimetry={matrix}"
+    elements = f"{FIND} ! {READ}".replace("device=cpu", "device=reference")
+    assert frame_texts(launch(f"{frames.replace('num-buffers=3', 'num-buffers=1')} ! {elements} ! fakesink")) == [
+        PAGE_LINES
+    ]
+
+
 def test_reads_nvinfers_config_and_reports_a_key_that_it_lacks(treadle, launch):
     (treadle.folder / "configs").mkdir()
     (treadle.folder / "configs/symbols.txt").symlink_to(ALPHABET)

@@ -6,6 +6,7 @@
 #include "base/text_file.h"
 #include "vision/alphabet.h"
 #include "vision/ctc_search.h"
+#include "vision/ctc_steps.h"
 #include "vision/parser.h"
 
 namespace treadle::core::vision {
@@ -80,14 +81,25 @@ class Decoder {
   Findings operator()(const ParserInput& input) const {
     std::vector<float> copy;
     const std::span<const float> scores = by_step(api::host_view(input.outputs[0]), copy);
-    const Reading reading = width_ > 0 ? search_.beam(scores, width_) : search_.greedy(scores);
+    return findings_of(width_ > 0 ? search_.beam(scores, width_) : search_.greedy(scores));
+  }
+
+  std::optional<SplitParser> split(const Type& scores) const {
+    const bool has_one_line = product(scores.dims()) == scores.dims()[time_axis_] * scores.dims()[class_axis_];
+    if (width_ > 0 || class_axis_ != scores.rank() - 1 || !has_one_line) return std::nullopt;
+    return SplitParser{likeliest_classes(scores.dtype, search_.is_allowed), [*this](const ParserInput& input) {
+                         return findings_of(search_.along(input.outputs[0].values<float>()));
+                       }};
+  }
+
+ private:
+  Findings findings_of(const Reading& reading) const {
     // Per symbol, so that long and short lines compare.
     const double score = std::exp(reading.log_probability / static_cast<double>(std::max<int64_t>(reading.symbols, 1)));
     if (score < threshold_) return {};
     return {{.text = reading.text, .score = static_cast<float>(score)}};
   }
 
- private:
   // As [steps, classes], in `copy` unless they already lie so.
   std::span<const float> by_step(const View& scores, std::vector<float>& copy) const {
     const Shape strides = scores.shape.strides();
@@ -108,18 +120,26 @@ class Decoder {
   CtcSearch search_;
 };
 
+bool has_known_axes(const Type& scores) {
+  return scores.has_rank() && std::ranges::count(scores.dims(), false, &Dim::is_constant) <= 1;
+}
+
+std::optional<SplitParser> split_parser(const ParserSetup& setup) {
+  const Type& scores = setup.types[0];
+  return has_known_axes(scores) ? Decoder(scores.dims(), setup.batch, setup.settings).split(scores) : std::nullopt;
+}
+
 Parser make_parser(const ParserSetup& setup) {
   const Type& scores = setup.types[0];
   require(is_float(scores.dtype), "expected the output '{}' to hold scores, found {}; choose another with --output",
           setup.names[0], scores);
-  if (scores.has_rank() && std::ranges::count(scores.dims(), false, &Dim::is_constant) <= 1)
-    return Decoder(scores.dims(), setup.batch, setup.settings);
+  if (has_known_axes(scores)) return Decoder(scores.dims(), setup.batch, setup.settings);
   return [settings = setup.settings, batch = setup.batch](const ParserInput& input) {
     return Decoder(to_dims(Shape(input.outputs[0].shape())), batch, settings)(input);
   };
 }
 
-const ParserRegistration kParsers({{"ctc", {{"mean", "127.5"}, {"deviation", "127.5"}}, make_parser}});
+const ParserRegistration kParsers({{"ctc", {{"mean", "127.5"}, {"deviation", "127.5"}}, make_parser, split_parser}});
 
 }  // namespace
 }  // namespace treadle::core::vision

@@ -7,7 +7,7 @@
 namespace treadle::core::vision {
 namespace {
 
-Image decode(const uint8_t* data, size_t size) {
+OwnedPix decode(const uint8_t* data, size_t size) {
   constexpr size_t kMagicBytes = 12;
   int format = IFF_UNKNOWN, width = 0, height = 0;
   if (size >= kMagicBytes) findFileFormatBuffer(data, &format);
@@ -18,7 +18,7 @@ Image decode(const uint8_t* data, size_t size) {
 }
 
 // Transparency is drawn on white, unless it surrounds light ink, which would vanish.
-Image flatten(Image rgba) {
+OwnedPix flatten(OwnedPix rgba) {
   if (pixGetSpp(rgba.get()) != 4) return rgba;
   const uint32_t* pixels = pixGetData(rgba.get());
   const int64_t count = int64_t{pixGetWidth(rgba.get())} * pixGetHeight(rgba.get());
@@ -44,7 +44,7 @@ int exif_orientation(const uint8_t* data, size_t size) {
   return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
-Image turn_upright(Image pix, int orientation) {
+OwnedPix turn_upright(OwnedPix pix, int orientation) {
   constexpr int kQuarterTurns[] = {0, 0, 2, 2, 1, 1, 3, 3};
   constexpr bool kThenMirrored[] = {false, true, false, true, true, false, true, false};
   if (kQuarterTurns[orientation - 1] != 0) pix = checked(pixRotateOrth(pix.get(), kQuarterTurns[orientation - 1]));
@@ -54,14 +54,14 @@ Image turn_upright(Image pix, int orientation) {
 Tensor decode_image(std::string_view bytes) {
   silence_leptonica();
   const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
-  Image pix = decode(data, bytes.size());
+  OwnedPix pix = decode(data, bytes.size());
   const int orientation = pixGetInputFormat(pix.get()) == IFF_JFIF_JPEG ? exif_orientation(data, bytes.size()) : 1;
   return tensor_of(turn_upright(std::move(pix), orientation));
 }
 
 std::string encode_png(const View& image) {
   const Tensor rgb = with_channels(image, 3);
-  const Image pix = checked(pixCreate(static_cast<int>(rgb.shape[1]), static_cast<int>(rgb.shape[0]), 32));
+  const OwnedPix pix = checked(pixCreate(static_cast<int>(rgb.shape[1]), static_cast<int>(rgb.shape[0]), 32));
   uint32_t* words = pixGetData(pix.get());
   for (int64_t i = 0, pixels = rgb.count() / 3; i < pixels; ++i)
     for (int channel = 0; channel < 3; ++channel) SET_DATA_BYTE(words + i, channel, rgb.as<uint8_t>()[3 * i + channel]);
@@ -74,7 +74,7 @@ std::string encode_png(const View& image) {
 
 }  // namespace
 
-Tensor tensor_of(Image pix) {
+Tensor tensor_of(OwnedPix pix) {
   if (pixGetColormap(pix.get())) pix = checked(pixRemoveColormap(pix.get(), REMOVE_CMAP_BASED_ON_SRC));
   if (pixGetDepth(pix.get()) == 16) pix = checked(pixConvert16To8(pix.get(), L_MS_BYTE));
   if (pixGetDepth(pix.get()) < 8) pix = checked(pixConvertTo8(pix.get(), 0));

@@ -13,11 +13,11 @@ inline constexpr const char* kExpected = "expected a PNG, JPEG, TIFF, BMP, WebP 
 struct PixDeleter {
   void operator()(PIX* pix) const { pixDestroy(&pix); }
 };
-using Image = std::unique_ptr<PIX, PixDeleter>;
+using OwnedPix = std::unique_ptr<PIX, PixDeleter>;
 
-inline Image checked(PIX* pix) {
+inline OwnedPix checked(PIX* pix) {
   require(pix != nullptr, "{}, found one that is damaged, cut off or of a kind that cannot be decoded", kExpected);
-  return Image(pix);
+  return OwnedPix(pix);
 }
 
 inline void check_size(int64_t width, int64_t height) {
@@ -32,6 +32,6 @@ inline void silence_leptonica() {
 }
 
 // As RGB, without transparency.
-Tensor tensor_of(Image pix);
+Tensor tensor_of(OwnedPix pix);
 
 }  // namespace treadle::core::vision

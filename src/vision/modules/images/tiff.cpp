@@ -76,7 +76,7 @@ std::vector<TiffPage> list_pages(std::string_view bytes) {
 Tensor decode_page(std::string_view bytes, TiffPage page) {
   check_size(page.width, page.height);
   const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
-  Image pix = checked(page.offset == 0 ? nullptr : pixReadMemFromMultipageTiff(data, bytes.size(), &page.offset));
+  OwnedPix pix = checked(page.offset == 0 ? nullptr : pixReadMemFromMultipageTiff(data, bytes.size(), &page.offset));
   if (page.pixel_aspect == 1) return tensor_of(std::move(pix));
   // Leptonica has turned it as its tag says.
   const bool is_turned = pixGetWidth(pix.get()) != static_cast<int64_t>(page.width);
