@@ -2,7 +2,7 @@
 #include "cpu/attention.h"
 
 #include "cpu/kernel.h"
-#include "lower/attention.h"
+#include "cpu/narrow/attention.h"
 
 namespace treadle::core::cpu {
 namespace {
@@ -14,12 +14,17 @@ using lower::StridedOperand;
 class AttentionKernel final : public CpuKernel {
  public:
   AttentionKernel(const Node& node, Resources& resources)
-      : CpuKernel(resources), attention_(Attention::of(node.attrs)) {}
+      : CpuKernel(resources),
+        attention_(Attention::of(node.attrs)),
+        bfloat_(node.attrs.flag("bfloat16") ? attention_microkernel(routines_) : nullptr) {}
 
   size_t bind(Call& call) const override {
     const FusedAttention::Operands all = FusedAttention::operands(call);
     const int64_t floats = QueryBlock::scratch_floats(routines_.panel, all.query.sizes[3], all.value.sizes[3]);
-    return call.state<Scratch>().plan(0, floats, pool_.threads());
+    State& state = call.state<State>();
+    state.rounded.reset();
+    if (bfloat_ && all.query.sizes[2] >= kFewestBfloatQueries) state.rounded.emplace(*bfloat_, all);
+    return state.scratch.plan(state.rounded ? state.rounded->floats() : 0, floats, pool_.threads());
   }
 
   void run(Call& call) const override {
@@ -30,11 +35,15 @@ class AttentionKernel final : public CpuKernel {
     constexpr int64_t kMemoryBoundQueries = 8;
     const int64_t cycles = batch * heads * std::max(queries, kMemoryBoundQueries) * all.key.sizes[2] *
                            (depth + all.value.sizes[3]) / (2 * routines_.lanes);
-    const Scratch& scratch = call.state<Scratch>();
+    const State& state = call.state<State>();
+    if (state.rounded) state.rounded->fill(all, routines_, pool_, Scratch::shared(call));
     const auto run_task = [&](int64_t task, int worker) {
       const int64_t head = task / blocks;
-      attend(all, head / all.query.sizes[1], head % all.query.sizes[1],
-             share(all.query.sizes[2], task % blocks, blocks, routines_.lanes), scratch.of(call, worker));
+      const RoundedHead rounded =
+          state.rounded ? state.rounded->head(Scratch::shared(call), head / (all.query.sizes[1] / all.key.sizes[1]))
+                        : RoundedHead();
+      attend(all, rounded, head / all.query.sizes[1], head % all.query.sizes[1],
+             share(all.query.sizes[2], task % blocks, blocks, routines_.lanes), state.scratch.of(call, worker));
     };
     // Long tasks are handed out one by one, since causality makes them unequal.
     if (cycles / tasks > 8 * ThreadPool::kHandOverCycles) return pool_.run(tasks, run_task);
@@ -43,16 +52,28 @@ class AttentionKernel final : public CpuKernel {
     });
   }
 
-  std::string describe(Call& call) const override { return fmt::format("Attention to {}", call.out().shape); }
+  std::string describe(Call& call) const override {
+    const std::string how = call.state<State>().rounded ? fmt::format(", bfloat16 on {}", bfloat_->name) : "";
+    return fmt::format("Attention to {}{}", call.out().shape, how);
+  }
 
  private:
+  // With fewer, rounding the keys and values costs more than it saves.
+  static constexpr int64_t kFewestBfloatQueries = 32;
+
+  struct State {
+    std::optional<RoundedHeads> rounded;
+    Scratch scratch;
+  };
+
   template <class T>
   static ScoreOperand<T> score_operand(const StridedOperand& operand, int64_t row, int64_t head, int64_t query) {
     if (!operand.data) return {};
     return {operand.row<const T>(row, head, query), operand.strides[2], operand.strides[3]};
   }
 
-  void attend(const FusedAttention::Operands& all, int64_t row, int64_t head, Range queries, float* scratch) const {
+  void attend(const FusedAttention::Operands& all, const RoundedHead& rounded, int64_t row, int64_t head, Range queries,
+              float* scratch) const {
     constexpr int64_t kFar = int64_t{1} << 40;  // past every key
     const int64_t keys = all.key.sizes[2], group = head / (all.query.sizes[1] / all.key.sizes[1]);
     const int64_t length = all.lengths ? std::clamp<int64_t>(all.lengths[row], 0, keys) : keys;
@@ -64,6 +85,7 @@ class AttentionKernel final : public CpuKernel {
                            .queries = {all.query.row<const float>(row, head, queries.begin), all.query.strides[2]},
                            .keys = {all.key.row<const float>(row, group, 0), all.key.strides[2]},
                            .values = {all.value.row<const float>(row, group, 0), all.value.strides[2]},
+                           .rounded = rounded,
                            .y = {all.output.row<float>(row, head, queries.begin), all.output.strides[2]},
                            .count = queries.size(),
                            .depth = all.query.sizes[3],
@@ -94,6 +116,7 @@ class AttentionKernel final : public CpuKernel {
   }
 
   Attention attention_;
+  const NarrowKernel* bfloat_;
   AttendInLanes in_lanes_ = IsaTable<AttendInLanes>::of(routines_);
   AttendByRows by_rows_ = IsaTable<AttendByRows>::of(routines_);
 };

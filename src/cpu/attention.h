@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/isa_table.h"
+#include "cpu/narrow/microkernels.h"
 
 // What the attention kernel hands to its vector loops.
 namespace treadle::core::cpu {
@@ -17,10 +18,17 @@ struct ScoreOperand {
   const T* at(int64_t query, int64_t key) const { return data + query * query_stride + key * key_stride; }
 };
 
+// One head's keys in bfloat16, a row each, and its values, a column each. Strides count bytes.
+struct RoundedHead {
+  const NarrowKernel* kernel = nullptr;  // null to multiply in float32
+  Rows<char> keys, values;
+};
+
 // Some queries of one head, at most Routines::panel of them.
 struct QueryBlock {
   const Routines* routines;
   In queries, keys, values;
+  RoundedHead rounded;
   Out y;
   int64_t count, depth, width;  // of queries, of a key, and of a value
   Range reach;                  // no other key or value is read
@@ -34,7 +42,7 @@ struct QueryBlock {
   float* scratch;
 
   static int64_t scratch_floats(int64_t panel, int64_t depth, int64_t width) {
-    return panel * (depth + width + 3 * kKeyBlock);
+    return panel * (2 * depth + width + 4 * kKeyBlock);
   }
 };
 

@@ -10,6 +10,7 @@
 #include "cpu/conv/layer.h"
 #include "cpu/group_norm.h"
 #include "cpu/instruction.h"
+#include "cpu/narrow/byte_ops.h"
 #include "cpu/narrow/select.h"
 #include "cpu/recurrent/narrow.h"
 #include "cpu/recurrent/stack.h"
@@ -141,7 +142,10 @@ void lower_graph(Graph& graph, const BackendOptions& options) {
   lower::rewrite_nodes(graph, declare_rank);
   lower::fuse_gemms(graph);
   lower::fuse_pools(graph);
+  // First, since a layer's epilogue would take the Dequantize before a MatMul; again, for each Quantize that has moved.
+  fold_conversions(graph, routines);
   lower::fuse_quantized(graph);
+  fold_conversions(graph, routines);
   lower::fuse_attention(graph, 1);
   lower::decompose(graph, has_kernel);
   lower::rewrite_nodes(graph, [](Node& node) {

@@ -1,7 +1,7 @@
 // Resize, one axis at a time.
 #include "ops/resize.h"
 
-#include "cpu/kernel.h"
+#include "cpu/narrow/byte_ops.h"
 
 namespace treadle::core::cpu {
 namespace {
@@ -9,7 +9,10 @@ namespace {
 class ResizeKernel final : public CpuKernel {
  public:
   ResizeKernel(const Node& node, Resources& resources)
-      : CpuKernel(resources), resampling_(Resampling::of(node.attrs)) {}
+      : CpuKernel(resources),
+        resampling_(Resampling::of(node.attrs)),
+        narrow_(narrow_routines(routines_)),
+        output_(node.is(ByteOp::kResize) ? ByteOp::of(node).output : Levels()) {}
 
   size_t bind(Call& call) const override {
     State& state = call.state<State>();
@@ -37,14 +40,19 @@ class ResizeKernel final : public CpuKernel {
   void run(Call& call) const override {
     const State& state = call.state<State>();
     const float* x = floats_of(call, kResizeX);
-    if (state.count == 0) std::copy_n(x, call.out().count(), call.out().as<float>());
+    if (state.count == 0 && output_.is_float()) std::copy_n(x, call.out().count(), call.out().as<float>());
+    if (state.count == 0 && !output_.is_float())
+      narrow_.quantize(x, call.out().as<uint8_t>(), call.out().count(), output_);
     float* spare = Scratch::shared(call);
     for (int i = 0; i < state.count; ++i) {
       const Pass& pass = state.passes[i];
-      float* y = i + 1 == state.count ? call.out().as<float>() : spare;
+      const bool is_last = i + 1 == state.count;
+      float* y = is_last ? call.out().as<float>() : spare;
       const int64_t rows = pass.from.outer * pass.size;
-      pool_.split(rows, pass.taps * (rows + pass_cycles(rows * pass.from.inner)),
-                  [&](Range part, int) { resample(pass, x, y, part); });
+      pool_.split(rows, pass.taps * (rows + pass_cycles(rows * pass.from.inner)), [&](Range part, int) {
+        if (is_last && !output_.is_float()) return resample_to_bytes(pass, x, call.out().as<uint8_t>(), part);
+        resample(pass, x, y, part);
+      });
       x = y;
       if (y == spare) spare += rows * pass.from.inner;
     }
@@ -82,7 +90,26 @@ class ResizeKernel final : public CpuKernel {
     });
   }
 
+  // The floats gather in a buffer that stays in the nearest cache.
+  void resample_to_bytes(const Pass& pass, const float* x, uint8_t* y, Range rows) const {
+    constexpr int64_t kBuffered = 2048;
+    const int64_t inner = pass.from.inner, taps = pass.taps;
+    alignas(kLineBytes) float buffer[kBuffered];
+    for (int64_t first = rows.begin * inner, end = rows.end * inner; first < end; first += kBuffered) {
+      const Range part{first, std::min(first + kBuffered, end)};
+      for_row_pieces(part, inner, [&](int64_t row, Range columns) {
+        const In from = In{x, inner}.from(row / pass.size * pass.from.size, columns.begin);
+        const int64_t at = row % pass.size * taps;
+        routines_.blend_rows(from, &pass.indices[at], &pass.weights[at], taps,
+                             buffer + (row * inner + columns.begin - first), columns.size());
+      });
+      narrow_.quantize(buffer, y + first, part.size(), output_);
+    }
+  }
+
   Resampling resampling_;
+  NarrowRoutines narrow_;
+  Levels output_;
 };
 
 std::unique_ptr<Kernel> make_resize(const Node& node, Resources& resources) {
@@ -90,7 +117,7 @@ std::unique_ptr<Kernel> make_resize(const Node& node, Resources& resources) {
   return make_float_kernel<ResizeKernel>(node, resources);
 }
 
-const KernelRegistration kKernels{{"Resize", make_resize}};
+const KernelRegistration kKernels{{op::Resize, make_resize}, {ByteOp::kResize, make_resize}};
 
 }  // namespace
 }  // namespace treadle::core::cpu

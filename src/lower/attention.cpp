@@ -51,12 +51,16 @@ void infer_rotary(Inference& in) {
 }
 
 const OpDef& fused_attention_op() {
-  static const OpDef op{
-      .name = FusedAttention::kOp,
-      .max_inputs = kCachedSize + 1,
-      .attrs = Attention().attrs().set({"time_major", false}).set({"perm", kPlainOrder}).set({"to", DType::f32}),
-      .size_inputs = input_mask(kLayout, kLayoutChecks, kCachedSize),
-      .infer = infer_fused};
+  static const OpDef op{.name = FusedAttention::kOp,
+                        .max_inputs = kCachedSize + 1,
+                        .attrs = Attention()
+                                     .attrs()
+                                     .set({"time_major", false})
+                                     .set({"perm", kPlainOrder})
+                                     .set({"to", DType::f32})
+                                     .set({"bfloat16", false}),
+                        .size_inputs = input_mask(kLayout, kLayoutChecks, kCachedSize),
+                        .infer = infer_fused};
   return op;
 }
 

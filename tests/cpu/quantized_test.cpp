@@ -6,6 +6,7 @@
 
 #include "cpu/check.h"
 #include "cpu/narrow/microkernels.h"
+#include "ops/attention.h"
 #include "ops/compose.h"
 #include "ops/recurrent.h"
 #include "runtime/engine.h"
@@ -105,6 +106,50 @@ TEST(CpuQuantized, ConvolutionsGiveTheReferencesBits) {
       return Values{some_epilogue(dice, b, y, bias, nullptr)};
     });
     EXPECT_THAT(kernels, HasSubstr(is_depthwise ? "QuantizedDepthwiseConv" : "QuantizedConv")) << seed;
+  }
+}
+
+TEST(CpuQuantized, TwoRunTimeTensorsMultiplyInIntegers) {
+  for (uint64_t seed = 0; seed < 16; ++seed) {
+    Dice dice(seed);
+    const int64_t heads = dice.between(1, 3), rows = dice.between(1, 70), columns = dice.between(1, 140);
+    const int64_t depth = dice.pick({1, 7, 64, 130});
+    const std::vector<Tensor> inputs{dice.tensor({dice.pick<int64_t>({1, heads}), rows, depth}),
+                                     dice.tensor({dice.pick<int64_t>({1, heads}), columns, depth})};
+    const std::string kernels = check_integer(inputs, [&](Builder& b, const Values& x) {
+      Value* left = rounded(b, x[0], some_levels(dice, 0x1p-7F));
+      Value* y = b.op(op::MatMul, {left, transpose(b, rounded(b, x[1], some_levels(dice, 0x1p-6F)), {0, 2, 1})});
+      return Values{dice.chance(2) ? some_levels(dice, 0x1p-3F).quantize(b, y) : y};
+    });
+    EXPECT_THAT(kernels, HasSubstr("QuantizedMatMul")) << seed;
+  }
+}
+
+TEST(CpuQuantized, AttentionStaysInBytesAtAnyLength) {
+  const Quantization signs{DType::i8, 0x1p-7F, 3}, scores{DType::u8, 0x1p-4F, 120}, weights{DType::u8, 0x1p-8F, 0};
+  const Model model = make_model({{DType::f32, Dims{2, Dim::symbol("T"), 24}}}, [&](Builder& b, const Values& in) {
+    Value* x = rounded(b, in[0], signs);
+    Value* alike = rounded(b, b.op(op::MatMul, {x, transpose(b, x, {0, 2, 1})}), scores);
+    return Values{b.op(op::MatMul, {rounded(b, b.op(op::Softmax, {alike}), weights), x})};
+  });
+  Dice dice(3);
+  const InputSets sets{{dice.tensor({2, 45, 24})}, {dice.tensor({2, 0, 24})}, {dice.tensor({2, 1, 24})}};
+  for_microkernels(DType::i8, [&] {
+    EXPECT_TRUE(runs_right(model, sets, kExact));
+    EXPECT_THAT(
+        kernels_of(model, sets[0], 1),
+        testing::AllOf(HasSubstr("QuantizedMatMul 45"), HasSubstr("QuantizedSoftmax"), Not(HasSubstr("Dequantize"))));
+  });
+}
+
+TEST(CpuQuantized, AResizeWritesBytes) {
+  for (const Ints& sizes : {Ints{1, 12, 140, 20}, Ints{1, 6, 70, 40}, Ints{1, 3, 70, 20}}) {
+    const Tensor image = Dice(4).tensor({1, 6, 70, 20}, DType::u8, 100).converted(DType::f32);
+    const std::string kernels = check_integer({image}, [&](Builder& b, const Values& x) {
+      Value* y = b.op(op::Resize, {x[0], nullptr, b.ints(sizes)}, {{"mode", "linear"}});
+      return Values{Quantization{DType::i8, 0.5, -100}.quantize(b, y)};
+    });
+    EXPECT_EQ(kernels, "QuantizedResize\n");
   }
 }
 
@@ -252,6 +297,23 @@ TEST(CpuBfloat, LayersMatchTheReference) {
       return Values{b.op(dice.pick({op::Relu, op::Gelu}), {y})};
     });
     check_bfloat(model, inputs, 1e-5);
+  }
+}
+
+TEST(CpuBfloat, AttentionIsCloseToTheReference) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    Dice dice(seed);
+    const int64_t queries = dice.pick({32, 50, 130}), keys = dice.pick({1, 33, 96, 201});
+    const int64_t depth = dice.pick({5, 32, 72}), width = dice.pick({3, 32, 70}), length = dice.between(1, keys);
+    const std::vector<Tensor> inputs{dice.tensor({1, 4, queries, depth}), dice.tensor({1, 2, keys, depth}),
+                                     dice.tensor({1, 2, keys, width}), dice.tensor({1, 1, queries, keys}),
+                                     Tensor::from_ints(DType::i64, {1}, Ints{length})};
+    const Attention attention{
+        .scale = 0.3, .causal = dice.chance(2), .window = dice.pick({0, 45}), .empty = Attention::Empty::zeros};
+    const Model model = fixed_model(inputs, [&](Builder& b, const Values& x) {
+      return Values{attention.add(b, {x[0], x[1], x[2], x[3], nullptr, x[4]})};
+    });
+    check_bfloat(model, inputs, 1e-2);
   }
 }
 

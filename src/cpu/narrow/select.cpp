@@ -1,6 +1,7 @@
 #include "cpu/narrow/select.h"
 
 #include "cpu/narrow/layer.h"
+#include "lower/attention.h"
 
 namespace treadle::core::cpu {
 namespace {
@@ -50,6 +51,7 @@ bool has_conversion_kernel(const Node& node) {
 }
 
 void round_weights(Node& node, const Routines& routines) {
+  if (node.is(FusedAttention::kOp)) node.attrs.set({"bfloat16", true});
   if (!prefers_bfloat(node, routines)) return;
   Builder b(node);
   node.set_input(kGemmWeights, b.constant(to_bfloat(*node.input(kGemmWeights)->constant())));

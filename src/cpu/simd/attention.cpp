@@ -11,7 +11,7 @@ namespace treadle::core::cpu::TREADLE_ISA {
 namespace {
 
 // c = c * rescale + a . b, where b and c have rows of kPanel floats.
-struct PanelGemm {
+struct FloatGemm {
   const float* a;
   int64_t row_stride, depth_stride, depth;
   const float* b;
@@ -20,7 +20,7 @@ struct PanelGemm {
 };
 
 template <int kRows, int kVectors>
-void multiply_tiles(const PanelGemm& gemm, Range rows) {
+void multiply_tiles(const FloatGemm& gemm, Range rows) {
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     float* c = gemm.c + row * kPanel;
     Vec accumulators[kRows][kVectors];
@@ -54,7 +54,7 @@ void multiply_tiles(const PanelGemm& gemm, Range rows) {
 }
 
 template <int kVectors>
-void multiply(const PanelGemm& gemm, int64_t rows) {
+void multiply(const FloatGemm& gemm, int64_t rows) {
   const int64_t tall = rows - rows % kTileRows, medium = rows - tall >= 4 ? tall + 4 : tall;
   multiply_tiles<kTileRows, kVectors>(gemm, {0, tall});
   multiply_tiles<4, kVectors>(gemm, {tall, medium});
@@ -68,9 +68,10 @@ struct Panels {
         outputs(queries + block.depth * kPanel),
         scores(outputs + block.width * kPanel),
         turned(scores + kKeyBlock * kPanel),
-        staged(turned + kKeyBlock * kPanel) {}
+        staged(turned + kKeyBlock * kPanel),
+        paired_queries(staged + kKeyBlock * kPanel) {}
 
-  float *queries, *outputs, *scores, *turned, *staged;
+  float *queries, *outputs, *scores, *turned, *staged, *paired_queries;
 };
 
 // scores = update(scores, operand) for a bias or a mask.
@@ -141,9 +142,11 @@ void weigh(const QueryBlock& block, Range keys, Softmax& softmax) {
     total[v] = zero();
   }
   for (int64_t key = 0; key < keys.size(); ++key) {
-    for (int64_t i = 0; i < block.width; i += kLine) __builtin_prefetch(block.values[keys.begin + key] + i, 0, 2);
-    for (int64_t i = 0; i < block.depth && keys.end + key < block.reach.end; i += kLine)
-      __builtin_prefetch(block.keys[keys.end + key] + i, 0, 2);
+    if (!block.rounded.kernel) {
+      for (int64_t i = 0; i < block.width; i += kLine) __builtin_prefetch(block.values[keys.begin + key] + i, 0, 2);
+      for (int64_t i = 0; i < block.depth && keys.end + key < block.reach.end; i += kLine)
+        __builtin_prefetch(block.keys[keys.end + key] + i, 0, 2);
+    }
     TREADLE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       float* at = scores + key * kPanel + v * kLanes;
@@ -159,16 +162,89 @@ void weigh(const QueryBlock& block, Range keys, Softmax& softmax) {
   }
 }
 
+// The two GEMMs of a block of keys in bfloat16. The queries and the weights are the microkernel's packed operand.
 template <int kVectors>
-void attend_in_panel(const QueryBlock& block) {
-  const Panels panels(block);
-  std::memset(panels.queries, 0, (block.depth + block.width) * kPanel * sizeof(float));
-  block.routines->transpose(block.queries, {panels.queries, kPanel}, block.count, block.depth);
-  for (int64_t i = 0; i < block.depth * kPanel; i += kLanes)
-    store(load(panels.queries + i) * splat(block.scale), panels.queries + i);
-  Softmax softmax{};
-  std::fill_n(softmax.largest, kPanel, kLowestScore);
+class RoundedGemms {
+ public:
+  explicit RoundedGemms(const QueryBlock& block) : block_(block), kernel_(*block.rounded.kernel), panels_(block) {}
 
+  void pack_queries() const { pair_rows<true>(panels_.queries, block_.depth, panels_.paired_queries); }
+
+  void score(Range keys) const {
+    for (int64_t key = 0; key < keys.size(); key += kernel_.chunk_rows)
+      multiply(block_.rounded.keys.from(keys.begin + key), keys.size() - key, panels_.paired_queries, block_.depth,
+               panels_.scores + key * kPanel);
+  }
+
+  void mix(Range keys, const float* rescale) const {
+    pair_rows<false>(panels_.scores, keys.size(), panels_.staged);
+    for (int64_t first = 0; first < block_.width; first += kernel_.chunk_rows) {
+      const int64_t rows = multiply(block_.rounded.values.from(first, 2 * keys.begin), block_.width - first,
+                                    panels_.staged, keys.size(), panels_.turned);
+      float* outputs = panels_.outputs + first * kPanel;
+      for (int64_t at = 0; at < rows * kPanel; at += kPanel) {
+        TREADLE_UNROLL
+        for (int v = 0; v < kWidth; v += kLanes)
+          store(hn::MulAdd(load(outputs + at + v), load(rescale + v), load(panels_.turned + at + v)), outputs + at + v);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kWidth = kVectors * kLanes;
+
+  // Rounds two rows into the halves of one. A weight that is NaN needs no care, since its total is NaN too.
+  template <bool kKeepsNan>
+  void pair_rows(const float* from, int64_t rows, float* to) const {
+    constexpr hn::RebindToUnsigned<hn::ScalableTag<float>> kBits;
+    const auto rounded = [&](int64_t row, int v) TREADLE_VECTOR_LAMBDA {
+      Vec x = row < rows ? load(from + row * kPanel + v) : zero();
+      if constexpr (kKeepsNan) x = hn::IfThenElse(hn::IsNaN(x), splat(NAN), x);
+      return hn::BitCast(kBits, x) + hn::Set(kBits, 0x8000);
+    };
+    const int64_t padded = round_up(rows, kernel_.depth_step);
+    for (int64_t row = 0; row < padded; row += 2, to += kWidth) {
+      TREADLE_UNROLL
+      for (int v = 0; v < kWidth; v += kLanes) {
+        const auto pair =
+            hn::OrAnd(hn::ShiftRight<16>(rounded(row, v)), rounded(row + 1, v), hn::Set(kBits, 0xFFFF0000));
+        store(hn::BitCast(kFloats, pair), to + v);
+      }
+    }
+  }
+
+  // Takes as many of the rows as one call can, and returns that.
+  int64_t multiply(Rows<char> a, int64_t rows, const float* pairs, int64_t depth, float* to) const {
+    const char* b = reinterpret_cast<const char*>(pairs);
+    rows = std::min<int64_t>(rows, kernel_.chunk_rows);
+    PanelGemm gemm{a.data, a.stride, rows, b, round_up(depth, kernel_.depth_step), kWidth, reinterpret_cast<char*>(to),
+                   b,      0};
+    kernel_.multiply(gemm);
+    return rows;
+  }
+
+  const QueryBlock& block_;
+  const NarrowKernel& kernel_;
+  Panels panels_;
+};
+
+template <int kVectors>
+void accumulate_rounded(const QueryBlock& block, Softmax& softmax) {
+  const TileScope tiles(*block.rounded.kernel);
+  const RoundedGemms<kVectors> gemms(block);
+  gemms.pack_queries();
+  for (int64_t first = block.reach.begin; first < block.reach.end; first += kKeyBlock) {
+    const Range keys{first, std::min(first + kKeyBlock, block.reach.end)};
+    gemms.score(keys);
+    adjust_scores(block, keys);
+    weigh<kVectors>(block, keys, softmax);
+    gemms.mix(keys, softmax.rescale);
+  }
+}
+
+template <int kVectors>
+void accumulate(const QueryBlock& block, Softmax& softmax) {
+  const Panels panels(block);
   for (int64_t first = block.reach.begin; first < block.reach.end; first += kKeyBlock) {
     const Range keys{first, std::min(first + kKeyBlock, block.reach.end)};
     multiply<kVectors>({block.keys[first], block.keys.stride, 1, block.depth, panels.queries, panels.scores, nullptr},
@@ -179,6 +255,19 @@ void attend_in_panel(const QueryBlock& block) {
         {block.values[first], 1, block.values.stride, keys.size(), panels.scores, panels.outputs, softmax.rescale},
         block.width);
   }
+}
+
+template <int kVectors>
+void attend_in_panel(const QueryBlock& block) {
+  const Panels panels(block);
+  std::memset(panels.queries, 0, (block.depth + block.width) * kPanel * sizeof(float));
+  block.routines->transpose(block.queries, {panels.queries, kPanel}, block.count, block.depth);
+  for (int64_t i = 0; i < block.depth * kPanel; i += kLanes)
+    store(load(panels.queries + i) * splat(block.scale), panels.queries + i);
+  Softmax softmax{};
+  std::fill_n(softmax.largest, kPanel, kLowestScore);
+
+  (block.rounded.kernel ? accumulate_rounded<kVectors> : accumulate<kVectors>)(block, softmax);
 
   for (int query = 0; query < kVectors * kLanes; query += kLanes) {
     const Vec share = splat(1) / load(softmax.total + query);
