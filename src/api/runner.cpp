@@ -56,6 +56,7 @@ Batcher& Runner::batcher() {
 void Runner::begin(bool maps_ports) {
   maps_ports_ = maps_ports;
   inputs_.clear();
+  borrowed_.clear();
   has_gpu_input_ = false;
 }
 
@@ -73,7 +74,15 @@ void Runner::add(const Tensor& input) {
     context.copy(copy, view);
     view = copy;
   }
+  borrowed_.emplace_back(static_cast<const std::byte*>(view.data), view.bytes());
   inputs_.push_back(view);
+}
+
+bool Runner::lies_in_an_input(const core::View& result) const {
+  const auto* start = static_cast<const std::byte*>(result.data);
+  return std::ranges::any_of(borrowed_, [&](std::span<const std::byte> input) {
+    return std::less_equal()(input.data(), start) && std::less()(start, input.data() + input.size());
+  });
 }
 
 void Runner::set_inputs(void* queue, bool always_follows) {
@@ -119,7 +128,8 @@ std::span<const Tensor> Runner::results(size_t count) {
   for (size_t i = 0; i < count; ++i) {
     core::PlacedView result = context.result(i);
     Buffers& buffers = output_buffers_[i];
-    if (result.on_device != to_gpu) {
+    // A model may pass an input through, and the caller may free or refill that.
+    if (result.on_device != to_gpu || lies_in_an_input(result)) {
       const bool is_mapped = maps_ports_ && !to_gpu;
       const core::PlacedView copy =
           is_mapped ? core::PlacedView{{result.dtype, result.shape, buffers.mapped.reserve(result.bytes())}}

@@ -53,10 +53,12 @@ class Runner {
     core::PlacedView room_for(const core::View& view, bool on_device);
   };
 
+  bool lies_in_an_input(const core::View& result) const;
   void offer_mapped_outputs();
   bool await_mapped_outputs(size_t count) const;
 
   std::vector<core::PlacedView> inputs_;
+  std::vector<std::span<const std::byte>> borrowed_;  // the inputs that came as tensors
   std::vector<Tensor> outputs_;
   std::vector<Buffers> input_buffers_, output_buffers_;
   bool has_gpu_input_ = false, maps_ports_ = false;

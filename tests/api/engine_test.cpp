@@ -57,6 +57,20 @@ TEST(PublicContext, TakesItsOwnLastOutputAsAnInput) {
   EXPECT_EQ(floats(fed), floats(apart));
 }
 
+TEST(PublicContext, AnOutputThatPassesAnInputThroughOutlivesIt) {
+  Network network;
+  const Value x = network.input("x", {2, 8});
+  network.output("same", x);
+  network.output("flat", network.reshape(x, {16}));
+  const Engine engine = build(network, kCpu);
+  Context context = engine.context();
+  const Tensor given = random({2, 8}, 1);
+  const std::vector<float> expected = floats(given);
+  const std::span<const Tensor> outputs = context.run({&given, 1});
+  std::ranges::fill(given.values<float>(), 0);
+  for (const Tensor& output : outputs) EXPECT_EQ(floats(output), expected);
+}
+
 TEST(PublicContext, EightThreadsShareOneEngine) {
   const Network network = sensor_network(Recurrent::Cell::lstm, true);
   const Engine engine = build(network, kCpu), exact = build(network, kReference);
