@@ -109,6 +109,8 @@ def feed_back(config):
     [
         (setting("Conv2D", activation="my_function"), "conv2d (Conv2D): the activation 'my_function'"),
         (setting("Conv2D", activation={"module": None, "class_name": "function", "config": "swish"}), "'swish'"),
+        (setting("Conv2D", circular=True), "conv2d (Conv2D): it has the setting 'circular'"),
+        (lambda config: layer_of(config, "Conv2D")["inbound_nodes"][0]["kwargs"].update(gain=0), "setting 'gain'"),
         (setting("Conv2D", use_bias=False), "calls for 1 weights, but the file has 2"),
         (setting("Conv2D", strides="wide"), "'strides' should be a 32-bit integer"),
         (setting("Conv2D", dtype="int8_from_float32"), "quantized"),
@@ -122,6 +124,32 @@ def feed_back(config):
 )
 def test_refuses_with_the_reason(treadle, change, words):
     assert words in treadle.error("run", edited(treadle.folder, DATA / "convolutions.keras3.keras", change))
+
+
+def test_an_unknown_setting_that_is_off_changes_nothing(treadle):
+    model = DATA / "convolutions.keras3.keras"
+    inputs, outputs = recorded(model)
+    changed = edited(treadle.folder, model, setting("Conv2D", circular=False, gain=None))
+    assert_close(treadle.run(changed, inputs), outputs)
+
+
+def test_a_maximum_starts_from_its_initial_value(treadle):
+    def only_the_maximum(initial):
+        def change(config):
+            setting("Max", initial=initial)(config)
+            config["config"]["output_layers"] = [["max", 0, 0]]
+
+        return treadle.run(edited(treadle.folder, model, change), recorded(model)[0])
+
+    model = DATA / "operations.keras3.keras"
+    (plain,) = only_the_maximum(None)
+    floor = float(np.median(plain))
+    assert_close(only_the_maximum(floor), [np.maximum(plain, floor)])
+
+
+def test_attention_along_another_axis_is_refused(treadle):
+    model = edited(treadle.folder, DATA / "transformer.keras3.keras", setting("MultiHeadAttention", attention_axes=[2]))
+    assert "attend along the steps" in treadle.error("run", model)
 
 
 @pytest.mark.parametrize("name", ["cudnn.keras2.h5", TRAINING.name])

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "import/foreign.h"
+#include "import/keras/module/known_settings.h"
 #include "ops/compose.h"
 
 namespace treadle::core::keras {
@@ -44,6 +45,7 @@ Flows convert(Call& call) {
   const Config training = call.arguments.keywords["training"];
   require((kind->traits & kRandom) == 0 || !training.is_flag() || !training.flag(),
           "it is called with training=True, and only inference is supported");
+  require_known_settings(call);
   check_weights(layer);
   call.inputs = with_remaining_masks(call.conversion, call.inputs);
   use_given_masks(call);

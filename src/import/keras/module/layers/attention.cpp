@@ -120,6 +120,7 @@ Value* multi_head_mask(const Call& call, const Flow& query, const Flow& value, c
 Flows multi_head_attention(const Call& call) {
   Builder& b = call.b;
   require(!call["use_gate"].flag() && !call["sliding_window"], "gates and sliding windows are not supported");
+  require(call["attention_axes"].ints(1, 1)[0] == 1, "it must attend along the steps, which are axis 1");
   require(call.arguments.positional.size() <= 3, "its masks and options must be passed by keyword");
   const Flows values = call.tensors(call.argument(1, "value")), keys = call.tensors(call.argument(2, "key"));
   require(call.inputs.size() == 1 && values.size() == 1, "it takes one query and one value");

@@ -151,8 +151,10 @@ Flows reduction(const Call& call) {
   Value* x = name.ends_with("any") || name.ends_with("all") ? cast(call.b, call.input(), DType::boolean) : call.input();
   if (name == "mean") x = as_float(call.b, x);
   const Config axes = setting(call, 1, {"axis"});
-  return {{call.b.op(entry_of(kReductions, call), {x, axes ? call.b.ints(axes.ints()) : nullptr},
-                     {{"keep_dims", setting(call, 2, {"keepdims"}).flag()}})}};
+  Value* y = call.b.op(entry_of(kReductions, call), {x, axes ? call.b.ints(axes.ints()) : nullptr},
+                       {{"keep_dims", setting(call, 2, {"keepdims"}).flag()}});
+  if (!call["initial"]) return {{y}};
+  return {{call.b.op(name.ends_with("max") ? "Max" : "Min", {y, scalar_like(call.b, y, call["initial"].real())})}};
 }
 
 Flows arg_extreme(const Call& call) {
