@@ -5,11 +5,11 @@
 #include <chrono>
 #include <future>
 #include <iostream>
-#include <random>
 
 #include "api/devices.h"
 #include "ir/builder.h"
 #include "ops/recurrent.h"
+#include "random_values.h"
 #include "runtime/engine.h"
 
 namespace treadle::core {
@@ -22,14 +22,6 @@ struct Layer {
 
   auto operator<=>(const Layer&) const = default;
 };
-
-Tensor random_values(const Shape& shape, float scale) {
-  std::minstd_rand random(1);
-  std::uniform_real_distribution<float> uniform(-scale, scale);
-  Tensor tensor(DType::f32, shape);
-  std::generate_n(tensor.as<float>(), tensor.count(), [&] { return uniform(random); });
-  return tensor;
-}
 
 std::unique_ptr<Engine> make_engine(const Layer& layer) {
   const Cell cell{.kind = layer.cell == "GRU" ? Cell::Kind::GRU : Cell::Kind::LSTM, .reset_after = layer.cell == "GRU"};

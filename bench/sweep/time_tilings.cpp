@@ -1,11 +1,11 @@
 // Times every plan of the GPU's GEMM by TMA on a range of dense layers, as CSV for fit_tilings.py.
 
 #include <cstdlib>
-#include <random>
 
 #include "api/devices.h"
 #include "cuda/conv/tiling.h"
 #include "ops/compose.h"
+#include "random_values.h"
 #include "runtime/engine.h"
 #include "treadle/engine.h"
 
@@ -28,14 +28,6 @@ constexpr Layer kLayers[] = {
     {960, 160, Ending::plain},     {1024, 4096, Ending::plain},  {512, 128, Ending::plain},
 };
 constexpr int64_t kRows[] = {32, 128, 200, 400, 800, 1500, 3136, 4096, 6304, 12000, 25088};
-
-Tensor random_values(const Shape& shape, float scale) {
-  std::minstd_rand random(1);
-  std::uniform_real_distribution<float> uniform(-scale, scale);
-  Tensor tensor(DType::f32, shape);
-  std::generate_n(tensor.as<float>(), tensor.count(), [&] { return uniform(random); });
-  return tensor;
-}
 
 // Each layer lies between two others, so that its operands have the types that they have inside a network.
 Model make_model() {

@@ -15,28 +15,6 @@ int other_registers(const CellSizes& sizes, const CellTiling& tiling, int groups
   return 18 + 6 * groups + tiling.tiles * (10 + 6 * groups) + exchange + fetching_ahead + feed;
 }
 
-double step_cost(const CellSizes& sizes, const Layout& layout) {
-  const CellTiling& tiling = layout.tiling;
-  const int groups = layout.matrices[kRecurrentMatrix].groups;
-  const Cost exchange = exchange_cost(tiling, groups);
-
-  const double activations = (sizes.cell.gates() + 1) * (tiling.element_bytes == 4 ? 12.0 : 4.1);
-  Cost cost{tiling.warps_per_scheduler() * (9.4 + groups * (9.6 + activations)), 110.0};
-  cost += gemm_cost(layout, layout.matrices[kRecurrentMatrix]);
-  cost += exchange;
-  if (sizes.has_inner()) {
-    cost += gemm_cost(layout, layout.matrices[kInnerMatrix]);
-    cost += exchange;
-  }
-  // A warp does one thing at a time, so only the exchange's wait can be spent on other work.
-  const Cost feed = gemm_cost(layout, layout.matrices[kFeedMatrix]);
-  const double own = cost.busy + cost.waiting - exchange.waiting;
-  const double feeding = sizes.layers > 1 ? feed.busy + 320.0 : 0;
-  // Of a grid's fetch, which the tile before has started.
-  const double hidden = tiling.team == Team::grid && tiling.tiles > 1 ? 0.3 * exchange.busy : 0;
-  return std::max(own + exchange.waiting, tiling.tiles * (own + feeding - hidden));
-}
-
 void consider(const CellSizes& sizes, const CellTiling& tiling, int groups, const Gpu& gpu,
               std::vector<Candidate>& out) {
   const int gates = sizes.cell.gates();
@@ -48,7 +26,7 @@ void consider(const CellSizes& sizes, const CellTiling& tiling, int groups, cons
   const int mailboxes = mailbox * (sizes.has_inner() ? 2 : 1) + (sizes.layers > 1 ? mailbox : 1);
   const int pieces = (tiling.team == Team::grid ? 1 : tiling.tiles) * mailboxes;
   if (!layout.place(other_registers(sizes, tiling, groups), pieces, gpu)) return;
-  const double step = step_cost(sizes, layout);
+  const double step = step_cost(sizes, layout, kCosts);
   out.push_back({std::move(layout), step, sizes.cell.directions() * sizes.layers});
 }
 
@@ -74,6 +52,29 @@ CellSizes CellSizes::of(const Node& node, int layers) {
   const Shape& weights = node.input(kRecurrentR)->constant()->shape;
   return {cell, static_cast<int>(weights[1] / cell.gates()), static_cast<int>(weights[2]), layers,
           node.input(kRecurrentProjection) != nullptr};
+}
+
+double step_cost(const CellSizes& sizes, const Layout& layout, const CostConstants& cycles) {
+  const CellTiling& tiling = layout.tiling;
+  const int groups = layout.matrices[kRecurrentMatrix].groups;
+  const Cost exchange = exchange_cost(tiling, groups, cycles);
+
+  const double activations =
+      (sizes.cell.gates() + 1) * (tiling.element_bytes == 4 ? cycles.exact_activation : cycles.fast_activation);
+  Cost cost{tiling.warps_per_scheduler() * (cycles.cell + groups * (cycles.cell_per_unit + activations)),
+            cycles.cell_latency};
+  cost += gemm_cost(layout, layout.matrices[kRecurrentMatrix], cycles);
+  cost += exchange;
+  if (sizes.has_inner()) {
+    cost += gemm_cost(layout, layout.matrices[kInnerMatrix], cycles);
+    cost += exchange;
+  }
+  // A warp does one thing at a time, so only the exchange's wait can be spent on other work.
+  const Cost feed = gemm_cost(layout, layout.matrices[kFeedMatrix], cycles);
+  const double own = cost.busy + cost.waiting - exchange.waiting;
+  const double feeding = sizes.layers > 1 ? feed.busy + cycles.feed : 0;
+  const double hidden = tiling.team == Team::grid && tiling.tiles > 1 ? cycles.prefetched_share * exchange.busy : 0;
+  return std::max(own + exchange.waiting, tiling.tiles * (own + feeding - hidden));
 }
 
 int buffer_width(const Layout& layout) {

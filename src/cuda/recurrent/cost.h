@@ -3,10 +3,11 @@
 #include <span>
 #include <vector>
 
+#include "cuda/recurrent/cost_constants.h"
 #include "cuda/recurrent/layout.h"
 #include "ir/dim.h"
 
-// Estimates of time, in clock cycles, by which a layout is chosen. The constants are fitted to timings on an H100.
+// Estimates of time, in clock cycles, by which a layout is chosen.
 namespace treadle::core::cuda::recurrent {
 
 // A stretch of one step, for one tile.
@@ -17,9 +18,9 @@ struct Cost {
   Cost& operator+=(const Cost& other) { return *this = {busy + other.busy, waiting + other.waiting}; }
 };
 
-Cost gemm_cost(const Layout& layout, const Matrix& matrix);
+Cost gemm_cost(const Layout& layout, const Matrix& matrix, const CostConstants& cycles);
 // Of giving every block a vector of which each thread has `groups` elements.
-Cost exchange_cost(const CellTiling& tiling, int groups);
+Cost exchange_cost(const CellTiling& tiling, int groups, const CostConstants& cycles);
 
 // How many teams the GPU runs at once.
 int concurrent_teams(const CellTiling& tiling, const Gpu& gpu);
@@ -35,6 +36,8 @@ struct Candidate {
 };
 
 const Candidate& cheapest(std::span<const Candidate> candidates, int64_t rows, const Gpu& gpu);
+// The one that `rank` others beat, or the last.
+Candidate ranked(std::vector<Candidate> candidates, int64_t rows, const Gpu& gpu, size_t rank);
 
 // The few worth compiling for a batch of this size, which may be a symbol.
 std::vector<Candidate> shortlist(std::span<const Candidate> candidates, const Dim& rows, const Gpu& gpu);

@@ -13,10 +13,11 @@ namespace {
 // In cycles: an iteration of the same loop as ordinary kernels, which cost a launch each but have the whole GPU to read
 // their weights with.
 double cost_of_launches(const CompiledLoop& loop, const Gpu& gpu) {
+  constexpr double kLaunchCycles = 5000, kBytesPerCycle = 16;  // the latter for each multiprocessor
   double bytes = 0;
   for (const Tensor& matrix : loop.matrices) bytes += static_cast<double>(matrix.bytes());
   const auto launches = static_cast<double>(2 + 2 * loop.op.matrices + loop.op.reducers);
-  return 5000 * launches + bytes / (16 * gpu.multiprocessors);
+  return kLaunchCycles * launches + bytes / (kBytesPerCycle * gpu.multiprocessors);
 }
 
 void lower_loop(Node& node, const Target& target) {

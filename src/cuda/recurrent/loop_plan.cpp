@@ -5,6 +5,12 @@
 namespace treadle::core::cuda::recurrent {
 namespace {
 
+// Estimates of what a compiled loop adds to its matmuls.
+constexpr double kBarrierCycles = 50, kBarrierCyclesPerWarp = 2;
+constexpr double kWarpReductionCycles = 130, kBlockReductionCycles = 30;
+constexpr double kOpCycles = 8, kOpCyclesPerElement = 4, kShuffleCycles = 20;
+constexpr double kTensorCoreCycles = 200, kClusterExchangeCycles = 280, kRowExchangeCycles = 330;
+
 int per_thread(int64_t width, const CellTiling& tiling) { return static_cast<int>(divide_up(width, tiling.threads())); }
 
 // The registers that loop.cuh takes outside its matmuls.
@@ -18,14 +24,15 @@ int other_registers(const PersistentLoop& op, const CellTiling& tiling) {
 void consider(const PersistentLoop& op, std::span<const Tensor> matrices, const CellTiling& tiling, const Gpu& gpu,
               std::vector<Candidate>& out) {
   Layout layout{tiling};
-  const double turns = tiling.warps_per_scheduler(), barrier = 50 + 2 * tiling.warps;
-  double step = static_cast<double>(op.reducers) * (130 + (tiling.warps > 1 ? barrier + 30 : 0));
+  const double turns = tiling.warps_per_scheduler(), barrier = kBarrierCycles + kBarrierCyclesPerWarp * tiling.warps;
+  double step = static_cast<double>(op.reducers) *
+                (kWarpReductionCycles + (tiling.warps > 1 ? barrier + kBlockReductionCycles : 0));
   int64_t pieces = op.reducers * kReducerPieces;
-  for (const int64_t width : op.computed) step += 8 + 4 * turns * per_thread(width, tiling);
+  for (const int64_t width : op.computed) step += kOpCycles + kOpCyclesPerElement * turns * per_thread(width, tiling);
   for (size_t i = 0; i < op.shuffles.size(); i += 2) {
     if (op.shuffles[i + 1] % tiling.threads() == 0) continue;
     pieces += 2 * divide_up(op.shuffles[i], 4);
-    step += barrier + 20;
+    step += barrier + kShuffleCycles;
   }
 
   for (const Tensor& matrix : matrices) {
@@ -41,11 +48,11 @@ void consider(const PersistentLoop& op, std::span<const Tensor> matrices, const 
   if (!layout.place(other_registers(op, tiling), static_cast<int>(pieces), gpu)) return;
 
   for (const Matrix& matrix : layout.matrices) {
-    const Cost product = gemm_cost(layout, matrix);
-    step += product.busy + product.waiting + barrier + (tiling.tensor ? 200 : 0);
+    const Cost matmul = gemm_cost(layout, matrix, kCosts);
+    step += matmul.busy + matmul.waiting + barrier + (tiling.tensor ? kTensorCoreCycles : 0);
     const double messages = tiling.units(1) * (matrix.slots() % 4 == 0 ? matrix.slots() / 4 : matrix.slots());
-    step += tiling.team == Team::block ? barrier : 280 + messages;
-    if (tiling.rows > 1) step += 330 + tiling.rows * matrix.chunks * tiling.chunk_pieces();
+    step += tiling.team == Team::block ? barrier : kClusterExchangeCycles + messages;
+    if (tiling.rows > 1) step += kRowExchangeCycles + tiling.rows * matrix.chunks * tiling.chunk_pieces();
   }
   out.push_back({std::move(layout), step});
 }
