@@ -141,8 +141,10 @@ nb::object to_array(const Tensor& tensor, nb::handle like) {
   if (tensor.place() == Place::host) return export_to_numpy(tensor.dtype() == DType::bf16 ? widened(tensor) : tensor);
   nb::object array = export_dlpack(tensor);
   const std::string module = like ? nb::str(like.type().attr("__module__")).c_str() : "";
-  for (const char* library : {"torch", "cupy"})
-    if (module.starts_with(library)) return call(nb::module_::import_(library).attr("from_dlpack"), array);
+  // The data is complete, so PyTorch is given the bare capsule, which spares it most of a call's time.
+  if (module.starts_with("torch"))
+    return call(nb::module_::import_("torch").attr("from_dlpack"), call(array.attr("__dlpack__")));
+  if (module.starts_with("cupy")) return call(nb::module_::import_("cupy").attr("from_dlpack"), array);
   return array;
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 
+#include "dlpack_exchange.h"
 #include "gil.h"
 
 namespace treadle::python {
@@ -67,6 +68,7 @@ nb::object capsule_of(nb::handle object, ConsumerStream stream) {
   // PyTorch exports no tensor that autograd tracks.
   const bool is_tracked = nb::getattr(object, "requires_grad", nb::none()).is(Py_True);
   const nb::object array = is_tracked ? call(object.attr("detach")) : nb::borrow(object);
+  if (nb::object capsule = exchanged_capsule(array, stream)) return capsule;
   const bool is_on_gpu = nb::hasattr(array, "__dlpack_device__") &&
                          is_gpu(static_cast<int>(nb::int_(nb::object(call(array.attr("__dlpack_device__"))[0]))));
   nb::dict keywords;
