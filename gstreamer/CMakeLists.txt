@@ -7,7 +7,6 @@ add_library(gsttreadle MODULE ${sources})
 set_target_properties(gsttreadle PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/gstreamer-1.0)
 target_include_directories(gsttreadle PRIVATE .)
 target_link_libraries(gsttreadle PRIVATE treadle_core PkgConfig::ELEMENT)
-treadle_use_precompiled(gsttreadle)
 target_compile_definitions(gsttreadle PRIVATE TREADLE_VERSION="${PROJECT_VERSION}")
 
 # GStreamer has its analytics metadata from 1.24 on.

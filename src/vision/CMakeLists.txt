@@ -32,4 +32,6 @@ if(TREADLE_MODULES)
   pkg_check_modules(VIDEO REQUIRED IMPORTED_TARGET gstreamer-app-1.0 gstreamer-pbutils-1.0 gstreamer-video-1.0)
   treadle_module(video ${CMAKE_CURRENT_SOURCE_DIR}/modules/video)
   target_link_libraries(treadle_video PRIVATE PkgConfig::VIDEO)
+  # GLib adds -pthread, which the precompiled headers lack.
+  set_target_properties(treadle_captions treadle_video PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 endif()

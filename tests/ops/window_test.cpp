@@ -1,4 +1,4 @@
-// Products, convolutions, pools and resizing.
+// Matmuls, convolutions, pools and resizing.
 
 #include "ops/window.h"
 

@@ -87,7 +87,7 @@ constexpr OpEntry kEntries[] = {
     {"MaxPool", max_pool},
     {"MaxUnpool", max_unpool},
 };
-const OpFamily kFamily("Products, convolutions and pools", kEntries);
+const OpFamily kFamily("Matmuls, convolutions and pools", kEntries);
 
 }  // namespace
 }  // namespace treadle::core::onnx
