@@ -425,6 +425,7 @@ def more_tensorflow_functions(k: Any) -> Any:
         tf.reduce_any(image > 1, -1),
         tf.math.top_k(image, 2).indices,
         tf.linalg.band_part(image, 1, 0),
+        tf.nn.silu(image, beta=2.0) + tf.matmul(tf.matmul(image, image, adjoint_b=True), image, adjoint_a=True),
     ]
     return k.Model([image, ids], outputs)
 

@@ -107,6 +107,12 @@ Flows unary(const Call& call) {
 Flows square(const Call& call) { return {{mul(call.b, call.input(), call.input())}}; }
 Flows function(const Call& call) { return {{apply_function(call, call.input(), operation_name(call.layer))}}; }
 
+Flows silu(const Call& call) {
+  const double beta = call.arguments.keywords["beta"].real(1);
+  if (beta == 1) return function(call);
+  return {{mul(call.b, call.input(), call.b.op("Sigmoid", {mul(call.b, call.input(), beta)}))}};
+}
+
 Flows gelu(const Call& call) {
   return {{call.b.op(setting(call, 1, {"approximate"}).flag() ? "GeluTanh" : "Gelu", {call.input()})}};
 }
@@ -134,8 +140,9 @@ Flows select(const Call& call) {
 
 Flows matmul(const Call& call) {
   Values values = two_operands(call);
-  if (call.arguments.keywords["transpose_a"].flag()) values[0] = swap_axes(call.b, values[0], -1, -2);
-  if (call.arguments.keywords["transpose_b"].flag()) values[1] = swap_axes(call.b, values[1], -1, -2);
+  const Config& given = call.arguments.keywords;
+  if (given["transpose_a"].flag() || given["adjoint_a"].flag()) values[0] = swap_axes(call.b, values[0], -1, -2);
+  if (given["transpose_b"].flag() || given["adjoint_b"].flag()) values[1] = swap_axes(call.b, values[1], -1, -2);
   return {{call.b.op("MatMul", values)}};
 }
 
@@ -188,9 +195,9 @@ const LayerRegistration kLayers{
     {names_in(kUnary), unary},
     {names_in(kReductions), reduction},
     {{"square"}, square},
-    {{"relu", "relu6", "sigmoid", "tanh", "silu", "swish", "softplus", "softsign", "selu", "hardsigmoid", "hardsilu",
-      "logsigmoid"},
+    {{"relu", "relu6", "sigmoid", "tanh", "softplus", "softsign", "selu", "hardsigmoid", "hardsilu", "logsigmoid"},
      function},
+    {{"silu", "swish"}, silu},
     {{"gelu"}, gelu},
     {{"leakyrelu"}, leaky_relu},
     {{"softmax", "logsoftmax"}, softmax},
