@@ -1,6 +1,6 @@
 """Makes the models in this folder, and records what Keras computes for each. Needs tensorflow and tf_keras.
 
-With no arguments it writes each model in the one form that is checked in. With --every-form FOLDER it writes them
+With no arguments it writes each model in the forms that are checked in. With --every-form FOLDER it writes them
 all, and some from keras.applications, with each Keras and in each format; KERAS_CASES=FOLDER then has
 tests/python/test_keras.py check those.
 """
@@ -19,7 +19,7 @@ from tf_keras.src.layers import CuDNNGRU, CuDNNLSTM
 
 PACKAGES = {"keras3": keras, "keras2": tf_keras}
 Recipe = Callable[[Any], Any]
-# By name: the recipe, its checked-in form ("" for none), and the packages that can build it.
+# By name: the recipe, its checked-in forms, and the packages that can build it.
 RECIPES: dict[str, tuple[Recipe, str, tuple[str, ...]]] = {}
 
 
@@ -310,7 +310,7 @@ for network in ("MobileNetV3Small", "EfficientNetB0", "DenseNet121", "Xception",
     application(network)
 
 
-@recipe("keras3.keras")
+@recipe("keras3.keras keras2.keras")
 def lookups(k: Any) -> Any:
     L = k.layers
     ids, prices = k.Input((4,), dtype="int64", name="tokens"), k.Input((3,))
@@ -497,8 +497,9 @@ def main() -> None:
             suffixes = {"cudnn": ("h5",), "lookups": ("keras",)}.get(name, ("h5", "keras"))
             for other in (f"{package}.{suffix}" for package in packages for suffix in suffixes):
                 write(name, other, options.every_form)
-        elif form:
-            write(name, form, Path(__file__).parent)
+        else:
+            for each in form.split():
+                write(name, each, Path(__file__).parent)
 
 
 if __name__ == "__main__":

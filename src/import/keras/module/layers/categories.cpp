@@ -1,6 +1,8 @@
 // The layers that turn numbers into ids, and ids into vectors.
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "import/grouping.h"
 #include "import/keras/module/call.h"
@@ -41,11 +43,37 @@ Flows category_encoding(const Call& call) {
   return {{encode(call, integers_of(call), depth, call.output_dtype())}};
 }
 
+// Keras 2 keeps what adapt() learnt as a weight: sorted values over their counts.
+WeightCount summary_weights(const Layer& layer) {
+  return {0, layer.version.major == 2 && !layer.config.either("bin_boundaries", "bins").is_list() ? 1 : 0};
+}
+
+// The inner quantiles, or the values themselves if there are fewer than bins.
+Floats quantiles_of(const Tensor& summary, int64_t bins) {
+  require(summary.shape.rank() == 2 && summary.shape[0] == 2 && summary.shape[1] > 0 && bins > 0,
+          "the layer has not been adapted");
+  const Floats both = summary.doubles();
+  const std::span values = std::span(both).first(both.size() / 2);
+  if (std::ssize(values) < bins) return {values.begin(), values.end() - 1};
+  Floats totals(values.size()), quantiles;
+  std::partial_sum(both.begin() + std::ssize(values), both.end(), totals.begin());
+  for (int64_t bin = 1; bin < bins; ++bin) {
+    const double wanted = totals.back() * static_cast<double>(bin) / static_cast<double>(bins);
+    const size_t above = std::lower_bound(totals.begin(), totals.end() - 1, wanted) - totals.begin();
+    quantiles.push_back(above == 0 ? values[0]
+                                   : std::lerp(values[above - 1], values[above],
+                                               (wanted - totals[above - 1]) / (totals[above] - totals[above - 1])));
+  }
+  return quantiles;
+}
+
 Flows discretization(const Call& call) {
   Builder& b = call.b;
   const Config given = call.layer.config.either("bin_boundaries", "bins");
-  require(given.is_list(), "the file has no bin boundaries; adapt the layer, and save the model as .keras");
-  const Floats boundaries = given.tensor(DType::f64).doubles();
+  require(given.is_list() || !call.layer.weights.empty(),
+          "the file has no bin boundaries; adapt the layer, and save the model as .keras");
+  const Floats boundaries = given.is_list() ? given.tensor(DType::f64).doubles()
+                                            : quantiles_of(call.layer.weights[0], call["num_bins"].integer());
   Value* bins = tensorflow::convert_op(b, "Bucketize", {call.input()}, {{"boundaries", boundaries}})[0];
   const bool is_int32 = call.version().major >= 3 && mode_of(call.layer) == "int";
   return {{encode(call, cast(b, bins, DType::i64), std::ssize(boundaries) + 1,
@@ -143,7 +171,7 @@ Flows integer_lookup(const Call& call) {
 
 const LayerRegistration kLayers{
     {{"CategoryEncoding"}, category_encoding},
-    {{"Discretization"}, discretization},
+    {{"Discretization"}, discretization, 0, summary_weights},
     {{"Hashing"}, hashing},
     {{"HashedCrossing"}, hashed_crossing},
     {{"IntegerLookup"},

@@ -84,7 +84,7 @@ const LayerRegistration kLayers{
      kInKeras1 | kRandom},
     {{"StochasticDepth"}, identity, kRandom, nullptr, "drop_path_rate"},
     {{"LayerScale"}, layer_scale, 0, one_weight, "projection_dim"},
-    {{"CustomScaleLayer"}, scaled_residual, 0, nullptr, "scale"},
+    {{"CustomScaleLayer", "Custom>CustomScaleLayer"}, scaled_residual, 0, nullptr, "scale"},
     {{"TimeDistributed"}, time_distributed, kInKeras1 | kRandom},
 };
 
