@@ -44,10 +44,10 @@ std::shared_ptr<Compiled> Compiled::compile_part(core::Model part) const {
   return std::make_shared<Compiled>(std::move(part), same);
 }
 
-std::shared_ptr<StreamPlan> Compiled::stream_plan() {
+std::shared_ptr<StreamPlan> Compiled::stream_plan(const Ties& ties) {
   const std::lock_guard lock(stream_mutex_);
-  if (!stream_plan_) stream_plan_ = plan_stream(*this);
-  return stream_plan_;
+  if (const auto found = stream_plans_.find(ties); found != stream_plans_.end()) return found->second;
+  return stream_plans_.emplace(ties, ties.empty() ? plan_stream(*this) : plan_tied_stream(*this, ties)).first->second;
 }
 
 Tensor Compiled::allocate(Place place, DType dtype, const Shape& shape) {

@@ -112,3 +112,12 @@ def test_a_refused_call_leaves_the_caches_as_they_were(tmp_path, device):
     with pytest.raises(library.Error):
         stream.run({"x": np.ones((2, 1, 32), np.float32)})
     assert stream.run({"x": np.ones((1, 1, 32), np.float32)})["key"].shape == (1, 2, 3, 8)
+
+
+def test_streams_of_one_engine_keep_their_own_caches(tmp_path, device):
+    engine, empty = decoder(tmp_path, device), dict.fromkeys(TIES, np.zeros((1, 2, 0, 8), np.float32))
+    streams, series = [engine.stream(TIES), engine.stream(TIES)], random(2, 1, 6, 32)
+    del engine
+    steps = [[s.run({"x": x[:, [t]], **empty})["y"] for s, x in zip(streams, series, strict=True)] for t in range(6)]
+    for got, x in zip(np.concatenate(steps, 2), series, strict=True):
+        np.testing.assert_allclose(got, decoder(tmp_path, "reference").run({"x": x, **empty})["y"], atol=1e-4)

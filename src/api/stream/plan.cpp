@@ -10,17 +10,17 @@ namespace treadle::api {
 
 namespace streaming = core::streaming;
 
-StreamPlan::StreamPlan(const Compiled& whole, streaming::Split parts, std::shared_ptr<Compiled> step)
-    : whole_step_(std::move(step)),
+StreamPlan::StreamPlan(const Compiled& whole, streaming::Split parts, Compiled* step)
+    : whole_step_(step),
       options_(whole.options),
       split(std::move(parts)),
       batch(streaming::find_batch(split, this->step())),
       fingerprint(streaming::fingerprint(whole.model(), split, this->step())) {
   options_.device = whole.device;
-  parts_[kStep][0] = whole_step_;
 }
 
 std::shared_ptr<Compiled> StreamPlan::compiled(Part part, bool in_records) {
+  if (whole_step_ && part == kStep && !in_records) return whole_step_->shared_from_this();
   const std::lock_guard lock(mutex_);
   std::shared_ptr<Compiled>& compiled = parts_[part][in_records];
   if (compiled) return compiled;

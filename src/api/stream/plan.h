@@ -14,8 +14,8 @@ class StreamPlan {
  public:
   enum Part : uint8_t { kStart, kStep, kSteadyStep, kCachedStep, kSingleStep, kPartCount };
 
-  // `step` is given where the model runs as it is.
-  StreamPlan(const Compiled& whole, core::streaming::Split split, std::shared_ptr<Compiled> step = nullptr);
+  // `step` is given where the model runs as it is. It owns the plan.
+  StreamPlan(const Compiled& whole, core::streaming::Split split, Compiled* step = nullptr);
 
   // `in_records` asks for the form that keeps the states in records; see streaming/batch.h.
   std::shared_ptr<Compiled> compiled(Part part, bool in_records);
@@ -26,7 +26,7 @@ class StreamPlan {
   void check(const core::streaming::SavedState& state) const;
 
  private:
-  const std::shared_ptr<Compiled> whole_step_;
+  Compiled* const whole_step_;
   Options options_;
   std::mutex mutex_;
   std::once_flag has_tried_single_step_;
@@ -44,7 +44,6 @@ class StreamPlan {
 // Throws the reason if the model cannot be streamed exactly.
 std::shared_ptr<StreamPlan> plan_stream(const Compiled& whole);
 // For a model that runs as it is, with each of these outputs as its input on the next call.
-std::shared_ptr<StreamPlan> plan_tied_stream(const std::shared_ptr<Compiled>& whole,
-                                             const std::map<std::string, std::string>& ties);
+std::shared_ptr<StreamPlan> plan_tied_stream(Compiled& whole, const Ties& ties);
 
 }  // namespace treadle::api

@@ -99,8 +99,7 @@ struct Stream::State {
 };
 
 Stream api::Access::stream(const std::shared_ptr<Compiled>& compiled, const std::map<std::string, std::string>& ties) {
-  auto plan = ties.empty() ? compiled->stream_plan() : plan_tied_stream(compiled, ties);
-  return Stream(std::make_unique<Stream::State>(compiled, std::move(plan)));
+  return Stream(std::make_unique<Stream::State>(compiled, compiled->stream_plan(ties)));
 }
 
 Stream::Stream(std::unique_ptr<State> state) : state_(std::move(state)) {}
