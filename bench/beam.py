@@ -9,6 +9,7 @@ import treadle
 from bench.harness import Setup
 
 EXAMPLE = Path("examples/ocr")
+SEARCHES: dict[str, dict[str, int]] = {"greedy": {}, **{f"beam {n}": {"beam": n} for n in (10, 100, 1000)}}
 
 
 def run(setup: Setup) -> None:
@@ -17,7 +18,7 @@ def run(setup: Setup) -> None:
     for repeats in (1, 10):
         image = np.tile(line, (1, repeats, 1))
         timers = {}
-        for name, settings in {"greedy": {}} | {f"beam {n}": {"beam": n} for n in (10, 100, 1000)}.items():
+        for name, settings in SEARCHES.items():
             pipeline = treadle.Pipeline(engine.with_settings(alphabet=EXAMPLE / "alphabet.txt", **settings))
             timers[name] = partial(setup.median_us, partial(pipeline.run, image))
         times = ", ".join(f"{name} {us / 1000:.1f} ms" for name, us in setup.take_turns(timers).items())

@@ -98,7 +98,7 @@ def subnormals(setup: Setup) -> None:
     }"""
 
     def seconds(weight_scale: float, input_scale: float) -> float:
-        scales = np.float32([1, weight_scale] * 32).reshape(64, 1, 1)
+        scales = np.array([1, weight_scale] * 32, np.float32).reshape(64, 1, 1)
         path = saved(setup.work, text, a=noise(64, 64, 3, 3) * scales, b=noise(64, 64, 1, 1) * scales)
         job = running(path, x=noise(1, 64, 64, 64) * np.float32(input_scale))
         return best_seconds(setup, lambda: [job() for _ in range(20)])

@@ -1,5 +1,6 @@
 """Calls of unequal sizes through run_many: lines against their mean width, and sentences against PyTorch."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,7 @@ def sentences(setup: Setup) -> None:
 
 
 def run(setup: Setup) -> None:
-    suites = {
+    suites: dict[str, Callable[[], None]] = {
         "reader": lambda: lines(setup, "reader", READER),
         "crnn": lambda: lines(setup, "crnn", setup.model("crnn")),
         "bert-base": lambda: sentences(setup),

@@ -17,7 +17,7 @@ from bench.rendered import character_error, write_page
 ROOT = Path(__file__).resolve().parents[2]
 CASES = ROOT.parent / "shared/cases"
 FRAMEWORKS = sorted(path.name for path in (CASES / "frameworks").iterdir())
-OTHER_LOOPS = {"keras3-convlstm2d", "ssd-mobilenet-v2-pb", "torch-greedy-decoder-onnx", "torch-layernorm-cell-onnx"}
+OTHER_LOOPS = {"keras3-convlstm2d", "torch-greedy-decoder-onnx", "torch-layernorm-cell-onnx"}
 # ONNX has no CTC beam search, and its LSTM has no mask and no projection.
 NOT_ONNX, NOT_ONNX_CELLS = {"tf1-ctc-beam-pb"}, {"keras-masking-lstm-h5", "tf1-lstm-peephole-proj-pb"}
 sys.path.append(str(CASES.parent))
