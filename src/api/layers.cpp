@@ -1,6 +1,7 @@
 // A Network's layers, each a few of the core's ops.
 #include "api/network_state.h"
 #include "base/text.h"
+#include "ops/checks.h"
 #include "ops/compose.h"
 #include "ops/recurrent.h"
 
@@ -132,6 +133,8 @@ Recurrent::Outputs Network::recurrent(const Value& x, const Recurrent& layers) {
   const Values operands{x, layers.lengths, layers.initial_hidden, layers.initial_cell};
   const Values outputs = Graphs::add(*this, "recurrent", operands, [&](Builder& b, const Inputs& in) {
     core::Value* steps = core::transpose(b, in[0], {1, 0, 2});
+    core::Value* lengths =
+        in[1] ? core::cast(b, checked_lengths(b, in[1], axis_size(b, steps, 0)), DType::i32) : nullptr;
     Inputs states[2];
     for (int64_t first = 0; first < count; first += directions) {
       std::vector<Inputs> lists(core::kRecurrentInputCount);
@@ -142,7 +145,7 @@ Recurrent::Outputs Network::recurrent(const Value& x, const Recurrent& layers) {
         return all ? core::transpose(b, core::slice(b, all, 1, first, first + directions), {1, 0, 2}) : nullptr;
       };
       inputs[core::kRecurrentX] = steps;
-      inputs[core::kRecurrentLengths] = in[1] ? core::cast(b, in[1], DType::i32) : nullptr;
+      inputs[core::kRecurrentLengths] = lengths;
       inputs[core::kRecurrentH0] = own_state(in[2]);
       inputs[core::kRecurrentC0] = own_state(in[3]);
       const core::Node& node = b.node(cell.op_name(), inputs, cell.attrs());

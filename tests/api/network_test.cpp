@@ -70,6 +70,7 @@ TEST(PublicNetwork, ARowStopsAtItsLengthAndGoesOnFromItsStates) {
   const Tensors half = run({1, 2, 9}, 2, start);
   EXPECT_THAT(half.at("y").values<float>().last(4), testing::Each(0));
   EXPECT_TRUE(is_close(run({3, 4}, 2, half).at("c"), run({1, 2, 3, 4}, 4, start).at("c")));
+  EXPECT_THAT(error_of([&] { run({1, 2}, 3, start); }), HasSubstr("length"));
 }
 
 TEST(PublicNetwork, ALoopWithABranchStopsOnItsData) {

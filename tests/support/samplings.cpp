@@ -17,7 +17,8 @@ Tensor waves(const Shape& shape) {
   const Tensor pixels(DType::u8, shape);
   const int64_t channels = shape.rank() == 3 ? shape[2] : 1;
   for (int64_t i = 0; i < pixels.count(); ++i) {
-    const auto x = static_cast<double>(i / channels % shape[1]), y = static_cast<double>(i / channels / shape[1]);
+    const int64_t column = i / channels % shape[1], row = i / channels / shape[1];
+    const auto x = static_cast<double>(column), y = static_cast<double>(row);
     pixels.set(i, 128 + 60 * std::sin(x / 5 + static_cast<double>(i % channels)) + 40 * std::cos(y / 4));
   }
   return pixels;

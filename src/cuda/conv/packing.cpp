@@ -23,7 +23,7 @@ void pack_group(const void* source, void* packed, const Matrix& matrix, int run)
       if (channel >= matrix.columns) continue;
       const Bits* from = static_cast<const Bits*>(source) + channel * matrix.column_stride + k * matrix.depth_stride;
       const int64_t offset = (step * padded + unit) * kStepBytes + chunk_offset(row, static_cast<int>(k / kChunk % 8));
-      Bits* to = static_cast<Bits*>(packed) + offset / sizeof(Bits);
+      Bits* to = reinterpret_cast<Bits*>(static_cast<char*>(packed) + offset);
       for (int64_t i = 0; i < count; ++i) to[i] = from[i * matrix.depth_stride];
     }
   }

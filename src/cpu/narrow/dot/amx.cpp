@@ -107,7 +107,7 @@ struct HardwareTiles {
   }
   template <bool kIsFloat, int kC, int kA, int kB>
   static void add_dot() {
-    if constexpr (kIsFloat) {
+    if constexpr (kIsFloat) {  // NOLINT(bugprone-branch-clone): the assembly differs
       asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kC), "i"(kA), "i"(kB));
     } else {
       asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kC), "i"(kA), "i"(kB));
