@@ -109,6 +109,54 @@ TEST(CpuQuantized, ConvolutionsGiveTheReferencesBits) {
   }
 }
 
+// With each microkernel that takes Winograd's algorithm.
+void expect_winograd(const std::vector<Tensor>& inputs, const Body& body, double tolerance = kExact) {
+  const Model model = fixed_model(inputs, body);
+  for (const cpu::NarrowKernel& kernel : cpu::supported_microkernels()) {
+    if (kernel.multiply_words == nullptr) continue;
+    setenv("TREADLE_CPU_MICROKERNEL", std::string(kernel.name).c_str(), 1);
+    EXPECT_TRUE(runs_right(model, {inputs}, tolerance));
+    EXPECT_THAT(kernels_of(model, inputs, 1), HasSubstr("Winograd in int16"));
+    unsetenv("TREADLE_CPU_MICROKERNEL");
+  }
+}
+
+TEST(CpuQuantized, WinogradGivesTheReferencesBits) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(seed);
+    Dice dice(seed);
+    const int64_t channels = dice.pick({16, 17, 40}), filters = dice.pick({16, 21, 70});
+    const Shape image{dice.between(1, 2), channels, dice.between(11, 14), dice.between(11, 30)};
+    expect_winograd({dice.tensor(image)}, [&](Builder& b, const Values& x) {
+      const Ints pads{dice.between(0, 2), dice.between(0, 1), dice.between(0, 2), dice.between(0, 1)};
+      Value* w = quantized_weights(b, {filters, channels, 3, 3}, 0, dice.pick({DType::i8, DType::u8}), dice.chance(2));
+      Value* y = b.op(op::Conv, {rounded(b, x[0], some_levels(dice, 0x1p-7F)), w}, {{"pads", pads}});
+      return Values{some_epilogue(dice, b, y, {filters, 1, 1}, nullptr)};
+    });
+  }
+}
+
+TEST(CpuQuantized, WinogradTakesEachCallsRange) {
+  const auto convolve = [](Builder& b, const Values& x) {
+    const Values q = quantize_dynamically(b, x[0]);
+    Value* w = quantized_weights(b, {70, 18, 3, 3}, 0, DType::u8, false);
+    return Values{b.op(op::Conv, {dequantize(b, q[0], q[1], q[2]), w}, {{"pads", Ints{1, 1, 1, 1}}})};
+  };
+  expect_winograd({Dice(1).tensor({1, 18, 13, 15})}, convolve, 1e-5);
+}
+
+TEST(CpuQuantized, WinogradIsExactAtTheLargestSums) {
+  constexpr int64_t kChannels = 301;
+  for (const double weight : {-128.0, 127.0}) {
+    const Tensor image = Tensor::from_doubles(DType::f32, {1, kChannels, 12, 12}, Floats(kChannels * 12 * 12, 255));
+    const Tensor weights = Tensor::from_doubles(DType::i8, {16, kChannels, 3, 3}, Floats(16 * kChannels * 9, weight));
+    expect_winograd({image}, [&](Builder& b, const Values& x) {
+      Value* w = Quantization{DType::i8, 1, 0}.dequantize(b, b.constant(weights));
+      return Values{b.op(op::Conv, {rounded(b, x[0], {DType::u8, 1, 0}), w}, {{"pads", Ints{1, 1, 1, 1}}})};
+    });
+  }
+}
+
 TEST(CpuQuantized, TwoRunTimeTensorsMultiplyInIntegers) {
   for (uint64_t seed = 0; seed < 16; ++seed) {
     Dice dice(seed);

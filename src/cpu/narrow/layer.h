@@ -32,6 +32,8 @@ class NarrowLayer : public CpuKernel {
 NarrowSource weights_of(const Node& node, const lower::QuantizedGemm& gemm, const Tensor& weights, int64_t group);
 
 std::unique_ptr<Kernel> make_narrow_gemm(const Node& node, Resources& resources, const NarrowKernel& kernel);
+// Null where the layer or the microkernel does not suit Winograd's algorithm.
+std::unique_ptr<Kernel> make_word_winograd(const Node& node, Resources& resources, const NarrowKernel& kernel);
 std::unique_ptr<Kernel> make_quantized_depthwise(const Node& node, Resources& resources);
 std::unique_ptr<Kernel> make_weight_only_dense(const Node& node, Resources& resources);
 

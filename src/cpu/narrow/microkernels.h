@@ -44,6 +44,8 @@ struct NarrowKernel : Microkernel {
   void (*enter)() = nullptr;
   void (*leave)() = nullptr;
   bool is_emulated = false;  // never chosen unless it is named
+  // If set, the same tile on weights of int16, with panels of kWordPanel.
+  void (*multiply_words)(PanelGemm& gemm) = nullptr;
 };
 
 // Those that this processor runs, the fastest first.

@@ -65,6 +65,29 @@ struct DepthwiseTile {
   float* accumulators;  // a row of kMaxPanel for each pixel, up to a multiple of 8
 };
 
+// Winograd's algorithm in words takes up to kWordBlock tiles through a panel of kWordPanel filters at a time.
+inline constexpr int64_t kWordPanel = 16, kWordBlock = 36;
+// Where a position's sums start. A tile has a row of kMaxPanel, which several positions share.
+constexpr int64_t word_position(int64_t position) {
+  constexpr int64_t kSharing = kMaxPanel / kWordPanel;
+  return position / kSharing * (kWordBlock + 1) * kMaxPanel + position % kSharing * kWordPanel;
+}
+
+// 6 by 6 pixels, each with at least kWordPanel channels. A value is (byte ^ flip) - zero_point.
+struct BytePatch {
+  const uint8_t* const* pixels;
+  int64_t channels;
+  uint8_t flip;
+  int16_t zero_point;
+};
+
+// A tile's sums for one panel, and its 4 lines of 4 pixels, each a row of kMaxPanel.
+struct WordTile {
+  const uint32_t* sums;
+  Rows<int32_t> results;
+  bool adds;
+};
+
 struct Extremes {
   float least = 0, most = 0;
 };
@@ -78,6 +101,8 @@ struct NarrowRoutines {
   void (*cover)(const float* x, int64_t count, Extremes& range);
   void (*widen_weights)(const WeightRows& weights);
   void (*depthwise)(const DepthwiseTile& tile);
+  void (*spread_patch)(const BytePatch& patch, Rows<int16_t> positions);
+  void (*gather_tile)(const WordTile& tile);
 };
 
 // Those of the same instruction set.

@@ -82,6 +82,8 @@ class Decoder {
 };
 
 void convolve_depthwise(const DepthwiseTile& tile);
+void spread_patch(const BytePatch& patch, Rows<int16_t> to);
+void gather_tile(const WordTile& tile);
 
 }  // namespace treadle::core::cpu::TREADLE_ISA
 HWY_AFTER_NAMESPACE();

@@ -131,7 +131,8 @@ void widen_weights(const WeightRows& weights) {
 }  // namespace
 
 NarrowRoutines narrow_routines() {
-  return {finish_narrow, center, quantize<true>, dequantize, cover, widen_weights, convolve_depthwise};
+  return {finish_narrow,      center,       quantize<true>, dequantize, cover, widen_weights,
+          convolve_depthwise, spread_patch, gather_tile};
 }
 
 }  // namespace treadle::core::cpu::TREADLE_ISA

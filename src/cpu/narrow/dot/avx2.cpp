@@ -55,6 +55,12 @@ struct Words : Registers {
   }
 };
 
+struct WordWeights : Words {
+  static constexpr int kWeightBytes = 4;
+
+  static Vector load(const char* from) { return Vnni::load(from); }
+};
+
 // The last vector of a row overlaps the one before it.
 template <bool kWidens>
 void stage(const Staging& staging) {
@@ -84,6 +90,7 @@ void stage_bytes(const Staging& staging) { stage<false>(staging); }
 void stage_words(const Staging& staging) { stage<true>(staging); }
 void multiply_bytes(PanelGemm& gemm) { multiply_panel<Vnni>(gemm); }
 void multiply_words(PanelGemm& gemm) { multiply_panel<Words>(gemm); }
+void multiply_word_weights(PanelGemm& gemm) { multiply_panel<WordWeights>(gemm); }
 
 }  // namespace
 }  // namespace treadle::core::cpu
@@ -101,6 +108,7 @@ std::vector<NarrowKernel> avx2_microkernels() {
   __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused);
   if ((eax & kAvxVnni) != 0) found.push_back(describe<Vnni>("avx-vnni", "avx2", multiply_bytes, stage_bytes));
   found.push_back(describe<Words>("avx2", "avx2", multiply_words, stage_words));
+  found.back().multiply_words = multiply_word_weights;
 #endif
   return found;
 }
