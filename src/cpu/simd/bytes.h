@@ -31,7 +31,15 @@ HWY_INLINE void store_bytes(IntVec value, uint8_t* to, int64_t count) {
   const hn::Vec128<uint8_t> bytes{_mm512_maskz_cvtepi32_epi8(0xFFFF, value.raw)};
   count >= kLanes ? hn::StoreU(bytes, kBytes, to) : hn::BlendedStore(bytes, hn::FirstN(kBytes, count), kBytes, to);
 #else
+#if HWY_TARGET == HWY_AVX2
+  // Half the instructions of DemoteTo, which saturates.
+  constexpr int32_t kLowBytes = 0x0C080400;
+  const __m256i halves = _mm256_shuffle_epi8(value.raw, _mm256_set1_epi32(kLowBytes));
+  const hn::Vec64<uint8_t> bytes{
+      _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1))};
+#else
   const auto bytes = hn::DemoteTo(kBytes, hn::And(value, splat_int(0xFF)));
+#endif
   if (count >= kLanes) return hn::StoreU(bytes, kBytes, to);
   uint8_t lanes[kLanes];
   hn::StoreU(bytes, kBytes, lanes);

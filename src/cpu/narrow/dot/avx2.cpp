@@ -53,6 +53,13 @@ struct Words : Registers {
     asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(accumulator), "=&x"(pairs) : "x"(x), "x"(weights));
     return accumulator;
   }
+  // Both multiplications come before both additions, which spreads them better over Zen's pipes.
+  static void add_row(Vector (&accumulators)[2], Vector x, const Vector (&weights)[2]) {
+    Vector pairs;
+    asm("vpmaddwd %4, %3, %2; vpmaddwd %5, %3, %3; vpaddd %2, %0, %0; vpaddd %3, %1, %1"
+        : "+x"(accumulators[0]), "+x"(accumulators[1]), "=&x"(pairs), "+&x"(x)
+        : "x"(weights[0]), "x"(weights[1]));
+  }
 };
 
 struct WordWeights : Words {

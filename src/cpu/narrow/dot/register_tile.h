@@ -8,6 +8,7 @@
 //   Vector, kLanes, kVectors   a register of accumulators, and how many of them wide a tile is
 //   kGroup, kWeightBytes       the depth of one step, which is four bytes of input, and the size of a column's weights
 //   zero, broadcast, load, add_dot, store
+//   add_row                    optional: add_dot for a whole row, where the order of instructions matters
 namespace treadle::core::cpu {
 
 template <class Dot, int kRows, int kVectors>
@@ -32,8 +33,12 @@ void multiply_tile(PanelGemm& gemm, int64_t row) {
     TREADLE_UNROLLED
     for (int r = 0; r < kRows; ++r) {
       const typename Dot::Vector x = Dot::broadcast(a[r] + k);
-      TREADLE_UNROLLED
-      for (int v = 0; v < kVectors; ++v) accumulators[r][v] = Dot::add_dot(accumulators[r][v], x, weights[v]);
+      if constexpr (requires { Dot::add_row(accumulators[r], x, weights); }) {
+        Dot::add_row(accumulators[r], x, weights);
+      } else {
+        TREADLE_UNROLLED
+        for (int v = 0; v < kVectors; ++v) accumulators[r][v] = Dot::add_dot(accumulators[r][v], x, weights[v]);
+      }
     }
   }
   gemm.ahead = ahead;
