@@ -54,7 +54,7 @@ void quantize_weights(const Layer& layer, const Choice& choice) {
 
 // A convolution's input that is also a residual stays in bytes for that too, if no other node needs it in floats.
 void share_with_residuals(Value* x, Value* rounded) {
-  std::vector<Node*> others = x->users();
+  std::vector<Node*> others(x->users().begin(), x->users().end());
   std::erase_if(others, [](const Node* user) { return user->is(op::Quantize) || user->op().has(kShapeOnly); });
   if (x->is_result() || !x->producer() ||
       !std::ranges::all_of(others, [](const Node* user) { return user->is(op::Add); }))

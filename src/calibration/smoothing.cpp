@@ -72,7 +72,7 @@ bool divide_input(const std::vector<Layer>& readers, const std::vector<float>& f
   if (readers[0].node->is(op::Conv)) {
     Value* source = is_read_only_by(x, readers) ? convolution_behind(x) : nullptr;
     if (!source) return false;
-    if (source != x) users = source->users();
+    if (source != x) users.assign(source->users().begin(), source->users().end());
     x = source;
   }
   std::vector<float> reciprocals;

@@ -113,9 +113,10 @@ void Graph::replace(Value* from, Value* to) {
   if (from == to) return;
   require(to->graph_ == this, "a value cannot be replaced by one of another graph");
   if (to->name.empty()) to->name = from->name;
-  for (Node* user : from->users_) *std::find(user->inputs_.begin(), user->inputs_.end(), from) = to;
-  to->users_.insert(to->users_.end(), from->users_.begin(), from->users_.end());
+  for (Node* user : from->users()) *std::find(user->inputs_.begin(), user->inputs_.end(), from) = to;
+  to->users_.insert(to->users_.end(), from->users().begin(), from->users().end());
   from->users_.clear();
+  from->gone_users_ = 0;
   replace_nearby(results_, from, to, from->result_uses_);
   to->result_uses_ += from->result_uses_;
   from->result_uses_ = 0;

@@ -29,9 +29,9 @@ class Value {
   Node* producer(OpHandle op) const;            // null unless it is this op
   int index() const { return index_; }          // among the producer's outputs or the graph's parameters
 
-  const std::vector<Node*>& users() const { return users_; }  // once per use
+  std::span<Node* const> users() const { return std::span(users_).subspan(gone_users_); }  // once per use
   bool is_result() const { return result_uses_ > 0; }
-  bool is_used() const { return is_result() || !users_.empty(); }
+  bool is_used() const { return is_result() || !users().empty(); }
   Node* only_user() const;  // null unless it has exactly one use, and that by a node
 
   DType dtype() const { return type.dtype; }
@@ -47,6 +47,7 @@ class Value {
   int index_ = 0;
   int result_uses_ = 0;
   std::vector<Node*> users_;
+  size_t gone_users_ = 0;  // at the front, where passes take them off a value of thousands one by one
 };
 
 using Values = std::vector<Value*>;

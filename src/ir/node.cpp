@@ -6,7 +6,7 @@ namespace treadle::core {
 
 Node* Value::producer(OpHandle op) const { return producer_ && producer_->is(op) ? producer_ : nullptr; }
 
-Node* Value::only_user() const { return users_.size() == 1 && !is_result() ? users_[0] : nullptr; }
+Node* Value::only_user() const { return users().size() == 1 && !is_result() ? users()[0] : nullptr; }
 
 Node::Node() = default;
 Node::~Node() = default;
@@ -15,8 +15,11 @@ bool Node::is_any(std::initializer_list<OpHandle> ops) const { return std::range
 
 void Node::set_input(size_t index, Value* value) {
   if (value && value->graph_ != graph_) fail("{} reads a value of another graph", label());
+  constexpr size_t kManyUsers = 64;
   if (index >= inputs_.size()) inputs_.resize(index + 1);
-  if (Value* old = inputs_[index]) {
+  if (Value* old = inputs_[index]; old && old->users().size() > kManyUsers && old->users().front() == this) {
+    ++old->gone_users_;
+  } else if (old) {
     const auto use = std::find(old->users_.rbegin(), old->users_.rend(), this);
     old->users_.erase(std::next(use).base());
   }

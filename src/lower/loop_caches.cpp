@@ -105,7 +105,7 @@ class CachedLoop {
     LoopResults next{results[0], {results.begin() + 1, first_stacked}, {first_stacked, results.end()}};
 
     for (size_t i = 0; i < caches_.size(); i += 2) {
-      const std::vector<Node*>& readers = next.carried[caches_[i]]->users();
+      const auto readers = next.carried[caches_[i]]->users();
       Node& attention = **std::ranges::find_if(readers, [](const Node* node) { return node->is(op::Attention); });
       Builder here(attention);
       Values inputs = attention.inputs();

@@ -109,36 +109,45 @@ void recover_taps(In transformed, int64_t count, Out taps) {
   }
 }
 
-// Sums of squares over a patch. Each output's window holds one of the four central pixels, which therefore bound its
-// energy from below.
+// Sums of squares over a patch. Each output's window holds one of four central pixels, which therefore bound its energy
+// from below.
 template <int kSize>
-struct Energies {
-  // Every output is rounded as coarsely as the largest pixel, which may thus be about 256 times a central one.
-  static constexpr float kMaxRatio = 65536;
+class Energies {
+ public:
+  explicit HWY_INLINE Energies(const WinogradPatch& patch) : all_{zero(), zero()} {
+    // Only the last of four outputs lacks the first such pixel. Beside a lone output, that one would be padding.
+    const auto place = [](int outputs, int i) { return kSize == 2 || outputs == 1 ? 1 : outputs == 4 ? 2 + i : 2; };
+    TREADLE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      pixels_[i] = patch.pixels[place(patch.rows, i / 2) * (kSize + 2) + place(patch.columns, i % 2)];
+      central_[i] = zero();
+    }
+  }
 
-  Vec central[2][2];
-  Vec others[2];
-
-  HWY_INLINE void add(int row, int column, Vec x) {
-    const bool is_central =
-        (row == kSize / 2 || row == kSize / 2 + 1) && (column == kSize / 2 || column == kSize / 2 + 1);
-    Vec& sum = is_central ? central[row - kSize / 2][column - kSize / 2] : others[row % 2];
-    sum = hn::MulAdd(x, x, sum);
+  HWY_INLINE void add(int row, Vec x) { all_[row % 2] = hn::MulAdd(x, x, all_[row % 2]); }
+  HWY_INLINE void add_central(const Part& part, int64_t channel) {
+    TREADLE_UNROLL
+    for (int i = 0; i < kCentral; ++i) {
+      const Vec x = part.load(pixels_[i] + channel);
+      central_[i] = hn::MulAdd(x, x, central_[i]);
+    }
   }
 
   // False too if a pixel is infinite or NaN.
-  HWY_INLINE bool are_even(int rows, int columns) const {
-    float total = hn::GetLane(hn::SumOfLanes(kFloats, others[0] + others[1]));
+  HWY_INLINE bool are_even() const {
     float least = std::numeric_limits<float>::max() / kMaxRatio;
     TREADLE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const float energy = hn::GetLane(hn::SumOfLanes(kFloats, central[i / 2][i % 2]));
-      total += energy;
-      // Only the last row or column of a large tile lacks the first central pixel.
-      if ((i / 2 == 0 || rows == 4) && (i % 2 == 0 || columns == 4)) least = HWY_MIN(least, energy);
-    }
-    return total <= kMaxRatio * least;
+    for (int i = 0; i < kCentral; ++i) least = HWY_MIN(least, hn::GetLane(hn::SumOfLanes(kFloats, central_[i])));
+    return hn::GetLane(hn::SumOfLanes(kFloats, all_[0] + all_[1])) <= kMaxRatio * least;
   }
+
+ private:
+  // Every output is rounded as coarsely as the largest pixel, which may thus be about 256 times a central one.
+  static constexpr float kMaxRatio = 65536;
+  static constexpr int kCentral = kSize == 4 ? 4 : 1;
+
+  const float* pixels_[4];
+  Vec central_[4], all_[2];
 };
 
 template <int kSize>
@@ -146,16 +155,17 @@ bool transform_patch(const WinogradPatch& patch, Out to) {
   constexpr int kSpan = kSize + 2;
   const float* const* pixels = patch.pixels;
   const int64_t channels = patch.channels;
-  Energies<kSize> energies{{{zero(), zero()}, {zero(), zero()}}, {zero(), zero()}};
+  Energies<kSize> energies(patch);
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
     const Part part(channels - channel);
+    energies.add_central(part, channel);
     Vec half[kSpan][kSpan];
     TREADLE_UNROLL
     for (int i = 0; i < kSpan; ++i) {
       TREADLE_UNROLL
       for (int j = 0; j < kSpan; ++j) {
         half[i][j] = part.load(pixels[j * kSpan + i] + channel);
-        energies.add(j, i, half[i][j]);
+        energies.add(j, half[i][j]);
       }
       transform_input(half[i]);
     }
@@ -170,7 +180,7 @@ bool transform_patch(const WinogradPatch& patch, Out to) {
       for (int j = 0; j < kSpan; ++j, next = opaque(next + to.stride)) store(row[j], next);
     }
   }
-  return energies.are_even(patch.rows, patch.columns);
+  return energies.are_even();
 }
 
 // Writes the largest of each block of kDown by kAcross accumulators, which are by column and then row.

@@ -101,7 +101,7 @@ bool is_narrow(const Value* value) { return is_float(value->dtype()) && size_of(
 
 // Takes in a Quantize of its result too.
 bool replace_by_row_norm(Builder& b, const Node& layer_norm, Value* x, Value* result) {
-  const std::vector<Node*>& readers = layer_norm.output()->users();
+  const auto readers = layer_norm.output()->users();
   const auto quantize = std::ranges::find_if(readers, [](const Node* reader) { return reader->is(op::Quantize); });
   Node* bytes = quantize == readers.end() ? nullptr : *quantize;
   const Node* norm = RowNorm::add(b, layer_norm, x, result->dtype(), bytes ? Quantization::of(*bytes) : std::nullopt);
@@ -117,7 +117,7 @@ void absorb_casts(Node& node) {
   const OpDef* op = std::ranges::find(kOps, node.op().name, &OpDef::name);
   if (op == std::end(kOps) || node.output()->dtype() != DType::f32) return;
   Values inputs = node.inputs();
-  std::vector<Node*> readers = node.output()->users();
+  std::vector<Node*> readers(node.output()->users().begin(), node.output()->users().end());
   if (node.is(op::LayerNorm)) std::erase_if(readers, [](const Node* reader) { return reader->is(op::Quantize); });
   const Node* before = inputs[0]->producer(op::Cast);
   const Node* after = readers.size() == 1 && !node.output()->is_result() ? readers[0] : nullptr;
