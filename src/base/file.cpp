@@ -5,9 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <future>
 
 #include "base/error.h"
 
@@ -28,25 +30,73 @@ void copy_permissions(const struct stat& from, int to) {
   fchmod(to, (from.st_mode & (S_IRWXU | S_IRWXO)) | group);
 }
 
+// A plain file, open for reading.
+class OpenFile {
+ public:
+  // Without O_NONBLOCK, opening a pipe would wait for its writer.
+  explicit OpenFile(const std::string& path)
+      : descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), path_(path) {
+    check(descriptor >= 0, "read", path);
+  }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() { close(descriptor); }
+
+  size_t size() const {
+    struct stat status = {};
+    check(fstat(descriptor, &status) == 0, "read", path_);
+    require(S_ISREG(status.st_mode), "cannot read {}: expected a file, found {}", path_,
+            S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
+    return status.st_size;
+  }
+
+  // Bytes [begin, end) of the file, to the same place in `whole`.
+  void read(char* whole, size_t begin, size_t end) const {
+    while (begin < end) {
+      const ssize_t found = pread(descriptor, whole + begin, end - begin, static_cast<off_t>(begin));
+      check(found >= 0, "read", path_);
+      require(found > 0, "cannot read {}: it changed while it was being read", path_);
+      begin += found;
+    }
+  }
+
+  const int descriptor;
+
+ private:
+  const std::string& path_;
+};
+
 }  // namespace
 
+// Page faults are most of the time, so it takes huge pages, and several threads for a large file.
+FileCopy FileCopy::read(const std::string& path) {
+  constexpr size_t kHugePage = 2 << 20, kBytesPerThread = 8 << 20, kMostThreads = 4;
+  const OpenFile file(path);
+  const size_t size = file.size(), room = std::max<size_t>(size, 1);
+  void* data = mmap(nullptr, room, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | (size < kHugePage ? MAP_POPULATE : 0), -1, 0);
+  require(data != MAP_FAILED, "out of memory: {} needs {} bytes", path, size);
+  const std::shared_ptr<char> copy(static_cast<char*>(data), [room](char* start) { munmap(start, room); });
+  madvise(data, room, MADV_HUGEPAGE);
+  const size_t parts = std::clamp<size_t>(size / kBytesPerThread, 1, kMostThreads);
+  const auto read_part = [&](size_t part) { file.read(copy.get(), size * part / parts, size * (part + 1) / parts); };
+  std::vector<std::future<void>> others;
+  for (size_t part = 1; part < parts; ++part) others.push_back(std::async(read_part, part));
+  read_part(0);
+  for (std::future<void>& other : others) other.get();
+  return {{copy.get(), size}, copy};
+}
+
 std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  check(descriptor >= 0, "read", path);
-  const std::unique_ptr<const int, void (*)(const int*)> closer(&descriptor, [](const int* open) { close(*open); });
-  struct stat status = {};
-  check(fstat(descriptor, &status) == 0, "read", path);
-  require(S_ISREG(status.st_mode), "cannot read {}: expected a file, found {}", path,
-          S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
-  const size_t size = status.st_size;
+  const OpenFile file(path);
+  const size_t size = file.size();
   if (size <= kMostCopiedBytes) {
     auto copy = std::make_unique_for_overwrite<char[]>(size);
-    const ssize_t found = pread(descriptor, copy.get(), size, 0);
+    const ssize_t found = pread(file.descriptor, copy.get(), size, 0);
     check(found >= 0, "read", path);
     return std::shared_ptr<const MappedFile>(new MappedFile({copy.release(), static_cast<size_t>(found)}));
   }
-  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   check(data != MAP_FAILED, "map", path);
   return std::shared_ptr<const MappedFile>(new MappedFile({static_cast<const char*>(data), size}));
 }

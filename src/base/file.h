@@ -22,6 +22,15 @@ class MappedFile {
   std::string_view bytes_;
 };
 
+// A whole file in the process's own memory, aligned to a page. A mapping would change, or fault, when the file is
+// overwritten.
+struct FileCopy {
+  static FileCopy read(const std::string& path);
+
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;
+};
+
 // Writes under a temporary name, which commit() renames: `path` is either whole or as it was.
 class AtomicFile {
  public:

@@ -42,7 +42,7 @@ void add_file(CLI::App& app, const std::string& flag, std::string& target, const
 // The command line of every command but exec, whose syntax is trtexec's.
 class CommandLine {
  public:
-  CommandLine() {
+  explicit CommandLine(std::string chosen) : chosen_(std::move(chosen)) {
     app_.set_version_flag("--version", std::string("treadle ") + version());
     app_.require_subcommand(1);
     app_.footer(
@@ -120,6 +120,8 @@ class CommandLine {
   }
 
   void add_image_settings(CLI::App& command) {
+    // Giving these to every command would add a millisecond to each start.
+    if (command.get_name() != chosen_) return;
     constexpr const char* kGroup = "Settings for images";
     for (const SettingInfo& key : known_settings()) {
       const std::string name(key.name);
@@ -360,6 +362,7 @@ class CommandLine {
 
   CLI::App app_{"Treadle compiles a trained model, as its framework saved it, into an engine that runs any input size.",
                 "treadle"};
+  std::string chosen_;
   std::map<const CLI::App*, std::function<int()>> actions_;
   ModelArguments model_;
   std::string path_;
@@ -380,7 +383,7 @@ int dispatch(int argc, char** argv) {
   if (std::filesystem::path(words.at(0)).filename() == "trtexec")
     return exec(words[0], {words.begin() + 1, words.end()});
   if (argc > 1 && words[1] == "exec") return exec(words[0] + " exec", {words.begin() + 2, words.end()});
-  return CommandLine().dispatch(argc, argv);
+  return CommandLine(argc > 1 ? words[1] : "").dispatch(argc, argv);
 }
 
 }  // namespace

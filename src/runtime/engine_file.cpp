@@ -1,13 +1,10 @@
 #include "runtime/engine_file.h"
 
-#include <sys/mman.h>
 #include <xxhash.h>
 
 #include <array>
 #include <bit>
-#include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <functional>
 
 #include "base/file.h"
@@ -87,19 +84,6 @@ Header verified_header(std::string_view bytes) {
   return header;
 }
 
-// A mapping would change, or fault, when the file is overwritten. Huge pages save most of the time that a copy takes.
-std::shared_ptr<const char> read_whole(const std::string& path, size_t size) {
-  constexpr size_t kHugePage = 2 << 20;
-  const size_t alignment = size < kHugePage ? kEngineAlignment : kHugePage;
-  const std::shared_ptr<char> copy(
-      static_cast<char*>(std::aligned_alloc(alignment, (size / alignment + 1) * alignment)), std::free);
-  require(copy != nullptr, "out of memory: the engine needs {} bytes", size);
-  if (alignment == kHugePage) madvise(copy.get(), size / kHugePage * kHugePage, MADV_HUGEPAGE);
-  std::ifstream file(path, std::ios::binary);
-  require(file.read(copy.get(), static_cast<std::streamsize>(size)).good(), "the file changed while it was being read");
-  return copy;
-}
-
 void write_engine(const Model& model, const Sink& sink) {
   const EncodedModel encoded = encode_model(model);
   size_t weight_bytes = 0;
@@ -158,10 +142,9 @@ Model parse_engine_file(std::string_view bytes, const std::shared_ptr<const void
 }
 
 Model load_engine_file(const std::string& path) {
-  const size_t size = MappedFile::open(path)->bytes().size();
+  const FileCopy file = FileCopy::read(path);
   try {
-    const std::shared_ptr<const char> copy = read_whole(path, size);
-    return parse_engine_file({copy.get(), size}, copy);
+    return parse_engine_file(file.bytes, file.owner);
   } catch (const Error& error) {
     fail("{}: {}", path, error.what());
   }
