@@ -1,6 +1,7 @@
 #include "cpu/gemm.h"
 
 #include <array>
+#include <cstring>
 
 #include "cpu/machine.h"
 
@@ -24,6 +25,19 @@ int64_t tasks_per_thread(int64_t thread_cycles) {
   return std::clamp<int64_t>(thread_cycles / (kHandOversPerTask * ThreadPool::kHandOverCycles), 1, kMaxTasksPerThread);
 }
 
+// Four floats at each of four offsets become a column.
+void transpose_square(const float* from, const int64_t* offsets, Out to) {
+  using Four = float __attribute__((vector_size(16)));
+  Four x[4];
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) std::memcpy(&x[i], from + offsets[i], sizeof(Four));
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    const Four row{x[0][i], x[1][i], x[2][i], x[3][i]};
+    std::memcpy(to[i], &row, sizeof row);
+  }
+}
+
 }  // namespace
 
 MatrixSource MatrixSource::strided(const float* data, int64_t depth, int64_t row_stride, int64_t columns,
@@ -41,10 +55,18 @@ void pack_panel(const Routines& routines, const MatrixSource& source, int64_t co
   // In squares, since one side or the other is read with a long stride.
   for (int64_t first = 0; first < depth; first += kLine) {
     const int64_t end = std::min(depth, first + kLine);
-    for (int64_t n = 0; n < width; ++n) {
-      for (int64_t k = first; k < end; ++k) {
-        to[k * width + n] = offsets[n] < 0 ? 0 : source.data[source.row_offsets[k] + offsets[n]];
-      }
+    const int64_t* rows = source.row_offsets.data();
+    const bool is_run = end - first == kLine && std::adjacent_find(rows + first, rows + end, [](int64_t a, int64_t b) {
+                                                  return b != a + 1;
+                                                }) == rows + end;
+    int64_t n = 0;
+    for (; is_run && n + 4 <= width && std::min({offsets[n], offsets[n + 1], offsets[n + 2], offsets[n + 3]}) >= 0;
+         n += 4) {
+      for (int64_t k = first; k < end; k += 4)
+        transpose_square(source.data + rows[k], &offsets[n], {to + k * width + n, width});
+    }
+    for (; n < width; ++n) {
+      for (int64_t k = first; k < end; ++k) to[k * width + n] = offsets[n] < 0 ? 0 : source.data[rows[k] + offsets[n]];
     }
   }
 }
