@@ -109,6 +109,34 @@ TEST(CpuQuantized, ConvolutionsGiveTheReferencesBits) {
   }
 }
 
+TEST(CpuQuantized, SmallWeightsWithOutliersNeverSaturate) {
+  for (uint64_t seed = 0; seed < 16; ++seed) {
+    SCOPED_TRACE(seed);
+    Dice dice(seed);
+    const int64_t rows = dice.between(1, 30), depth = dice.between(150, 300), columns = dice.between(1, 140);
+    const bool is_signed = dice.chance(2);
+    Floats values(depth * columns);
+    for (double& value : values) value = static_cast<double>(dice.between(-64, 64));
+    for (int i = 0; i < 5; ++i) {
+      const int64_t at = dice.between(0, depth - 2) * columns + dice.between(0, columns - 1);
+      values[at] = values[at + columns] = dice.pick({-128, -65, 65, 127});
+    }
+    for (double& value : values) value += is_signed ? 0 : 128;
+    const Quantization levels{is_signed ? DType::i8 : DType::u8, 1, is_signed ? 0 : 100};
+    Tensor x = dice.tensor({rows, depth}, DType::u8, 100).converted(DType::f32);
+    std::fill_n(x.as<float>(), depth, 255);
+    const Model model = fixed_model({x}, [&](Builder& b, const Values& in) {
+      Value* w = levels.dequantize(b, b.constant(Tensor::from_doubles(levels.dtype, {depth, columns}, values)));
+      return Values{b.op(op::MatMul, {rounded(b, in[0], {DType::u8, 1, 3}), w})};
+    });
+    for_microkernels(DType::i8, [&] {
+      EXPECT_TRUE(runs_right(model, {{x}}, kExact));
+      const bool has_pairs = std::string_view(std::getenv("TREADLE_CPU_MICROKERNEL")) == "avx2";
+      EXPECT_EQ(kernels_of(model, {x}, 1).find("avx2-pairs") != std::string::npos, has_pairs);
+    });
+  }
+}
+
 // With each microkernel that takes Winograd's algorithm.
 void expect_winograd(const std::vector<Tensor>& inputs, const Body& body, double tolerance = kExact) {
   const Model model = fixed_model(inputs, body);

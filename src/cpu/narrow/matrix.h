@@ -34,6 +34,9 @@ struct NarrowInput {
   bool is_as_stored;       // the conversion changes nothing
 };
 
+// The microkernel, or its for_small_weights if that suits a sample of these.
+const NarrowKernel& fastest_for(const NarrowKernel& kernel, const NarrowSource& source);
+
 // Weights packed for a microkernel.
 class NarrowMatrix {
  public:
@@ -55,6 +58,14 @@ class NarrowMatrix {
   void sum_rows(PanelGemm gemm, float* accumulators) const;
 
  private:
+  struct Split {
+    std::vector<int32_t> depths;
+    std::vector<int8_t> weights;
+  };
+
+  void split_steps(int64_t column);
+
+  std::vector<Split> splits_;  // by panel, if the microkernel saturates
   const NarrowKernel* kernel_ = nullptr;
   int64_t depth_ = 0, column_bytes_ = 0, columns_ = 0;
   char *data_ = nullptr, *ones_ = nullptr;

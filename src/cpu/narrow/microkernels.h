@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "cpu/routines.h"
@@ -11,6 +12,13 @@ namespace treadle::core::cpu {
 inline constexpr int64_t kAccumulatorRows = 32;
 inline constexpr int64_t kStripColumns = kMaxPanel;
 
+// Further steps of a panel, for a microkernel whose pairs of products saturate. Where a pair could, its second weight
+// is taken out of the panel and comes here.
+struct SplitSteps {
+  std::span<const int32_t> depths;  // where each reads the left operand
+  const char* weights = nullptr;
+};
+
 // c = a . b for one panel. Strides of the operands count bytes.
 struct PanelGemm {
   const char* a;
@@ -21,6 +29,7 @@ struct PanelGemm {
   // The weights that come next. Each tile fetches `ahead_step` bytes of them for each group of its depth.
   const char* ahead;
   int64_t ahead_step;
+  SplitSteps split;
 };
 
 // Converts rows of `count` elements, bytes or floats, to a microkernel's input type. Strides count bytes.
@@ -46,6 +55,10 @@ struct NarrowKernel : Microkernel {
   bool is_emulated = false;  // never chosen unless it is named
   // If set, the same tile on weights of int16, with panels of kWordPanel.
   void (*multiply_words)(PanelGemm& gemm) = nullptr;
+  // It adds pairs of products in 16 bits, and so needs SplitSteps.
+  bool saturates = false;
+  // If set, one that does so, and is faster where few steps are split.
+  const NarrowKernel* for_small_weights = nullptr;
 };
 
 // Those that this processor runs, the fastest first.

@@ -32,8 +32,9 @@ std::unique_ptr<Kernel> make_quantized(const Node& node, Resources& resources) {
   if (QuantizedGemm::of(node).block > 0) return make_weight_only_dense(node, resources);
   if (reads_one_channel(node)) return make_quantized_depthwise(node, resources);
   const NarrowKernel& kernel = *find_microkernel(resources.routines, DType::i8);
-  std::unique_ptr<Kernel> winograd = make_word_winograd(node, resources, kernel);
-  return winograd ? std::move(winograd) : make_narrow_gemm(node, resources, kernel);
+  if (std::unique_ptr<Kernel> winograd = make_word_winograd(node, resources, kernel)) return winograd;
+  const NarrowSource weights = weights_of(node, QuantizedGemm::of(node), *node.input(kGemmWeights)->constant(), 0);
+  return make_narrow_gemm(node, resources, fastest_for(kernel, weights));
 }
 
 const KernelRegistration kKernels{{QuantizedGemm::kConv, make_quantized}, {QuantizedGemm::kDense, make_quantized}};

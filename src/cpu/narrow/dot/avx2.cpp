@@ -1,4 +1,5 @@
-// AVX-VNNI, and plain AVX2. The latter's byte instruction saturates its sums at 16 bits, so bytes are widened instead.
+// AVX-VNNI, and plain AVX2. The latter's byte instruction saturates its sums at 16 bits, so bytes are widened, unless
+// few of the weights are large enough for that.
 #include "cpu/narrow/dot/describe.h"
 
 #ifdef __x86_64__
@@ -39,6 +40,26 @@ struct Vnni : Registers {
   static Vector add_dot(Vector accumulator, Vector x, Vector weights) {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(accumulator) : "x"(x), "x"(weights));
     return accumulator;
+  }
+};
+
+alignas(32) constexpr int16_t kOnes[16] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+
+// The ones stay in memory, since the tile takes every register.
+struct Pairs : Vnni {
+  static constexpr int kDepthPerCycle = 4;
+  static constexpr bool kSaturates = true;
+
+  static Vector add_dot(Vector accumulator, Vector x, Vector weights) {
+    const Vector ones = load(reinterpret_cast<const char*>(kOnes));
+    return _mm256_add_epi32(accumulator, _mm256_madd_epi16(_mm256_maddubs_epi16(x, weights), ones));
+  }
+  static void add_row(Vector (&accumulators)[2], Vector x, const Vector (&weights)[2]) {
+    Vector pairs;
+    asm("vpmaddubsw %4, %3, %2; vpmaddubsw %5, %3, %3; vpmaddwd %6, %2, %2; vpmaddwd %6, %3, %3;"
+        "vpaddd %2, %0, %0; vpaddd %3, %1, %1"
+        : "+x"(accumulators[0]), "+x"(accumulators[1]), "=&x"(pairs), "+&x"(x)
+        : "x"(weights[0]), "x"(weights[1]), "m"(kOnes));
   }
 };
 
@@ -96,6 +117,7 @@ void stage(const Staging& staging) {
 void stage_bytes(const Staging& staging) { stage<false>(staging); }
 void stage_words(const Staging& staging) { stage<true>(staging); }
 void multiply_bytes(PanelGemm& gemm) { multiply_panel<Vnni>(gemm); }
+void multiply_pairs(PanelGemm& gemm) { multiply_panel<Pairs>(gemm); }
 void multiply_words(PanelGemm& gemm) { multiply_panel<Words>(gemm); }
 void multiply_word_weights(PanelGemm& gemm) { multiply_panel<WordWeights>(gemm); }
 
@@ -115,7 +137,9 @@ std::vector<NarrowKernel> avx2_microkernels() {
   __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused);
   if ((eax & kAvxVnni) != 0) found.push_back(describe<Vnni>("avx-vnni", "avx2", multiply_bytes, stage_bytes));
   found.push_back(describe<Words>("avx2", "avx2", multiply_words, stage_words));
+  static const NarrowKernel pairs = describe<Pairs>("avx2-pairs", "avx2", multiply_pairs, stage_bytes);
   found.back().multiply_words = multiply_word_weights;
+  found.back().for_small_weights = &pairs;
 #endif
   return found;
 }

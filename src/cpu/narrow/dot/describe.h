@@ -18,7 +18,9 @@ NarrowKernel describe(std::string_view name, std::string_view isa, void (*multip
                          .group = Dot::kGroup,
                          .depth_step = Dot::kGroup,
                          .depth_per_cycle = Dot::kDepthPerCycle};
-  return {tile, isa, 4 * kTileRows, 1, multiply, stage};
+  NarrowKernel kernel{tile, isa, 4 * kTileRows, 1, multiply, stage};
+  kernel.saturates = requires { Dot::kSaturates; };
+  return kernel;
 }
 
 }  // namespace treadle::core::cpu

@@ -8,8 +8,27 @@
 //   Vector, kLanes, kVectors   a register of accumulators, and how many of them wide a tile is
 //   kGroup, kWeightBytes       the depth of one step, which is four bytes of input, and the size of a column's weights
 //   zero, broadcast, load, add_dot, store
+//   kSaturates                 optional: it takes the panel's SplitSteps too
 //   add_row                    optional: add_dot for a whole row, where the order of instructions matters
 namespace treadle::core::cpu {
+
+template <class Dot, int kRows, int kVectors>
+[[gnu::always_inline]] inline void add_step(typename Dot::Vector (&accumulators)[kRows][kVectors],
+                                            const char* const (&a)[kRows], int64_t k, const char* b) {
+  typename Dot::Vector weights[kVectors];
+  TREADLE_UNROLLED
+  for (int v = 0; v < kVectors; ++v) weights[v] = Dot::load(b + v * Dot::kLanes * Dot::kWeightBytes);
+  TREADLE_UNROLLED
+  for (int r = 0; r < kRows; ++r) {
+    const typename Dot::Vector x = Dot::broadcast(a[r] + k);
+    if constexpr (requires { Dot::add_row(accumulators[r], x, weights); }) {
+      Dot::add_row(accumulators[r], x, weights);
+    } else {
+      TREADLE_UNROLLED
+      for (int v = 0; v < kVectors; ++v) accumulators[r][v] = Dot::add_dot(accumulators[r][v], x, weights[v]);
+    }
+  }
+}
 
 template <class Dot, int kRows, int kVectors>
 void multiply_tile(PanelGemm& gemm, int64_t row) {
@@ -27,18 +46,13 @@ void multiply_tile(PanelGemm& gemm, int64_t row) {
                 ahead_step = gemm.ahead_step < kLineBytes ? gemm.ahead_step : kLineBytes;
   for (int64_t k = 0; k < end; k += 4, b += kVectors * kVectorBytes) {
     if constexpr (kRows > 2) __builtin_prefetch(ahead += ahead_step, 0, 2);
-    typename Dot::Vector weights[kVectors];
-    TREADLE_UNROLLED
-    for (int v = 0; v < kVectors; ++v) weights[v] = Dot::load(b + v * kVectorBytes);
-    TREADLE_UNROLLED
-    for (int r = 0; r < kRows; ++r) {
-      const typename Dot::Vector x = Dot::broadcast(a[r] + k);
-      if constexpr (requires { Dot::add_row(accumulators[r], x, weights); }) {
-        Dot::add_row(accumulators[r], x, weights);
-      } else {
-        TREADLE_UNROLLED
-        for (int v = 0; v < kVectors; ++v) accumulators[r][v] = Dot::add_dot(accumulators[r][v], x, weights[v]);
-      }
+    add_step<Dot>(accumulators, a, k, b);
+  }
+  if constexpr (requires { Dot::kSaturates; }) {
+    b = gemm.split.weights;
+    for (const int32_t k : gemm.split.depths) {
+      add_step<Dot>(accumulators, a, k, b);
+      b += kVectors * kVectorBytes;
     }
   }
   gemm.ahead = ahead;
