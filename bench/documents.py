@@ -1,6 +1,7 @@
 """Awkward documents with the three models of the `rapidocr` package, against RapidOCR itself: errors, then time."""
 
 import random
+import subprocess
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -62,8 +63,9 @@ def documents(folder: Path) -> Iterator[tuple[Path, list[Path], list[str]]]:
     yield folder / "fax.tif", [folder / "fax.tif"], lines
     second = sheet((700, 480), (50, others))
     page.save(folder / "scan.pdf", save_all=True, append_images=[second], resolution=150)
-    second.save(folder / "second.png")
-    yield folder / "scan.pdf", [folder / "turned-0.png", folder / "second.png"], lines + others
+    # RapidOCR reads no PDF, so poppler-utils renders its pages, at Treadle's resolution.
+    subprocess.run(["pdftoppm", "-r", "200", "-png", folder / "scan.pdf", folder / "scan"], check=True)
+    yield folder / "scan.pdf", [folder / "scan-1.png", folder / "scan-2.png"], lines + others
     small = sentences(3, 12, 14)
     yield saved("small-print.png", sheet((2480, 3508), (200, small), top=300, points=33), small)
 
