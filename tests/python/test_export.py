@@ -12,6 +12,7 @@ INEXPRESSIBLE = {f"arrays_{form}.pb": "ListSet" for form in ("v1", "v2", "lowere
     "decoder.keras3.keras": "bicubic",
     "elementwise.pb": "BitCast",
     "hashed_ids": "HashCross",
+    "lookups.keras2.keras": "HashCross",
     "lookups.keras3.keras": "HashCross",
     "more_tensorflow_functions.keras2.h5": "bicubic",
     "movement.pb": "symmetric padding",

@@ -147,6 +147,10 @@ def test_a_maximum_starts_from_its_initial_value(treadle):
     assert_close(only_the_maximum(floor), [np.maximum(plain, floor)])
 
 
+def test_int8_weights_stay_in_bytes(treadle):
+    assert json.loads(treadle.ok("inspect", DATA / "quantized.keras3.keras", "--json"))["ops"]["Dequantize"] == 3
+
+
 def test_attention_along_another_axis_is_refused(treadle):
     model = edited(treadle.folder, DATA / "transformer.keras3.keras", setting("MultiHeadAttention", attention_axes=[2]))
     assert "attend along the steps" in treadle.error("run", model)

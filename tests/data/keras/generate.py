@@ -430,6 +430,16 @@ def more_tensorflow_functions(k: Any) -> Any:
     return k.Model([image, ids], outputs)
 
 
+@recipe("keras3.keras", ("keras3",))
+def quantized(k: Any) -> Any:
+    L = k.layers
+    ids = k.Input((None,), dtype="int32", name="tokens")
+    features = L.Dense(40, activation="tanh")(L.Embedding(9, 32)(ids))
+    model = k.Model(ids, L.Dense(32, use_bias=False)(L.GRU(32)(features)))
+    model.quantize("int8")
+    return model
+
+
 def randomize(model: Any, rng: np.random.Generator) -> None:
     """Initial biases and statistics are zeros and ones, which would hide their being mixed up."""
     for weight in model.weights:
@@ -493,8 +503,9 @@ def main() -> None:
         _, form, packages = RECIPES[name]
         if options.every_form:
             # Keras converts CuDNN weights for the plain layers only when it reads them from HDF5.
-            # And HDF5 does not keep an adapted vocabulary.
-            suffixes = {"cudnn": ("h5",), "lookups": ("keras",)}.get(name, ("h5", "keras"))
+            # And HDF5 does not keep an adapted vocabulary, or the order of quantised weights.
+            only = {"cudnn": ("h5",), "lookups": ("keras",), "quantized": ("keras",)}
+            suffixes = only.get(name, ("h5", "keras"))
             for other in (f"{package}.{suffix}" for package in packages for suffix in suffixes):
                 write(name, other, options.every_form)
         else:

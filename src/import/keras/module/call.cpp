@@ -140,14 +140,20 @@ const LayerKind* find_kind(const Layer& layer) {
   return kind.signature == nullptr || layer.config[kind.signature] ? &kind : nullptr;
 }
 
+bool is_int8(const Layer& layer) {
+  const LayerKind* kind = find_kind(layer);
+  return kind != nullptr && (kind->traits & kTakesInt8) != 0 && policy_of(layer).starts_with("int8_from_");
+}
+
 WeightCount weight_count(const Layer& layer) {
   const LayerKind* kind = find_kind(layer);
-  return kind != nullptr && kind->weights != nullptr ? kind->weights(layer) : WeightCount{};
+  const WeightCount count = kind != nullptr && kind->weights != nullptr ? kind->weights(layer) : WeightCount{};
+  return is_int8(layer) ? WeightCount{count.trained - 1, count.fixed + 2} : count;
 }
 
 void check_weights(const Layer& layer) {
-  require(policy_of(layer).find("_from_") == std::string::npos,
-          "its weights are quantized, which is not supported; save the model before quantizing it");
+  require(is_int8(layer) || policy_of(layer).find("_from_") == std::string::npos,
+          "its weights are quantized in a way that is not supported; only Dense and Embedding are read, in int8");
   const auto [trained, fixed] = weight_count(layer);
   require(std::ssize(layer.weights) == trained + fixed,
           "its configuration calls for {} weights, but the file has {} that can be matched to it", trained + fixed,

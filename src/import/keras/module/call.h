@@ -88,6 +88,7 @@ enum LayerTrait : uint8_t {
   kKeepsMask = 1U << 0,  // its output has its input's mask
   kInKeras1 = 1U << 1,   // Keras 1 configured it in the same way
   kRandom = 1U << 2,     // it behaves differently when called with training=True
+  kTakesInt8 = 1U << 3,  // once quantised, its first weight is int8, and one more weight holds the divisors
 };
 
 struct LayerKind {
@@ -106,6 +107,7 @@ struct LayerRegistration {
 
 // Null if the layer is not supported.
 const LayerKind* find_kind(const Layer& layer);
+bool is_int8(const Layer& layer);
 WeightCount weight_count(const Layer& layer);
 // Throws unless the file gave the layer as many weights as its configuration calls for.
 void check_weights(const Layer& layer);

@@ -1,12 +1,42 @@
 #include "import/keras/module/layers/activation.h"
 #include "ops/compose.h"
+#include "ops/quantize.h"
 
 namespace treadle::core::keras {
 namespace {
 
+// The first weight, which stays in bytes if it is quantised. Its divisors then lie along `axis`.
+Value* matrix_of(const Call& call, int axis) {
+  if (!is_int8(call.layer)) return call.weight(0, 2);
+  const Tensor &values = call.layer.weights.front(), &divisors = call.layer.weights.back();
+  require(values.rank() == 2 && divisors.count() == values.shape[axis],
+          "its quantized weights are out of order; save the model as .keras");
+  Floats scales = divisors.doubles();
+  for (double& scale : scales) scale = 1 / scale;
+  const Shape shape = axis == 0 ? Shape{divisors.count(), 1} : Shape{divisors.count()};
+  return dequantize(call.b, call.b.constant(values.converted(DType::i8)),
+                    call.b.constant(Tensor::from_doubles(DType::f32, shape, scales)));
+}
+
+// A quantised layer rounds each row of its input to 8 bits, by the row's own largest magnitude.
+Value* rounded_rows(const Call& call, Value* x) {
+  Builder& b = call.b;
+  const Config options = call["quantization_config"]["config"], quantizer = options["activation_quantizer"];
+  if (options && !quantizer) return x;
+  const Config settings = quantizer["config"];
+  require(quantizer["class_name"].text("AbsMaxQuantizer") == "AbsMaxQuantizer",
+          "its input's quantizer is not supported");
+  const Floats range =
+      settings["value_range"] ? settings["value_range"].tensor(DType::f64).doubles() : Floats{-127, 127};
+  require(range.size() == 2, "its quantizer's value_range should be two numbers");
+  Value* largest = add(b, reduce(b, "ReduceMax", b.op("Abs", {x}), {-1}, true), settings["epsilon"].real(1e-7));
+  Value* factor = div(b, scalar_like(b, x, range[1]), largest);
+  return div(b, apply_unary(b, b.op("Round", {mul(b, x, factor)}), {Unary::Clip, range[0], range[1]}), factor);
+}
+
 Flows dense(const Call& call) {
-  Value* y = call.b.op("MatMul", {call.x(), call.weight(0, 2)});
-  if (Value* bias = call.optional_weight(1)) y = add(call.b, y, bias);
+  Value* y = call.b.op("MatMul", {is_int8(call.layer) ? rounded_rows(call, call.x()) : call.x(), matrix_of(call, 1)});
+  if (with_bias<0>(call.layer).trained > 0) y = add(call.b, y, call.weight(1));
   return {{activate(call, y, call["activation"])}};
 }
 
@@ -26,7 +56,7 @@ Flows embedding(const Call& call) {
   Value* ids = call.input();
   Value* mask = call["mask_zero"].flag() ? differs_from(call.b, ids, 0) : nullptr;
   if (ids->dtype() != DType::i64) ids = cast(call.b, ids, DType::i32);
-  return {{gather(call.b, call.weight(0, 2), ids, 0), mask}};
+  return {{gather(call.b, matrix_of(call, 0), ids, 0), mask}};
 }
 
 Flows masking(const Call& call) {
@@ -73,9 +103,9 @@ Flows time_distributed(const Call& call) {
 }
 
 const LayerRegistration kLayers{
-    {{"Dense"}, dense, kKeepsMask | kInKeras1, with_bias<1>},
+    {{"Dense"}, dense, kKeepsMask | kInKeras1 | kTakesInt8, with_bias<1>},
     {{"EinsumDense"}, einsum_dense, 0, einsum_weights},
-    {{"Embedding"}, embedding, kInKeras1, one_weight},
+    {{"Embedding"}, embedding, kInKeras1 | kTakesInt8, one_weight},
     {{"Masking"}, masking, kInKeras1},
     {{"Identity", "ActivityRegularization"}, identity},
     {{"Dropout", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D", "AlphaDropout", "GaussianDropout",
