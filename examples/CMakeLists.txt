@@ -10,6 +10,10 @@ target_link_libraries(crnn PRIVATE treadle::treadle)
 
 add_executable(read_line read_line.c)
 target_link_libraries(read_line PRIVATE treadle::treadle)
+if(TREADLE_SANITIZE)
+  # The library needs the sanitizers' runtime for C++.
+  set_target_properties(read_line PROPERTIES LINKER_LANGUAGE CXX)
+endif()
 
 add_library(example_plugin MODULE plugin.cpp)
 target_link_libraries(example_plugin PRIVATE treadle::treadle)

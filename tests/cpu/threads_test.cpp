@@ -24,6 +24,10 @@ void* operator new(size_t bytes) {
   void* data = std::malloc(bytes);
   return data != nullptr ? data : throw std::bad_alloc();
 }
+void* operator new(size_t bytes, const std::nothrow_t& /*unused*/) noexcept {
+  ++allocations;
+  return std::malloc(bytes);
+}
 void operator delete(void* data) noexcept { std::free(data); }
 void operator delete(void* data, size_t) noexcept { std::free(data); }
 
