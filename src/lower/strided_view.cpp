@@ -176,7 +176,8 @@ StridedOperand StridedOperand::of(const Operands& call, int layout_input, int op
   if (!call.has(operand)) return {};
   const View& base = call.in(operand);
   const int64_t* numbers = call.in(layout_input).as<int64_t>() + int64_t{operand} * kViewNumbers;
-  StridedOperand view{base.as<char>() + numbers[0] * size_of(base.dtype), base.dtype};
+  // A call that is only being bound has no data yet.
+  StridedOperand view{base.data ? base.as<char>() + numbers[0] * size_of(base.dtype) : nullptr, base.dtype};
   for (int axis = 0; axis < 4; ++axis) {
     view.sizes[axis] = numbers[1 + axis];
     view.strides[axis] = view.sizes[axis] == 1 ? 0 : numbers[5 + axis];
