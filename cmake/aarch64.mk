@@ -14,7 +14,8 @@ aarch64: $(ARM)/build.ninja
 test-aarch64: aarch64 $(if $(AARCH64_CASES),.venv/test.stamp)
 	cmake --build $(ARM) --target cpu_tests
 	ctest --test-dir $(ARM) --output-on-failure --tests-regex cpu
-	printf '#!/bin/sh\nexec qemu-aarch64 -L /usr/aarch64-linux-gnu %s "$$@"\n' $(abspath $(ARM))/treadle > $(ARM)/emulated
+	printf '#!/bin/sh\nexec qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=%s %s "$$@"\n' \
+	  $(abspath $(ARM)/sysroot/usr/lib/aarch64-linux-gnu $(ARM)/treadle) > $(ARM)/emulated
 	chmod +x $(ARM)/emulated
 	$(if $(AARCH64_CASES),$(PYTHON) ../shared/check_cases.py $(ARM)/emulated $(AARCH64_CASES))
 
