@@ -52,7 +52,7 @@ sanitize: .venv/test.stamp
 
 tsan:
 	$(MAKE) build-tsan/build.ninja BUILD=build-tsan CMAKE_FLAGS="-DTREADLE_TSAN=ON -DTREADLE_CUDA=OFF"
-	cmake --build build-tsan --target api_tests cpu_tests runtime_tests
+	cmake --build build-tsan --target api_tests cpu_tests runtime_tests treadle_keras
 	ctest --test-dir build-tsan --output-on-failure --tests-regex 'api|cpu|runtime'
 
 # NVRTC comes with the `cuda` extra, and GStreamer must match its plugins. Python 3.12 or later makes a wheel for all those.
