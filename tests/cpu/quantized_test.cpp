@@ -144,7 +144,7 @@ void expect_winograd(const std::vector<Tensor>& inputs, const Body& body, double
     if (kernel.multiply_words == nullptr) continue;
     setenv("TREADLE_CPU_MICROKERNEL", std::string(kernel.name).c_str(), 1);
     EXPECT_TRUE(runs_right(model, {inputs}, tolerance));
-    EXPECT_THAT(kernels_of(model, inputs, 1), HasSubstr("Winograd in int16"));
+    EXPECT_THAT(kernels_of(model, inputs, 1), HasSubstr("by Winograd"));
     unsetenv("TREADLE_CPU_MICROKERNEL");
   }
 }

@@ -97,7 +97,9 @@ def test_streams_with_saved_state():
 
 
 ENDLESS = """
+import signal
 import treadle
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 network = treadle.Network()
 x = network.input("x", [])
 def body(iteration):

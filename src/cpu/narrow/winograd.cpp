@@ -106,7 +106,7 @@ class WordWinograd final : public NarrowLayer {
   }
 
   std::string describe(Call& call) const override {
-    return fmt::format("QuantizedConv 3x3 {} to {}, Winograd in int16 on {}, {}", in_channels_, call.out().shape,
+    return fmt::format("QuantizedConv 3x3 {} to {}, int8 on {} by Winograd, {}", in_channels_, call.out().shape,
                        kernel_.name, call.state<State>().partition.describe());
   }
 
