@@ -3,7 +3,7 @@
 #include <bitset>
 
 #include "cpu/conv/direct_tile.h"
-#include "cpu/conv/layer.h"
+#include "cpu/conv/winograd_tiles.h"
 #include "cpu/machine.h"
 
 namespace treadle::core::cpu {
@@ -37,9 +37,9 @@ class WinogradConv final : public PackedKernel {
     state.geometry = Geometry::of(call.in(kGemmX).shape, conv_.window, filters_);
     state.height = call.out().shape[1];
     state.width = call.out().shape[2];
-    state.tiles_down = divide_up(state.height * conv_.pool[0], size_);
-    state.tiles_across = divide_up(state.width * conv_.pool[1], size_);
-    const GemmSize size{state.geometry.batch * state.tiles_down * state.tiles_across, positions_ * channels_, filters_};
+    state.tiles = {size_, divide_up(state.height * conv_.pool[0], size_),
+                   divide_up(state.width * conv_.pool[1], size_)};
+    const GemmSize size{state.geometry.batch * state.tiles.down * state.tiles.across, positions_ * channels_, filters_};
     state.partition = Partition(routines_, pool_.threads_for(size.cycles(routines_)), size, block_, true);
     const int64_t block = std::min(block_, size.rows);
     return state.scratch.plan(0, positions_ * (plane(block, channels_) + plane(block, routines_.panel)),
@@ -65,17 +65,13 @@ class WinogradConv final : public PackedKernel {
   struct State {
     Geometry geometry;
     int64_t height, width;  // after pooling
-    int64_t tiles_down, tiles_across;
+    TileGrid tiles;
     Partition partition;
     Scratch scratch;
   };
 
   using Pixels = std::array<const float*, kMaxPositions>;
-
-  // The image and the first output pixel of a tile, before pooling.
-  struct Corner {
-    int64_t image, y, x;
-  };
+  using Corner = TileGrid::Corner;  // before pooling
 
   // The floats from one position's rows to the next's: an odd number of lines, so that they use different cache sets.
   int64_t plane(int64_t tiles, int64_t channels) const {
@@ -102,18 +98,13 @@ class WinogradConv final : public PackedKernel {
     return std::min<int64_t>(routines_.panel, round_up(filters_ - column, routines_.lanes));
   }
 
-  Corner corner_of(const State& state, int64_t tile) const {
-    const int64_t line = tile / state.tiles_across;
-    return {line / state.tiles_down, line % state.tiles_down * size_, tile % state.tiles_across * size_};
-  }
-
   void convolve(const State& state, Images images, Range tiles, Range columns, float* scratch) const {
     const int64_t count = tiles.size(), padded_channels = round_up(channels_, routines_.lanes);
     const Out inputs{scratch, plane(count, channels_)}, accumulators{inputs[positions_], plane(count, routines_.panel)};
     Pixels pixels;
     std::bitset<kMaxBlockRows> is_uneven;
     for (int64_t i = 0; i < count; ++i) {
-      const WinogradPatch patch = patch_of(state.geometry, images.x, corner_of(state, tiles.begin + i), pixels);
+      const WinogradPatch patch = patch_of(state, images.x, state.tiles.corner_of(tiles.begin + i), pixels);
       is_uneven[i] = !routines_.winograd_input(size_, patch, inputs.from(0, i * padded_channels));
     }
     for (int64_t column = columns.begin; column < columns.end; column += routines_.panel) {
@@ -127,28 +118,22 @@ class WinogradConv final : public PackedKernel {
       }
       for (int64_t i = 0; i < count; ++i) {
         if (is_uneven[i]) continue;
-        const Corner corner = corner_of(state, tiles.begin + i);
+        const Corner corner = state.tiles.corner_of(tiles.begin + i);
         routines_.winograd_output(size_, tile_of(state, images, corner, column, accumulators.from(0, i * width)));
       }
     }
     for (int64_t i = 0; i < count; ++i) {
       if (!is_uneven[i]) continue;
-      const Corner corner = corner_of(state, tiles.begin + i);
-      direct_->gather(patch_of(state.geometry, images.x, corner, pixels), inputs.data);
+      const Corner corner = state.tiles.corner_of(tiles.begin + i);
+      direct_->gather(patch_of(state, images.x, corner, pixels), inputs.data);
       for (int64_t column = columns.begin; column < columns.end; column += routines_.panel)
         direct_->convolve(inputs.data, column, tile_of(state, images, corner, column, {}), accumulators.data);
     }
   }
 
-  WinogradPatch patch_of(const Geometry& g, const float* x, Corner corner, Pixels& pixels) const {
-    const int64_t top = corner.y - g.y.window.pad_begin, left = corner.x - g.x.window.pad_begin;
-    const float** next = pixels.data();
-    for (int64_t row = top; row < top + size_ + 2; ++row) {
-      const int64_t width = row >= 0 && row < g.y.in ? g.x.in : 0, line = (corner.image * g.y.in + row) * g.x.in;
-      for (int64_t column = left; column < left + size_ + 2; ++column) {
-        *next++ = column >= 0 && column < width ? x + (line + column) * channels_ : zeros_;
-      }
-    }
+  WinogradPatch patch_of(const State& state, const float* x, Corner corner, Pixels& pixels) const {
+    const Geometry& g = state.geometry;
+    state.tiles.list_pixels(g, corner, x, zeros_, pixels.data());
     return {pixels.data(), channels_, static_cast<int>(std::min<int64_t>(size_, g.y.out - corner.y)),
             static_cast<int>(std::min<int64_t>(size_, g.x.out - corner.x))};
   }

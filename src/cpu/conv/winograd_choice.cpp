@@ -1,5 +1,5 @@
 // Which convolutions take Winograd's algorithm, and with what tile.
-#include "cpu/conv/layer.h"
+#include "cpu/conv/winograd_tiles.h"
 #include "cpu/machine.h"
 #include "ops/round_numbers.h"
 
@@ -29,17 +29,13 @@ bool must_be_exact(const Tensor& weights) {
 
 int winograd_tile(const Node& node) {
   const FusedConv conv = FusedConv::of(node);
-  const auto is_plain = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
   const Shape& weights = node.input(kGemmWeights)->constant()->shape;
-  if (!is_plain(conv.window[0]) || !is_plain(conv.window[1]) || conv.groups != 1) return 0;
+  if (!suits_winograd(conv.window) || conv.groups != 1) return 0;
   const int64_t filters = weights[0], channels = weights.count(1, 4) / kTaps;
   if (std::min(filters, channels) < kLeastChannels || must_be_exact(*node.input(kGemmWeights)->constant())) return 0;
 
-  // The weights are transformed once, so a dynamic dimension counts as large, and a dynamic batch as 1.
-  const auto length = [&](int axis) {
-    const Dim& size = node.output()->dims()[axis + 1];
-    return size.is_constant() ? std::min<int64_t>(size.value() * conv.pool[axis], 1024) : 64;
-  };
+  // A dynamic batch counts as 1.
+  const auto length = [&](int axis) { return planned_length(node.output()->dims()[axis + 1], conv.pool[axis]); };
   // Costs are in multiplications for one channel and filter.
   constexpr int64_t kReadFromMemory = 20;
   constexpr int64_t kReadFromSharedCache = 5;

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "cpu/conv/winograd_tiles.h"
 #include "cpu/machine.h"
 #include "cpu/narrow/layer.h"
 
@@ -80,9 +81,8 @@ class WordWinograd final : public NarrowLayer {
   size_t bind(Call& call) const override {
     State& state = call.state<State>();
     const Geometry& g = state.geometry = Geometry::of(call.in(kGemmX).shape, gemm_.window, channels_);
-    state.tiles_down = divide_up(g.y.out, kSize);
-    state.tiles_across = divide_up(g.x.out, kSize);
-    const GemmSize size{g.batch * state.tiles_down * state.tiles_across, kPositions * depth_, channels_};
+    state.tiles = {kSize, divide_up(g.y.out, kSize), divide_up(g.x.out, kSize)};
+    const GemmSize size{g.batch * state.tiles.down * state.tiles.across, kPositions * depth_, channels_};
     state.partition = Partition(kernel_, pool_.threads_for(size.cycles(kernel_)), size, block_, true);
     return state.scratch.plan(0, kSumCount + kResultCount + kPositions * plane() / 2 + depth_,
                               std::min<int64_t>(pool_.threads(), state.partition.tasks()));
@@ -118,7 +118,7 @@ class WordWinograd final : public NarrowLayer {
 
   struct State {
     Geometry geometry;
-    int64_t tiles_down, tiles_across;
+    TileGrid tiles;
     Partition partition;
     Scratch scratch;
   };
@@ -157,17 +157,10 @@ class WordWinograd final : public NarrowLayer {
   }
 
   void spread(const Job& job, int64_t tile, Rows<int16_t> to) const {
-    const Geometry& g = job.state.geometry;
-    const int64_t line = tile / job.state.tiles_across, image = line / job.state.tiles_down;
-    const int64_t top = line % job.state.tiles_down * kSize - g.y.window.pad_begin;
-    const int64_t left = tile % job.state.tiles_across * kSize - g.x.window.pad_begin;
-    const auto* x = job.call.in(kGemmX).as<const uint8_t>();
-    const uint8_t *pixels[kPositions], **next = pixels;
-    for (int64_t row = top; row < top + kPatch; ++row) {
-      const int64_t width = row >= 0 && row < g.y.in ? g.x.in : 0, start = (image * g.y.in + row) * g.x.in;
-      for (int64_t column = left; column < left + kPatch; ++column)
-        *next++ = column >= 0 && column < width ? x + (start + column) * in_channels_ : job.padding;
-    }
+    const TileGrid& tiles = job.state.tiles;
+    const uint8_t* pixels[kPositions];
+    tiles.list_pixels(job.state.geometry, tiles.corner_of(tile), job.call.in(kGemmX).as<const uint8_t>(), job.padding,
+                      pixels);
     narrow_.spread_patch({pixels, in_channels_, job.staging.flip, job.staging.zero_point}, to);
   }
 
@@ -195,10 +188,11 @@ class WordWinograd final : public NarrowLayer {
   // Tiles that are side by side go through the epilogue together.
   void finish_tiles(const Job& job, Range tiles, Range strip) const {
     const Geometry& g = job.state.geometry;
-    for_row_pieces(tiles, job.state.tiles_across, [&](int64_t line, Range across) {
-      const int64_t image = line / job.state.tiles_down, top = line % job.state.tiles_down * kSize;
-      const int64_t left = across.begin * kSize, count = std::min(across.end * kSize, g.x.out) - left;
-      const int64_t offset = (line * job.state.tiles_across + across.begin - tiles.begin) * kSize * kStripColumns;
+    for_row_pieces(tiles, job.state.tiles.across, [&](int64_t line, Range across) {
+      const int64_t tile = line * job.state.tiles.across + across.begin;
+      const auto [image, top, left] = job.state.tiles.corner_of(tile);
+      const int64_t count = std::min(across.end * kSize, g.x.out) - left;
+      const int64_t offset = (tile - tiles.begin) * kSize * kStripColumns;
       for (int64_t y = top; y < std::min(top + kSize, g.y.out); ++y) {
         const Out accumulators{reinterpret_cast<float*>(job.results[y - top] + offset), kStripColumns};
         if (epilogue_.offsets == nullptr)
@@ -227,14 +221,11 @@ class WordWinograd final : public NarrowLayer {
   int16_t* weights_;
 };
 
-// The weights are transformed once, so a dynamic dimension counts as large, and a dynamic batch as 1.
+// A dynamic batch counts as 1.
 bool repays_transforms(const Node& node) {
   // Reading a weight from beyond the core's cache takes as long as using it on this many tiles.
-  constexpr int64_t kTilesPerRead = 14, kTilesPerTransform = 4, kDynamicLength = 64;
-  const auto length = [&](int axis) {
-    const Dim& size = node.output()->dims()[axis];
-    return size.is_constant() ? std::min<int64_t>(size.value(), 1024) : kDynamicLength;
-  };
+  constexpr int64_t kTilesPerRead = 14, kTilesPerTransform = 4;
+  const auto length = [&](int axis) { return planned_length(node.output()->dims()[axis]); };
   const int64_t tiles = divide_up(length(1), kSize) * divide_up(length(2), kSize);
   return kPositions * (std::max(tiles, kTilesPerRead) + tiles / kTilesPerTransform) < kTaps * length(1) * length(2);
 }
@@ -243,9 +234,7 @@ bool repays_transforms(const Node& node) {
 
 std::unique_ptr<Kernel> make_word_winograd(const Node& node, Resources& resources, const NarrowKernel& kernel) {
   const QuantizedGemm conv = QuantizedGemm::of(node);
-  const auto is_plain = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
-  if (!kernel.multiply_words || !conv.is_conv || conv.groups != 1 || !std::ranges::all_of(conv.window, is_plain))
-    return nullptr;
+  if (!kernel.multiply_words || !conv.is_conv || conv.groups != 1 || !suits_winograd(conv.window)) return nullptr;
   const Shape& shape = node.input(kGemmWeights)->constant()->shape;
   if (std::min(shape[0], shape[3]) < kWordPanel || !repays_transforms(node)) return nullptr;
   const CenteredFilters filters(node);
