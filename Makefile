@@ -26,6 +26,7 @@ test: $(BUILD)/python.stamp .venv/triton.stamp
 # `make bench BENCH=--help` lists the suites.
 BENCH ?= cpu
 bench: $(BUILD)/python.stamp .venv/bench.stamp .venv/triton.stamp
+	tools/install-packages fonts-wqy-microhei poppler-utils
 	cmake --build $(BUILD)
 	PYTHONPATH=$(abspath $(BUILD))/python $(PYTHON) -m bench --treadle $(BUILD)/treadle $(BENCH)
 
