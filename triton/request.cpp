@@ -138,9 +138,9 @@ Request::Buffer Request::add_output(const char* name, api::DataType type, const 
   return {data, place_of(memory, device)};
 }
 
-void Request::reply(const Engine& engine, std::span<const Tensor> outputs) {
-  compute_end_ = now();
+std::vector<const char*> Request::wanted_outputs(const Engine& engine) const {
   const std::vector<std::string> names = names_of(engine.outputs());
+  std::vector<const char*> wanted(names.size());
   uint32_t count = 0;
   check(TRITONBACKEND_RequestOutputCount(request_, &count));
   for (uint32_t i = 0; i < count; ++i) {
@@ -149,17 +149,44 @@ void Request::reply(const Engine& engine, std::span<const Tensor> outputs) {
     // A request that names no output asks for all of the config's.
     const int index = find_port(names, name);
     require(index >= 0 || count > 1, "the output '{}' answers only the input '{}'", name, kEncodedImages);
-    if (index < 0) continue;
-    const Tensor& result = outputs[index];
-    const Buffer room = add_output(name, api::TRITONSERVER_StringToDataType(type_name(result.dtype())),
-                                   result.shape().empty() ? kScalar : result.shape(), result.bytes(), result.place());
+    if (index >= 0) wanted[index] = name;
+  }
+  return wanted;
+}
+
+Tensor Request::add_output(const char* name, DType dtype, const Shape& shape, Place preferred) {
+  const Buffer room = add_output(name, api::TRITONSERVER_StringToDataType(type_name(dtype)),
+                                 shape.empty() ? kScalar : shape, checked_bytes(dtype, shape), preferred);
+  return Tensor::borrow(dtype, shape, room.data, room.place);
+}
+
+void Request::reply(const Engine& engine, std::span<const Tensor> outputs) {
+  compute_end_ = now();
+  const std::vector<const char*> names = wanted_outputs(engine);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (!names[i]) continue;
+    const Tensor& result = outputs[i];
+    const Tensor room = add_output(names[i], result.dtype(), result.shape(), result.place());
     if (result.bytes() == 0) continue;
-    if (room.place == Place::host && result.place() == Place::host)
-      std::memcpy(room.data, result.data(), result.bytes());
+    if (room.place() == Place::host && result.place() == Place::host)
+      std::memcpy(room.data(), result.data(), result.bytes());
     else
-      engine.copy(Tensor::borrow(result.dtype(), result.shape(), room.data, room.place), result);
+      engine.copy(room, result);
   }
   send(nullptr);
+}
+
+bool Request::reply_in_place(const Engine& engine, const std::vector<Shape>& shapes,
+                             const std::function<void(std::span<const Tensor>)>& compute) {
+  const std::vector<const char*> names = wanted_outputs(engine);
+  if (std::ranges::count(names, nullptr) > 0) return false;
+  std::vector<Tensor> rooms;
+  for (size_t i = 0; i < names.size(); ++i)
+    rooms.push_back(add_output(names[i], engine.outputs()[i].type.dtype, shapes[i], Place::gpu));
+  compute(rooms);
+  compute_end_ = now();
+  send(nullptr);
+  return true;
 }
 
 void Request::reply(const char* name, const std::vector<std::string>& strings) {

@@ -43,6 +43,10 @@ class Request {
 
   // With those of the engine's outputs that were asked for.
   void reply(const Engine& engine, std::span<const Tensor> outputs);
+  // With what `compute` writes straight into the response's buffers, which get these shapes. False, with nothing done,
+  // unless every output was asked for.
+  bool reply_in_place(const Engine& engine, const std::vector<Shape>& shapes,
+                      const std::function<void(std::span<const Tensor>)>& compute);
   // With one output of type BYTES.
   void reply(const char* name, const std::vector<std::string>& strings);
 
@@ -63,6 +67,9 @@ class Request {
 
   const Input* find(std::string_view name) const;
   static Buffer data_of(const Input& input);
+  // The request's name for each of the engine's outputs; null for one that it does not want.
+  std::vector<const char*> wanted_outputs(const Engine& engine) const;
+  Tensor add_output(const char* name, DType dtype, const Shape& shape, Place preferred);
   Buffer add_output(const char* name, api::DataType type, const Shape& shape, size_t bytes, Place preferred);
   void send(api::Error* error) noexcept;
 

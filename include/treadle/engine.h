@@ -100,7 +100,8 @@ class Context {
   // Into the caller's tensors, at either place. Unless all have the results' types and shapes, none is written.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   // The same, after the work now on `stream` and before any that is added later, without waiting for the GPU. It
-  // does wait where the model needs a value on the host, and for outputs on the host.
+  // does wait where the model needs a value on the host, and for outputs on the host. Outputs on the GPU are computed
+  // in place where their shapes follow from the inputs', so an error may leave them partly written.
   void enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs, CUstream_st* stream);
   // Until what was enqueued is done. Throws if it met an error, such as an index out of range.
   void wait();

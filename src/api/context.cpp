@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "api/batcher.h"
-#include "ir/formula.h"
 
 namespace treadle {
 
@@ -41,6 +40,7 @@ std::vector<std::vector<Tensor>> Context::run_many(std::span<const std::vector<T
 void Context::enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs, CUstream_st* stream) {
   require(state_->compiled->is_on_gpu(), "the engine runs on the CPU, so it cannot use a CUDA stream");
   state_->set_inputs(inputs, stream, true);
+  state_->offer_outputs(outputs);
   state_->context.enqueue();
   state_->copy_results(outputs);
   state_->context.precede(stream);
@@ -49,37 +49,7 @@ void Context::enqueue(std::span<const Tensor> inputs, std::span<const Tensor> ou
 void Context::wait() { state_->context.wait(); }
 
 std::vector<Shape> Context::output_shapes(const std::vector<Shape>& input_shapes) const {
-  const core::Model& model = state_->compiled->model();
-  require(input_shapes.size() == model.input_names.size(), "expected the shapes of {} inputs, found {}",
-          model.input_names.size(), input_shapes.size());
-  core::Dims symbols;
-  core::Ints values;
-  for (size_t i = 0; i < input_shapes.size(); ++i) {
-    const core::Type& type = model.graph->param(i)->type;
-    if (!type.has_rank()) continue;
-    const auto fits = [](const core::Dim& dim, int64_t size) { return dim.is_constant() ? dim == size : size >= 0; };
-    require(std::ranges::equal(type.dims(), input_shapes[i], fits), "the input '{}' is {}, so its shape cannot be {}",
-            model.input_names[i], type, input_shapes[i]);
-    symbols.insert(symbols.end(), type.dims().begin(), type.dims().end());
-    values.insert(values.end(), input_shapes[i].begin(), input_shapes[i].end());
-  }
-  const core::VariableOf variable = [&](const core::Dim& symbol) -> std::optional<int64_t> {
-    const auto found = std::ranges::find(symbols, symbol);
-    return found == symbols.end() ? std::nullopt : std::optional(found - symbols.begin());
-  };
-  std::vector<Shape> shapes;
-  for (const core::Value* output : model.graph->results()) {
-    const std::string& name = model.output_names[shapes.size()];
-    Shape& shape = shapes.emplace_back();
-    require(output->type.has_rank(), "the rank of '{}' depends on the data", name);
-    for (const core::Dim& dim : output->dims()) {
-      core::Ints code;
-      require(encode_formula(dim, variable, code), "the shape of '{}' depends on the data", name);
-      require(shape.emplace_back(core::evaluate_formula(code, values.data())) >= 0,
-              "the inputs are too small for the output '{}', {}", name, output->type);
-    }
-  }
-  return shapes;
+  return state_->output_sizes().of(input_shapes);
 }
 
 std::vector<KernelTime> Context::profile(std::span<const Tensor> inputs) {

@@ -19,6 +19,14 @@ std::span<uint32_t> words_of(void* data, size_t bytes) {
   return {static_cast<uint32_t*>(data), bytes / sizeof(uint32_t)};
 }
 
+using Bytes = std::span<const std::byte>;
+
+Bytes bytes_of(const core::View& view) { return {static_cast<const std::byte*>(view.data), view.bytes()}; }
+
+bool overlap(Bytes a, Bytes b) {
+  return std::less()(a.data(), b.data() + b.size()) && std::less()(b.data(), a.data() + a.size());
+}
+
 }  // namespace
 
 Runner::Buffers::Buffers(core::Memory* memory)
@@ -53,6 +61,11 @@ Batcher& Runner::batcher() {
   return *batcher_;
 }
 
+OutputSizes& Runner::output_sizes() {
+  if (!output_sizes_) output_sizes_.emplace(compiled->model());
+  return *output_sizes_;
+}
+
 void Runner::begin(bool maps_ports) {
   maps_ports_ = maps_ports;
   inputs_.clear();
@@ -74,21 +87,32 @@ void Runner::add(const Tensor& input) {
     context.copy(copy, view);
     view = copy;
   }
-  borrowed_.emplace_back(static_cast<const std::byte*>(view.data), view.bytes());
+  borrowed_.push_back(bytes_of(view));
   inputs_.push_back(view);
 }
 
-bool Runner::lies_in_an_input(const core::View& result) const {
-  const auto* start = static_cast<const std::byte*>(result.data);
-  return std::ranges::any_of(borrowed_, [&](std::span<const std::byte> input) {
-    return std::less_equal()(input.data(), start) && std::less()(start, input.data() + input.size());
-  });
+bool Runner::overlaps_an_input(const core::View& view) const {
+  return std::ranges::any_of(borrowed_, [&](Bytes input) { return overlap(input, bytes_of(view)); });
 }
 
 void Runner::set_inputs(void* queue, bool always_follows) {
   if (has_gpu_input_ || always_follows) context.follow(queue);
   context.set_inputs(std::span<const core::PlacedView>(inputs_));
   if (maps_ports_ && !has_gpu_input_) offer_mapped_outputs();
+}
+
+void Runner::offer_outputs(std::span<const Tensor> outputs) {
+  if (!output_sizes().foresee(inputs_, outputs)) return;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const core::PlacedView view = Access::view(outputs[i]);
+    const auto overlaps = [&](const Tensor& other) {
+      return overlap(bytes_of(view), {static_cast<const std::byte*>(other.data()), other.bytes()});
+    };
+    if (view.on_device == compiled->is_on_gpu() &&
+        reinterpret_cast<uintptr_t>(view.data) % core::kDeviceAlignment == 0 && Access::holder(outputs[i]) != this &&
+        !overlaps_an_input(view) && std::ranges::count_if(outputs, overlaps) == 1)
+      context.offer(i, view.data, view.bytes());
+  }
 }
 
 void Runner::offer_mapped_outputs() {
@@ -129,7 +153,7 @@ std::span<const Tensor> Runner::results(size_t count) {
     core::PlacedView result = context.result(i);
     Buffers& buffers = output_buffers_[i];
     // A model may pass an input through, and the caller may free or refill that.
-    if (result.on_device != to_gpu || lies_in_an_input(result)) {
+    if (result.on_device != to_gpu || overlaps_an_input(result)) {
       const bool is_mapped = maps_ports_ && !to_gpu;
       const core::PlacedView copy =
           is_mapped ? core::PlacedView{{result.dtype, result.shape, buffers.mapped.reserve(result.bytes())}}

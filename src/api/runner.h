@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/compiled.h"
+#include "api/output_sizes.h"
 #include "runtime/arena.h"
 
 namespace treadle::api {
@@ -24,6 +25,9 @@ class Runner {
   // All of the above.
   void set_inputs(std::span<const Tensor> inputs, void* queue = nullptr, bool always_follows = false);
 
+  // Lets the next run compute straight into those of the caller's tensors where that is safe. If it fails, they may be
+  // partly written.
+  void offer_outputs(std::span<const Tensor> outputs);
   // Waits, and gives the first `count` results, on the GPU if any added tensor was. Valid until the next call.
   std::span<const Tensor> results(size_t count);
   // Writes none unless all fit. It waits only if some are on the host.
@@ -35,8 +39,9 @@ class Runner {
 
   void cancel_when(std::function<bool()> should_stop);
   const std::function<bool()>& should_stop() const { return should_stop_; }
-  // Made on first use.
+  // Both are made on first use.
   Batcher& batcher();
+  OutputSizes& output_sizes();
 
   const std::shared_ptr<Compiled> compiled;
   core::Context context;
@@ -53,7 +58,7 @@ class Runner {
     core::PlacedView room_for(const core::View& view, bool on_device);
   };
 
-  bool lies_in_an_input(const core::View& result) const;
+  bool overlaps_an_input(const core::View& view) const;
   void offer_mapped_outputs();
   bool await_mapped_outputs(size_t count) const;
 
@@ -64,6 +69,7 @@ class Runner {
   bool has_gpu_input_ = false, maps_ports_ = false;
   std::function<bool()> should_stop_;
   std::unique_ptr<Batcher> batcher_;
+  std::optional<OutputSizes> output_sizes_;
 };
 
 }  // namespace treadle::api

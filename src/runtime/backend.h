@@ -12,7 +12,9 @@ namespace treadle::core {
 
 class Stream;
 
-// One kernel's operands in one Context. Data is aligned to 16 bytes on a device and to its element on the host,
+constexpr size_t kDeviceAlignment = 16;
+
+// One kernel's operands in one Context. Data is aligned to kDeviceAlignment on a device and to its element on the host,
 // outputs never overlap inputs, and nothing past a tensor's end may be touched.
 class Call : public Operands {
  public:

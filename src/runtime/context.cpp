@@ -96,7 +96,7 @@ struct Context::State {
             model.input_names[index]);
     View& param = frame.param(index);
     param = input;
-    const size_t alignment = session.memory ? 16 : size_of(input.dtype);
+    const size_t alignment = session.memory ? kDeviceAlignment : size_of(input.dtype);
     const bool is_there = input.on_device == (session.memory != nullptr);
     if (is_there && reinterpret_cast<uintptr_t>(input.data) % alignment == 0) return;
     param.data = input_buffers[index].reserve(param.bytes());
