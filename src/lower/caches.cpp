@@ -47,12 +47,11 @@ std::vector<Reader> find_readers(const Graph& graph, const std::vector<Tie>& tie
     if (!keys || !values) continue;
     const Reader reader{node, {*keys, *values}};
     const Reader& first = readers.empty() ? reader : readers.front();
-    // One length serves them all.
     const auto suits = [&](int operand) {
       const Dim& head = reader.past(operand)->dims()[3];
       return head.is_constant() && head.value() % format.head_multiple == 0 && head.value() <= format.largest_head &&
              reader.past(operand)->dims()[kKeysAxis].symbol_id() &&
-             reader.past(operand)->dims()[kKeysAxis] == first.past(kKey)->dims()[kKeysAxis] &&
+             reader.past(operand)->dims()[kKeysAxis] == reader.past(kKey)->dims()[kKeysAxis] &&
              reader.added(operand)->dims()[kKeysAxis] == first.added(kKey)->dims()[kKeysAxis];
     };
     if (suits(kKey) && suits(kValue)) readers.push_back(reader);
@@ -81,6 +80,23 @@ Value* add_buffer(Model& model, const Tie& tie, const Dim& capacity, const Cache
   return model.graph->add_param(Type(format.dtype, dims));
 }
 
+// Unless a mask joins them, the layers' lengths are different dimensions.
+Values add_lengths(CachedModel& cached) {
+  Model& model = cached.model;
+  Dims dims;
+  Values lengths;
+  for (const Tie& tie : cached.caches) {
+    const Dim length = model.graph->param(tie.input)->dims()[kKeysAxis];
+    cached.length_of.push_back(std::ranges::find(dims, length) - dims.begin());
+    if (cached.length_of.back() < dims.size()) continue;
+    dims.push_back(length);
+    model.input_names.push_back("the length of " + model.input_names[tie.input]);
+    lengths.push_back(model.graph->add_param(Type(DType::i64, {1})));
+  }
+  cached.length_count = lengths.size();
+  return lengths;
+}
+
 }  // namespace
 
 std::optional<CachedModel> cache_in_place(const Model& model, const std::vector<Tie>& ties, const CacheFormat& format) {
@@ -96,8 +112,7 @@ std::optional<CachedModel> cache_in_place(const Model& model, const std::vector<
       buffers.push_back(add_buffer(cached.model, tie, capacity, format));
     }
   }
-  cached.model.input_names.emplace_back("the caches' length");
-  Value* length = graph.add_param(Type(DType::i64, {1}));
+  const Values lengths = add_lengths(cached);
 
   Builder end(graph);
   Values results = graph.results();
@@ -112,9 +127,9 @@ std::optional<CachedModel> cache_in_place(const Model& model, const std::vector<
     inputs.resize(FusedAttention::kCachedSize + 1);
     inputs[kKey] = reader.added(kKey);
     inputs[kValue] = reader.added(kValue);
+    inputs[FusedAttention::kCached] = lengths[cached.length_of[buffer - buffers.begin()]];
     inputs[FusedAttention::kKeyCache] = *buffer++;
     inputs[FusedAttention::kValueCache] = *buffer++;
-    inputs[FusedAttention::kCached] = length;
     if (inputs[kBias] || inputs[kMask])
       inputs[FusedAttention::kCachedSize] = axis_size(b, reader.past(kKey), kKeysAxis);
     graph.replace(node.output(),

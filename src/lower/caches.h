@@ -20,11 +20,13 @@ struct CacheFormat {
 };
 
 // A model whose attention appends to caches in place. The ties in `caches` keep their ports, but only the input's shape
-// is read, and the output is empty. After the model's own inputs come a buffer for each, in this order, and then
-// int64 [1], how many keys they all hold.
+// is read, and the output is empty. After the model's own inputs come a buffer for each, in this order, and then the
+// lengths, each an int64 [1] with the number of keys that its caches hold.
 struct CachedModel {
   Model model;
   std::vector<Tie> caches;
+  std::vector<size_t> length_of;  // by cache; those that the model needs to be equally long share one
+  size_t length_count = 0;
   // How many keys a call appends: a constant, or else the size of this axis of this input.
   std::optional<int64_t> appended;
   size_t appended_input = 0;

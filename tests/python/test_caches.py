@@ -64,6 +64,27 @@ def test_steps_equal_feeding_the_outputs_back(tmp_path, device, masked):
     np.testing.assert_allclose(dict(stream.run(inputs))["value"], exact.run(inputs | past)["value"], atol=tolerance)
 
 
+LAYERS = """g (float[1, 2, 1, 8] x, float[1, 2, P, 8] k0, float[1, 2, P, 8] v0, float[1, 2, P, 8] k1, float[1, 2, P, 8] v1)
+    => (float[1, 2, 1, 8] y, float[1, 2, ?, 8] K0, float[1, 2, ?, 8] V0, float[1, 2, ?, 8] K1, float[1, 2, ?, 8] V1) {
+  h, K0, V0 = Attention(x, x, x, "", k0, v0)
+  y, K1, V1 = Attention(h, h, h, "", k1, v1)
+}"""
+
+
+@pytest.mark.parametrize("lengths", [(0, 0), (3, 127), (128, 2)])
+def test_every_layers_cache_stays_in_place_with_no_mask_to_join_their_lengths(device, lengths):
+    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 23]>' + LAYERS)
+    ties = {name: name.upper() for name in ("k0", "v0", "k1", "v1")}
+    stream, exact = library.build(model, device=device).stream(ties), library.build(model, device="reference")
+    past = {name: random(1, 2, lengths[i // 2], 8) + i for i, name in enumerate(ties)}
+    for x in random(140, 1, 2, 1, 8):  # past the first capacity
+        got, want = stream.run({"x": x} | past), exact.run({"x": x} | past)
+        past = {name: want[output] for name, output in ties.items()}
+    assert [dict.get(got, output) for output in ties.values()] == [None] * 4, "some were copied"
+    for name, array in want.items():
+        np.testing.assert_allclose(got[name], array, atol=1e-4)
+
+
 LOOP = """g (float[1, 32] first, float[1, 2, P, 16] keys, float[1, 2, P, 16] values, int64 count)
     => (float[1, 32] last, float[1, 2, ?, 16] all_keys, float[?, 1, 32] steps) {{
   last, all_keys, all_values, steps = Loop(count, , first, keys, values) <body = step (

@@ -1,6 +1,7 @@
 #include "api/stream/caches.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lower/narrow_weights.h"
 #include "lower/precision.h"
@@ -78,7 +79,8 @@ struct Caches::Block {
   std::optional<core::Context> reader;
 };
 
-Caches::Caches(const Stepper& stepper) : whole_(stepper.whole), format_(cache_format(*whole_)) {
+Caches::Caches(const Stepper& stepper)
+    : whole_(stepper.whole), format_(cache_format(*whole_)), length_of_(stepper.plan->cached->length_of) {
   const std::vector<core::streaming::StateInfo>& states = stepper.plan->split.states;
   slot_of_.resize(states.size(), -1);
   for (const core::lower::Tie& tie : stepper.plan->cached->caches) {
@@ -88,33 +90,36 @@ Caches::Caches(const Stepper& stepper) : whole_(stepper.whole), format_(cache_fo
 }
 
 void Caches::start(Stepper& stepper, std::span<const PlacedView> states) {
-  const int64_t length = states[states_.front()].shape[kKeysAxis];
+  core::Ints lengths(stepper.plan->cached->length_count, -1);
   std::vector<core::View> sizes;
-  for (const size_t state : states_) {
-    require(states[state].shape[kKeysAxis] == length, "the caches hold {} and {} keys, but must be equally long",
-            length, states[state].shape[kKeysAxis]);
-    sizes.push_back({states[state].dtype, states[state].shape});
-    sizes.back().shape[kKeysAxis] = 0;
+  for (size_t slot = 0; slot < states_.size(); ++slot) {
+    core::View& size = sizes.emplace_back(core::View{states[states_[slot]].dtype, states[states_[slot]].shape});
+    int64_t& shared = lengths[length_of_[slot]];
+    const int64_t own = std::exchange(size.shape[kKeysAxis], 0);
+    require(shared < 0 || shared == own, "the caches hold {} and {} keys, but must be equally long", shared, own);
+    shared = own;
   }
-  const bool can_reuse = block_.use_count() == 1 && block_->capacity >= length &&
+  const int64_t longest = std::ranges::max(lengths);
+  const bool can_reuse = block_.use_count() == 1 && block_->capacity >= longest &&
                          std::ranges::equal(sizes, block_->states, {}, &core::View::shape, &core::View::shape);
-  if (!can_reuse) block_ = std::make_shared<Block>(whole_, format_, sizes, std::max(2 * length, kLeastCapacity));
-  for (size_t slot = 0; length > 0 && slot < states_.size(); ++slot) {
+  if (!can_reuse) block_ = std::make_shared<Block>(whole_, format_, sizes, std::max(2 * longest, kLeastCapacity));
+  lengths_ = std::move(lengths);
+  appended_ = 0;
+  for (size_t slot = 0; slot < states_.size(); ++slot) {
+    if (length(slot) == 0) continue;
     const core::Tensor given = stepper.to_host(states[states_[slot]]).converted(format_.dtype);
     block_->transfer(stepper.copier(), slot,
-                     format_.is_time_major ? core::lower::transposed(given, {2, 0, 1, 3}) : given, length, true);
+                     format_.is_time_major ? core::lower::transposed(given, {2, 0, 1, 3}) : given, length(slot), true);
   }
   stepper.copier().wait();
-  length_ = length;
-  appended_ = 0;
 }
 
-void Caches::reserve(Stepper& stepper, int64_t length) {
-  if (length <= block_->capacity) return;
-  auto grown = std::make_shared<Block>(whole_, format_, block_->states, std::max(2 * block_->capacity, length));
+void Caches::reserve(Stepper& stepper, int64_t capacity) {
+  if (capacity <= block_->capacity) return;
+  auto grown = std::make_shared<Block>(whole_, format_, block_->states, std::max(2 * block_->capacity, capacity));
   for (size_t slot = 0; slot < states_.size(); ++slot) {
     for (int64_t index = 0; index < block_->runs(slot); ++index)
-      stepper.copier().copy(grown->run(slot, index, length_), block_->run(slot, index, length_));
+      stepper.copier().copy(grown->run(slot, index, length(slot)), block_->run(slot, index, length(slot)));
   }
   stepper.copier().wait();
   block_ = std::move(grown);
@@ -130,20 +135,24 @@ Runner& Caches::step(Stepper& stepper, Inputs inputs, std::span<PlacedView> stat
         tied != infos.end() ? states[tied - infos.begin()].shape : Access::view(inputs[cached.appended_input]).shape;
     appended_ = cached.appended_axis < shape.rank() ? shape[cached.appended_axis] : 0;  // the step refuses a wrong rank
   }
-  reserve(stepper, length_ + appended_);
+  reserve(stepper, std::ranges::max(lengths_) + appended_);
   for (size_t slot = 0; slot < states_.size(); ++slot) {
     PlacedView& past = states[states_[slot]] = {block_->states[slot], whole_->is_on_gpu()};
-    past.shape[kKeysAxis] = length_;
+    past.shape[kKeysAxis] = length(slot);
     past.data = block_->buffer.data();
   }
   extras_.assign(block_->slots.begin(), block_->slots.end());
-  extras_.push_back({{DType::i64, {1}, &length_}});
+  for (int64_t& length : lengths_) extras_.push_back({{DType::i64, {1}, &length}});
   return stepper.step_with_caches(inputs, states, extras_);
 }
 
+void Caches::commit() {
+  for (int64_t& length : lengths_) length += appended_;
+}
+
 std::function<core::Tensor(size_t)> Caches::snapshot() const {
-  return [block = block_, length = length_, slot_of = slot_of_](size_t state) {
-    return block->read(slot_of[state], length);
+  return [block = block_, lengths = lengths_, length_of = length_of_, slot_of = slot_of_](size_t state) {
+    return block->read(slot_of[state], lengths[length_of[slot_of[state]]]);
   };
 }
 

@@ -19,7 +19,7 @@ class Caches {
 
   // Runs the step on the other states, and on more room if need be. Its keys count only after commit().
   Runner& step(Stepper& stepper, Inputs inputs, std::span<core::PlacedView> states);
-  void commit() { length_ += appended_; }
+  void commit();
 
   // A function that gives a state as it is now, at any later time and on any thread.
   std::function<core::Tensor(size_t state)> snapshot() const;
@@ -27,14 +27,16 @@ class Caches {
  private:
   struct Block;
 
-  void reserve(Stepper& stepper, int64_t length);
+  int64_t length(size_t slot) const { return lengths_[length_of_[slot]]; }
+  void reserve(Stepper& stepper, int64_t capacity);
 
   std::shared_ptr<Compiled> whole_;
   core::lower::CacheFormat format_;
-  std::vector<int> slot_of_;    // by state; -1 if it is no cache
-  std::vector<size_t> states_;  // by slot
+  std::vector<int> slot_of_;                // by state; -1 if it is no cache
+  std::vector<size_t> states_, length_of_;  // by slot
   std::shared_ptr<Block> block_;
-  int64_t length_ = 0, appended_ = 0;
+  core::Ints lengths_;
+  int64_t appended_ = 0;
   std::vector<core::PlacedView> extras_;
 };
 
