@@ -17,6 +17,7 @@ struct Case {
   Attention attention;
   int64_t heads, groups, head, value_head;
   Extra extra = Extra::none;
+  double padding_bias = 0;  // unless 0, a key_bias or a key_mask changes nothing before the padding but for one key
 };
 
 const Case kCases[] = {
@@ -27,6 +28,9 @@ const Case kCases[] = {
     {{.scale = -0.1}, 2, 2, 256, 256, Extra::full_bias},
     {{.scale = 0.2, .empty = mean}, 2, 2, 26, 26, Extra::full_mask},
     {{.scale = 0.1, .empty = mean}, 2, 2, 80, 80, Extra::lengths},
+    {{.scale = 0.125, .guard = true}, 2, 2, 64, 64, Extra::key_mask, -1},
+    {{.scale = 0.125}, 2, 2, 64, 64, Extra::key_bias, -3e38},
+    {{.scale = 0.2, .causal = true, .empty = zeros}, 2, 1, 32, 32, Extra::key_bias, -4},
 };
 
 struct Sizes {
@@ -70,7 +74,14 @@ std::vector<Tensor> inputs_of(const Case& of, const Sizes& sizes) {
     const bool is_bias = of.extra == Extra::key_bias;
     const Tensor padding = random_tensor({batch, 1, 1, keys}, 4, is_bias ? DType::f32 : DType::boolean);
     for (int64_t i = 0; i < padding.count(); ++i) {
-      if ((i < keys && batch > 1) || i % keys > keys / 2) padding.set(i, is_bias ? -3e38 : 0);
+      if (of.padding_bias != 0) {
+        // By row: all padding, none, one key in the middle, and a tail.
+        const int64_t row = (i / keys + keys) % 4, key = i % keys;
+        const bool pads = row == 0 || (row == 2 && key == keys / 2) || (row == 3 && key > keys * 5 / 8);
+        padding.set(i, is_bias ? (pads ? of.padding_bias : 0) : (pads ? 0 : 1));
+      } else if ((i < keys && batch > 1) || i % keys > keys / 2) {
+        padding.set(i, is_bias ? -3e38 : 0);
+      }
     }
     inputs.push_back(padding);
   }
@@ -96,7 +107,7 @@ TEST_P(AttentionTest, MatchesTheReference) {
   const Case& of = kCases[index];
   std::vector<std::vector<Tensor>> input_sets;
   for (const Sizes& sizes :
-       {Sizes{2, 70, 75}, {1, 130, 450}, {3, 1, 33}, {1, 3, 1700}, {2, 9, 1}, {2, 5, 0}, {34, 130, 9}})
+       {Sizes{2, 70, 75}, {1, 130, 450}, {3, 1, 33}, {1, 3, 1700}, {2, 9, 1}, {2, 5, 0}, {34, 130, 9}, {4, 20, 400}})
     input_sets.push_back(inputs_of(of, sizes));
   EXPECT_TRUE(matches_reference(model_of(of), input_sets, Device::cuda, {.precision = precision}));
 }

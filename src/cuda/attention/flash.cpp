@@ -34,7 +34,7 @@ void FlashAttention::add_wgmma(const AttentionForm& form, int warpgroups, Target
   const int panels = divide_up(form.head, kPanelColumns),
             widest = divide_up(std::max(form.head, form.value_head), kPanelColumns);
   // Two blocks fit a multiprocessor's registers and shared memory if these are kept small.
-  const int keys = widest == 1 && !form.adjusts_scores ? 128 : 64, queries = warpgroups * kWarpgroupQueries;
+  const int keys = widest == 1 && !form.adjusts_by_query ? 128 : 64, queries = warpgroups * kWarpgroupQueries;
   const MmaTraits& mma = mma_traits(form.operand);
   Source source = form.source;
   source.file = "cuda/attention/wgmma.cuh";

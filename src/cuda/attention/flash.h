@@ -18,7 +18,7 @@ struct AttentionForm {
   Source source;  // with the definitions of problem.cuh
   Operand operand;
   int head, value_head;
-  bool adjusts_scores;  // with a bias or a mask
+  bool adjusts_by_query;  // with a bias or a mask that differs between queries
 };
 
 // The kernels that take tiles of queries: wgmma.cuh where it applies, and otherwise warp.cuh.

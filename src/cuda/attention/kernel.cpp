@@ -19,8 +19,10 @@ constexpr int64_t kFewQueries = 4;
 constexpr int64_t kFewestKeysPerSplit = 512;
 
 // As problem.cuh numbers them.
+enum Variation : uint8_t { kAbsent, kByKey, kByQuery };
+
 int variation_of(const Node& node, int operand) {
-  return !node.input(operand) ? 0 : FusedAttention::size(node, operand, 2) == 1 ? 1 : 2;
+  return !node.input(operand) ? kAbsent : FusedAttention::size(node, operand, 2) == 1 ? kByKey : kByQuery;
 }
 
 AttentionForm form_of(const Node& node, const Target& target) {
@@ -32,7 +34,7 @@ AttentionForm form_of(const Node& node, const Target& target) {
                                                        : wide,
                      .head = static_cast<int>(FusedAttention::size(node, kQuery, 3).value()),
                      .value_head = static_cast<int>(FusedAttention::size(node, kValue, 3).value()),
-                     .adjusts_scores = node.input(kBias) || node.input(kMask)};
+                     .adjusts_by_query = std::max(variation_of(node, kBias), variation_of(node, kMask)) == kByQuery};
   Source& source = form.source;
   source.define("T", dtype).define("Y", node.output()->dtype());
   source.define("HEAD", form.head).define("VALUE_HEAD", form.value_head);

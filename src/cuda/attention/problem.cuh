@@ -57,27 +57,15 @@ struct Problem {
     return args.mask.row<const bool>(batch, head, MASK == BY_QUERY ? query : 0)[key * args.mask.strides[3]];
   }
 
-  // The query and the key must exist.
-  __forceinline__ float score(float product, int query, int key) const {
-    float value = product * args.scale;
-    if (HAS_SOFTCAP) value = args.softcap * tanhf(value / args.softcap);
-    if (BIAS != ABSENT) value += bias(query, key);
-    return MASK == ABSENT || is_unmasked(query, key) ? value : -infinity();
+  __forceinline__ float scaled(float product) const {
+    const float value = product * args.scale;
+    return HAS_SOFTCAP ? args.softcap * tanhf(value / args.softcap) : value;
   }
 
-  // The end of the keys without the padding that a mask or a bias gives them. The whole warp calls it.
-  __forceinline__ int end_before_padding() const {
-    // Beside a key with a higher bias, one with this gets no weight.
-    constexpr float kPaddingBias = -1e30F;
-    constexpr bool kBiasPads = BIAS == BY_KEY && MASK == ABSENT && !HAS_WINDOW;
-    if (MASK != BY_KEY && !kBiasPads) return length;
-    int end = 0;
-#pragma unroll 8
-    for (int key = threadIdx.x % 32; key < length; key += 32) {
-      if (kBiasPads ? !(bias(0, key) <= kPaddingBias) : is_unmasked(0, key)) end = key + 1;
-    }
-    end = warp_reduce(end, [](int a, int b) { return max(a, b); });
-    return end > 0 ? end : length;
+  // The query and the key must exist.
+  __forceinline__ float score(float product, int query, int key) const {
+    const float value = BIAS == ABSENT ? scaled(product) : scaled(product) + bias(query, key);
+    return MASK == ABSENT || is_unmasked(query, key) ? value : -infinity();
   }
 
   // Whether a row's output is something other than its accumulators over its sum.

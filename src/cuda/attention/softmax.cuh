@@ -1,25 +1,10 @@
 #pragma once
 
 // The online softmax of a warp's 16 queries, in the tensor cores' layout: a thread has row lane / 4 and the one 8 below
-// it, and two neighbouring columns of every eight. Defines: KEYS, how many make a tile; POSITIVE_SCALE.
-#include "cuda/attention/problem.cuh"
+// it, and two neighbouring columns of every eight. Defines: POSITIVE_SCALE.
+#include "cuda/attention/key_tiles.cuh"
 
 constexpr int kScores = KEYS / 2;
-// Then the scale can wait for the exponential's own multiplication.
-constexpr bool kDefersScale = POSITIVE_SCALE && !HAS_SOFTCAP && BIAS == ABSENT;
-
-// The tiles of keys that a block goes through.
-struct KeyTiles {
-  __forceinline__ explicit KeyTiles(const Problem& problem) : first(problem.first_key(problem.first_query) / KEYS) {
-    int end_key = max(problem.end_key(problem.end_query - 1), 0);
-    if (end_key > 2 * KEYS) end_key = min(end_key, problem.end_before_padding());
-    count = max(divide_up(end_key, KEYS) - first, 0);
-  }
-
-  __forceinline__ int first_key(int tile) const { return (first + tile) * KEYS; }
-
-  int first, count;
-};
 
 template <int kOutputs>
 class OnlineSoftmax {
@@ -28,29 +13,19 @@ class OnlineSoftmax {
       : problem_(problem), first_query_(first_query) {}
 
   // Turns products into weights, and rescales the outputs so far to match them.
-  __forceinline__ void weigh(float (&scores)[kScores], int first_key, float (&outputs)[kOutputs]) {
-    adjust(scores, first_key);
-    const float factor = kDefersScale ? problem_.args.scale * kLog2E : kLog2E;
+  __forceinline__ void weigh(float (&scores)[kScores], const KeyTiles& tiles, int tile, float (&outputs)[kOutputs]) {
+    const int first_key = tiles.first_key(tile);
+    const bool is_plain = tiles.is_plain(tile);
+    // With no bias, the scale can wait for the exponential's own multiplication.
+    const bool defers_scale = POSITIVE_SCALE && !HAS_SOFTCAP && (BIAS == ABSENT || is_plain);
+    if (!defers_scale) {
 #pragma unroll
-    for (int lower = 0; lower < 2; ++lower) {
-      float maximum = maximum_[lower];
-#pragma unroll
-      for (int i = lower * 2; i < kScores; i += 4) maximum = fmaxf(maximum, fmaxf(scores[i], scores[i + 1]));
-      maximum = warp_reduce<4>(maximum, [](float a, float b) { return fmaxf(a, b); });
-      const float shift = finite_maximum(maximum), correction = quick_exp2((maximum_[lower] - shift) * factor);
-      maximum_[lower] = maximum;
-      float sums[2] = {sum_[lower] * correction, 0};
-#pragma unroll
-      for (int value = 0; value < kScores / 2; ++value) {
-        float& score = scores[index_of(lower, value)];
-        // A bias may be so low that it overflows if it is scaled first.
-        score = quick_exp2(kDefersScale ? fmaf(score, factor, -shift * factor) : (score - shift) * factor);
-        sums[value % 2] += score;
-      }
-      sum_[lower] = sums[0] + sums[1];
-#pragma unroll
-      for (int value = 0; value < kOutputs / 2; ++value) outputs[index_of(lower, value)] *= correction;
+      for (float& score : scores) score = problem_.scaled(score);
     }
+    if (BIAS != ABSENT && !is_plain) add_bias(scores, first_key);
+    if (MASK != ABSENT && !is_plain) apply_mask(scores, first_key);
+    hide_out_of_reach(scores, first_key);
+    exponentiate(scores, defers_scale, outputs);
   }
 
   __forceinline__ void store(const float (&outputs)[kOutputs]) const {
@@ -89,18 +64,102 @@ class OnlineSoftmax {
 
   __forceinline__ int query(int lower) const { return first_query_ + lower * 8 + threadIdx.x % 32 / 4; }
 
-  __forceinline__ void adjust(float (&scores)[kScores], int first_key) const {
-    const int own_key = first_key + threadIdx.x % 4 * 2;
-    if constexpr (!kDefersScale || MASK != ABSENT) {
+  __forceinline__ void exponentiate(float (&scores)[kScores], bool defers_scale, float (&outputs)[kOutputs]) {
+    const float scale = defers_scale ? problem_.args.scale : 1, factor = scale * kLog2E;
 #pragma unroll
-      for (int i = 0; i < kScores; ++i) {
-        const int lower = i % 2, value = i / 2;
-        const int row = min(query(lower), problem_.args.queries - 1),
-                  key = min(own_key + column_of(value), problem_.keys - 1);
+    for (int lower = 0; lower < 2; ++lower) {
+      float maximum = -infinity();
+#pragma unroll
+      for (int i = lower * 2; i < kScores; i += 4) maximum = fmaxf(maximum, fmaxf(scores[i], scores[i + 1]));
+      maximum = fmaxf(maximum_[lower], scale * warp_reduce<4>(maximum, [](float a, float b) { return fmaxf(a, b); }));
+      const float shift = finite_maximum(maximum), correction = quick_exp2((maximum_[lower] - shift) * kLog2E);
+      maximum_[lower] = maximum;
+      // A bias may be so low that it overflows if it is scaled first.
+      if (!defers_scale) {
+#pragma unroll
+        for (int value = 0; value < kScores / 2; ++value) scores[index_of(lower, value)] -= shift;
+      }
+      const float offset = defers_scale ? -shift * kLog2E : 0;
+      float sums[2] = {sum_[lower] * correction, 0};
+#pragma unroll
+      for (int value = 0; value < kScores / 2; ++value) {
         float& score = scores[index_of(lower, value)];
-        score = !kDefersScale ? problem_.score(score, row, key) : problem_.is_unmasked(row, key) ? score : -infinity();
+        score = quick_exp2(fmaf(score, factor, offset));
+        sums[value % 2] += score;
+      }
+      sum_[lower] = sums[0] + sums[1];
+#pragma unroll
+      for (int value = 0; value < kOutputs / 2; ++value) outputs[index_of(lower, value)] *= correction;
+    }
+  }
+
+  // Calls `change` with each score and its element of a tensor that differs between queries.
+  template <class Element, class Change>
+  __forceinline__ void by_query(float (&scores)[kScores], int first_key, const HeadTensor& tensor,
+                                const Change& change) const {
+    const int own_key = first_key + threadIdx.x % 4 * 2;
+    // Then the loads have constant offsets.
+    const bool is_dense = tensor.strides[3] == 1 && first_key + KEYS <= problem_.keys;
+#pragma unroll
+    for (int lower = 0; lower < 2; ++lower) {
+      const Element* row =
+          tensor.row<const Element>(problem_.batch, problem_.head, min(query(lower), problem_.args.queries - 1));
+      if (is_dense) {
+#pragma unroll
+        for (int value = 0; value < kScores / 2; ++value)
+          change(scores[index_of(lower, value)], (row + own_key)[column_of(value)]);
+      } else {
+#pragma unroll
+        for (int value = 0; value < kScores / 2; ++value)
+          change(scores[index_of(lower, value)],
+                 row[min(own_key + column_of(value), problem_.keys - 1) * tensor.strides[3]]);
       }
     }
+  }
+
+  // Of what all queries share, each lane loads one key in 32.
+  __forceinline__ int lanes_key(int first_key, int column) const {
+    return min(first_key + column / 32 * 32 + static_cast<int>(threadIdx.x % 32), problem_.keys - 1);
+  }
+
+  __forceinline__ void add_bias(float (&scores)[kScores], int first_key) const {
+    if constexpr (BIAS == BY_QUERY) {
+      by_query<BIAS_TYPE>(scores, first_key, problem_.args.bias,
+                          [](float& score, BIAS_TYPE bias) { score += widen(bias); });
+    } else {
+      float loaded[divide_up(KEYS, 32)];
+#pragma unroll
+      for (int column = 0; column < KEYS; column += 32)
+        loaded[column / 32] = problem_.bias(0, lanes_key(first_key, column));
+#pragma unroll
+      for (int value = 0; value < kScores / 2; ++value) {
+        const int column = column_of(value);
+        const float bias = __shfl_sync(~0U, loaded[column / 32], column % 32 + threadIdx.x % 4 * 2);
+        for (int lower = 0; lower < 2; ++lower) scores[index_of(lower, value)] += bias;
+      }
+    }
+  }
+
+  __forceinline__ void apply_mask(float (&scores)[kScores], int first_key) const {
+    const auto hide_unless = [](float& score, bool is_unmasked) { score = is_unmasked ? score : -infinity(); };
+    if constexpr (MASK == BY_QUERY) {
+      by_query<bool>(scores, first_key, problem_.args.mask, hide_unless);
+    } else {
+      uint32_t bits[divide_up(KEYS, 32)];
+#pragma unroll
+      for (int column = 0; column < KEYS; column += 32)
+        bits[column / 32] =
+            __ballot_sync(~0U, problem_.is_unmasked(0, lanes_key(first_key, column))) >> (threadIdx.x % 4 * 2);
+#pragma unroll
+      for (int i = 0; i < kScores; ++i) {
+        const int column = column_of(i / 2);
+        hide_unless(scores[index_of(i % 2, i / 2)], (bits[column / 32] >> (column % 32) & 1) != 0);
+      }
+    }
+  }
+
+  __forceinline__ void hide_out_of_reach(float (&scores)[kScores], int first_key) const {
+    const int own_key = first_key + threadIdx.x % 4 * 2;
     if (first_key >= problem_.first_key(first_query_ + 15) && first_key + KEYS <= problem_.end_key(first_query_))
       return;
 #pragma unroll

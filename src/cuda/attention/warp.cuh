@@ -147,28 +147,29 @@ extern "C" __global__ void __launch_bounds__(kThreads) attention(const __grid_co
   Problem problem(args, WARPS * 16);
   begin_kernel();
   problem.read_length();
-  const KeyTiles tiles(problem);
+  KeyTiles tiles(problem);
   const auto load = [&](auto& tile, const HeadTensor& from, int index, int width) {
     const int first = tiles.first_key(index);
     tile.load(from.row<const T>(problem.batch, problem.group, first), from.strides[2], problem.length - first, width);
   };
-  if (tiles.count > 0) {
+  if (tiles.count() > 0) {
     shared.queries.load(args.query.row<const T>(problem.batch, problem.head, problem.first_query),
                         args.query.strides[2], problem.end_query - problem.first_query, HEAD);
     load(shared.keys, args.key, 0, HEAD);
   }
+  tiles.scan(problem);
 
   OnlineSoftmax<kOutputs> softmax(problem, problem.first_query + threadIdx.x / 32 * 16);
   float outputs[kOutputs] = {};
 #pragma unroll 1
-  for (int tile = 0; tile < tiles.count; ++tile) {
+  for (int tile = 0; tile < tiles.count(); ++tile) {
     await_loads();
     load(shared.values, args.value, tile, VALUE_HEAD);
     float scores[kScores] = {};
     multiply_keys(scores, shared);
-    softmax.weigh(scores, tiles.first_key(tile), outputs);
+    softmax.weigh(scores, tiles, tile, outputs);
     await_loads();
-    if (tile + 1 < tiles.count) load(shared.keys, args.key, tile + 1, HEAD);
+    if (tile + 1 < tiles.count()) load(shared.keys, args.key, tile + 1, HEAD);
     multiply_values(outputs, scores, shared);
   }
   softmax.store(outputs);

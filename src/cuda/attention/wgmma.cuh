@@ -35,16 +35,20 @@ class Ring {
     __syncthreads();
   }
 
+  // Starts to load the queries and the first tile.
   __forceinline__ Ring(const Problem& problem, const KeyTiles& tiles) : problem_(problem), tiles_(tiles) {
-    if (threadIdx.x == 0 && tiles.count > 0) {
+    if (threadIdx.x == 0 && tiles.count() > 0) {
       arrive_expecting(query_barrier(), kPanels * kQueryPanelBytes);
       for (int panel = 0; panel < kPanels; ++panel)
         copy(kQueryOffset + panel * kQueryPanelBytes, 0, query_barrier(), panel, problem.first_query, problem.head);
-#pragma unroll 1
-      for (int item = 0; item < min(kKeySlots, 2 * tiles.count); ++item) load(item);
     }
-    __syncwarp();
-    if (tiles.count > 0) await_phase(query_barrier(), 0);
+    load_items(0, 2);
+  }
+
+  // Once the number of tiles is final.
+  __forceinline__ void fill() const {
+    load_items(2, kKeySlots);
+    if (tiles_.count() > 0) await_phase(query_barrier(), 0);
   }
 
   // Gives the item's offset.
@@ -56,7 +60,7 @@ class Ring {
   // The slot that is refilled is that of the item before, which the other warpgroups have most likely left too.
   __forceinline__ void release(uint32_t item) const {
     if (threadIdx.x % 32 == 0) arrive(free(item % kKeySlots));
-    if (threadIdx.x == 0 && item > 0 && item - 1 + kKeySlots < 2 * tiles_.count) {
+    if (threadIdx.x == 0 && item > 0 && item - 1 + kKeySlots < 2 * tiles_.count()) {
       await_phase(free((item - 1) % kKeySlots), (item - 1) / kKeySlots);
       load(item - 1 + kKeySlots);
     }
@@ -82,6 +86,14 @@ class Ring {
       copy(slot * kSlotBytes + panel * kPanelBytes, 1 + item % 2, full(slot), panel, tiles_.first_key(item / 2),
            problem_.group);
     }
+  }
+
+  __forceinline__ void load_items(int first, int end) const {
+    if (threadIdx.x == 0) {
+#pragma unroll 1
+      for (int item = first; item < min(end, 2 * tiles_.count()); ++item) load(item);
+    }
+    __syncwarp();
   }
 
   const Problem& problem_;
@@ -142,20 +154,22 @@ extern "C" __global__ void __launch_bounds__(WARPGROUPS * 128, RESIDENT)
   Problem problem(args, kQueries);
   begin_kernel();
   problem.read_length();
-  const KeyTiles tiles(problem);
+  KeyTiles tiles(problem);
   const Ring ring(problem, tiles);
+  tiles.scan(problem);
+  ring.fill();
 
   const int warpgroup = __shfl_sync(~0U, threadIdx.x / 128, 0);  // tells the compiler that it is uniform
   const uint64_t queries = describe_tile(shared_address(kQueryOffset + warpgroup * 64 * kRowBytes));
   OnlineSoftmax<kOutputs> softmax(problem, problem.first_query + threadIdx.x / 32 * 16);
   float outputs[kOutputs] = {};
 #pragma unroll 1
-  for (int tile = 0; tile < tiles.count; ++tile) {
+  for (int tile = 0; tile < tiles.count(); ++tile) {
     const int first_key = tiles.first_key(tile);
     float scores[kScores];
     multiply_keys(scores, queries, ring.await(2 * tile));
     ring.release(2 * tile);
-    softmax.weigh(scores, first_key, outputs);
+    softmax.weigh(scores, tiles, tile, outputs);
     const int values = ring.await(2 * tile + 1);
     if ((args.lengths || args.cached) && first_key + KEYS > problem.length)
       clear_values(values, problem.length - first_key);
