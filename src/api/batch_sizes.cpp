@@ -8,18 +8,23 @@
 namespace treadle::api {
 namespace {
 
-// What starting one more node costs, in elements of activations that could be computed meanwhile.
-constexpr double kGpuNodeCost = 3e6;
+// What starting a batch costs, in elements of activations that could be computed meanwhile. A GPU pays for each kernel,
+// which the gather, the scatter and each GEMM is, and waits for a recurrence's steps as long as for many.
+constexpr double kGpuKernelCost = 1e6, kKernelsPerRecurrence = 20;
 constexpr double kCpuNodeCost = 1e4;
 // The most elements of a batch's largest tensor. A CPU gains nothing from a batch that has left its caches.
 constexpr double kGpuMaxElements = 1 << 27;
 constexpr double kCpuMaxElements = 1 << 21;
 
+double cost_of_starting(const core::ragged::Batching& batching, bool is_on_gpu) {
+  if (!is_on_gpu) return kCpuNodeCost * static_cast<double>(batching.tensors.size());
+  return kGpuKernelCost * (2 + batching.gemms + kKernelsPerRecurrence * batching.recurrences);
+}
+
 }  // namespace
 
 BatchSizes::BatchSizes(const core::Model& model, const core::ragged::Batching& batching, bool is_on_gpu)
-    : batch_cost_(static_cast<double>(batching.tensors.size()) * (is_on_gpu ? kGpuNodeCost : kCpuNodeCost)),
-      max_elements_(is_on_gpu ? kGpuMaxElements : kCpuMaxElements) {
+    : batch_cost_(cost_of_starting(batching, is_on_gpu)), max_elements_(is_on_gpu ? kGpuMaxElements : kCpuMaxElements) {
   for (const core::Value* input : model.graph->params())
     for (const core::Dim& size : input->dims())
       if (!size.is_constant()) add(size);

@@ -134,11 +134,11 @@ Analysis batch_unequal_sizes(const Model& model) {
       if (best_score.first < 0) best.reasons = {error.what()};
       continue;
     }
-    const std::pair score{reached.gemms, split.batching.tensors.size()};
+    const std::pair score{split.batching.gemms + split.batching.recurrences, split.batching.tensors.size()};
     if (score <= best_score) continue;
     best_score = score;
     best = {.reasons = reached.reasons};
-    if (reached.gemms > 0 || !split.rest) best.split = std::move(split);
+    if (score.first > 0 || !split.rest) best.split = std::move(split);
     if (reached.reasons.empty()) break;
   }
   return best;

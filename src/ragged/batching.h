@@ -31,6 +31,8 @@ struct Batching {
   // The shape of every tensor that is computed, to estimate time and memory.
   std::vector<Dims> tensors;
   std::vector<Dims> masked;  // the shape of each whose padding has to be filled
+  // Of a padded batch: the nodes that the others are fused into, to estimate what starting one costs.
+  int gemms = 0, recurrences = 0;
 };
 
 // For a model that runs as it is on calls that differ only in their number of rows. Nothing unless the graph proves

@@ -88,8 +88,8 @@ class Propagator {
     add_checks(node.checks);
     for (int i = 0; i < node.output_count(); ++i) note(node.output(i), std::move(step.outputs[i]));
     if (!node.op().has(kView)) batching_.tensors.push_back(node.output()->dims());
-    result_.gemms +=
-        is_recurrent(node) || node.is_any({op::Conv, op::ConvTranspose, op::MatMul, op::Attention}) ? 1 : 0;
+    batching_.gemms += node.is_any({op::Conv, op::ConvTranspose, op::MatMul, op::Attention}) ? 1 : 0;
+    batching_.recurrences += is_recurrent(node) ? 1 : 0;
   }
 
   // For the ops that can stop at each row's end by themselves.

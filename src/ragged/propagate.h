@@ -8,7 +8,6 @@ namespace treadle::core::ragged {
 struct Propagation {
   Layouts layouts;
   std::vector<std::string> reasons;
-  int gemms = 0;  // convolutions, matmuls and recurrences in the batched part
 };
 
 // Carries the rows' lengths from the inputs as far as the ops allow, and adds masks and lengths to the graph where they
