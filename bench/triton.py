@@ -5,6 +5,7 @@ The client sends prepared bytes over plain sockets, so that it takes little of t
 
 import contextlib
 import json
+import multiprocessing
 import selectors
 import socket
 import subprocess
@@ -89,22 +90,22 @@ def latency(setup: Setup, port: int, engine: treadle.Engine) -> None:
     print(f"by Triton's statistics, the back end adds {inside / 1000 - direct:.0f} us on average")
 
 
-def served_us(port: int, requests: Sequence[bytes]) -> float:
-    """For each request, with every client sending its next as soon as it has an answer."""
-    connections = [Connection(port) for _ in range(CLIENTS)]
-    waiting, answered = list(requests), 0
+def keep_busy(port: int, clients: int, requests: Sequence[bytes], repeats: int) -> tuple[float, float]:
+    """Every client sends its next request as soon as it has an answer. Gives the times of the start and the end."""
+    connections = [Connection(port) for _ in range(clients)]
+    waiting, answered = list(requests) * repeats, 0
     with selectors.DefaultSelector() as selector:
-        start = time.perf_counter()
+        start = time.monotonic()
         for connection in connections:
             selector.register(connection.socket, selectors.EVENT_READ, connection)
             connection.socket.sendall(waiting.pop())
-        while answered < len(requests):
+        while answered < len(requests) * repeats:
             for key, _ in selector.select():
                 key.data.answer()
                 answered += 1
                 if waiting:
                     key.data.socket.sendall(waiting.pop())
-    return (time.perf_counter() - start) * 1e6 / len(requests)
+    return start, time.monotonic()
 
 
 def throughput(setup: Setup, port: int) -> None:
@@ -117,7 +118,16 @@ def throughput(setup: Setup, port: int) -> None:
         engine.run_many(feeds)
         return (time.perf_counter() - start) * 1e6 / LINES
 
-    served, direct = setup.take_turns({"served": lambda: served_us(port, requests), "direct": direct_us}).values()
+    # One Python process cannot keep a GPU busy.
+    processes, repeats = (4, 100) if engine.device == "cuda" else (1, 1)
+    with multiprocessing.get_context("spawn").Pool(processes) as pool:
+
+        def served_us() -> float:
+            shares = [(port, CLIENTS // processes, requests[i::processes], repeats) for i in range(processes)]
+            starts, ends = zip(*pool.starmap(keep_busy, shares), strict=True)
+            return float(max(ends) - min(starts)) * 1e6 / (LINES * repeats)
+
+        served, direct = setup.take_turns({"served": served_us, "direct": direct_us}).values()
     print(
         f"{CLIENTS} clients on {engine.device}: {1e6 / served:.0f} lines/s, which is {direct / served:.0%} "
         f"of run_many's {1e6 / direct:.0f}"
