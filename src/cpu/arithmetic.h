@@ -12,6 +12,9 @@ constexpr int64_t round_up(int64_t a, int64_t multiple) { return divide_up(a, mu
 inline constexpr int64_t kLine = 16;
 inline constexpr int64_t kLineBytes = kLine * sizeof(float);
 
+// A stride of at least this many bytes: an odd number of lines, so that rows fall in different sets of the cache.
+constexpr int64_t skewed_stride(int64_t bytes) { return (divide_up(bytes, kLineBytes) | 1) * kLineBytes; }
+
 // The indices [begin, end).
 struct Range {
   int64_t begin = 0, end = 0;

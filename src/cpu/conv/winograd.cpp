@@ -73,9 +73,9 @@ class WinogradConv final : public PackedKernel {
   using Pixels = std::array<const float*, kMaxPositions>;
   using Corner = TileGrid::Corner;  // before pooling
 
-  // The floats from one position's rows to the next's: an odd number of lines, so that they use different cache sets.
+  // The floats from one position's rows to the next's.
   int64_t plane(int64_t tiles, int64_t channels) const {
-    return (divide_up(tiles * round_up(channels, routines_.lanes), kLine) | 1) * kLine;
+    return skewed_stride(tiles * round_up(channels, routines_.lanes) * 4) / 4;
   }
 
   // The weights lie by panel, then position, then channel.

@@ -19,8 +19,7 @@ RoundedHeads::RoundedHeads(const NarrowKernel& kernel, const Operands& all)
       keys_(padded_keys(std::max(all.key.sizes[2], all.key_cache.sizes[2]))),
       width_(all.value.sizes[3]),
       key_bytes_(round_up(all.key.sizes[3], kernel.depth_step) * kBfloatBytes),
-      // An odd number of lines, so that rows fall in different sets of the cache.
-      value_bytes_((keys_ * kBfloatBytes / kLineBytes | 1) * kLineBytes) {}
+      value_bytes_(skewed_stride(keys_ * kBfloatBytes)) {}
 
 RoundedHead RoundedHeads::head(float* memory, int64_t index) const {
   char* first = reinterpret_cast<char*>(memory) + index * head_bytes();

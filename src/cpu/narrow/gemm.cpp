@@ -24,8 +24,7 @@ class NarrowGemmKernel final : public NarrowLayer {
     depth_ = weights.count() / channels_;
     for (int64_t group = 0; group < gemm_.groups; ++group)
       groups_.emplace_back(kernel, resources, weights_of(node, gemm_, weights, group));
-    // An odd number of lines, so that rows fall in different sets of the cache.
-    staged_stride_ = (divide_up(groups_[0].row_bytes(), kLineBytes) | 1) * kLineBytes;
+    staged_stride_ = skewed_stride(groups_[0].row_bytes());
     const int64_t chunks = cache_floats() * 4 / kCacheShare / staged_stride_ / kernel.chunk_rows;
     block_ = std::clamp(chunks, kMinBlockChunks, kMaxBlockChunks) * kernel.chunk_rows;
     if (is_float(kernel.accumulator)) return;

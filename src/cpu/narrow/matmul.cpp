@@ -51,7 +51,7 @@ class ByteMatMulKernel final : public CpuKernel {
     s.columns = call.out().shape.back();
     s.padded_depth = round_up(s.depth, kernel_.depth_step);
     s.padded_columns = round_up(s.columns, kStripColumns);
-    s.staged_stride = (divide_up(s.padded_depth * size_of(kernel_.input), kLineBytes) | 1) * kLineBytes;
+    s.staged_stride = skewed_stride(s.padded_depth * size_of(kernel_.input));
     return s.scratch.plan((s.batch + 1) * s.matrix_bytes() / 4,
                           kAccumulatorRows * (kStripColumns + s.staged_stride / 4), pool_.threads());
   }

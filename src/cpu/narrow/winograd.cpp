@@ -134,8 +134,8 @@ class WordWinograd final : public NarrowLayer {
     const uint8_t* padding;
   };
 
-  // The words from one position's rows to the next's: an odd number of lines, so that they use different cache sets.
-  int64_t plane() const { return (divide_up(block_ * depth_ * 2, kLineBytes) | 1) * kLineBytes / 2; }
+  // The words from one position's rows to the next's.
+  int64_t plane() const { return skewed_stride(block_ * depth_ * 2) / 2; }
 
   // The weights lie by panel, run of channels, position, pair of channels and filter.
   void transform(const CenteredFilters& filters, int64_t column) {
