@@ -7,6 +7,7 @@
 #include "api/devices.h"
 #include "cuda/recurrent/cell_plan.h"
 #include "ir/builder.h"
+#include "ops/compose.h"
 #include "random_values.h"
 #include "runtime/engine.h"
 #include "treadle/engine.h"
@@ -72,7 +73,7 @@ Model model_of(std::span<const Layer> all) {
     b.sources = {name};
     for (int layer = 0; layer < sizes.layers; ++layer) {
       const Values inputs{x, weights({1, gates, x->type.dim(-1).value()}), weights({1, gates, sizes.hidden})};
-      x = b.node(sizes.cell.op_name(), inputs, sizes.cell.attrs()).output();
+      x = squeeze(b, b.node(sizes.cell.op_name(), inputs, sizes.cell.attrs()).output(), {1});
     }
     results.push_back(x);
     model.input_names.push_back("x" + name);
