@@ -67,7 +67,8 @@ struct Schedule {
   void add(const Stage& stage);
   // Calls of one length at positions of one phase have the same cues.
   int64_t phase(int64_t position) const {
-    return position < settled ? position : settled + (position - settled) % period;
+    if (position < settled) return position;
+    return period == 1 ? settled : settled + (position - settled) % period;
   }
   bool needs_position() const { return settled > 0 || period > 1; }
   // Whether every series gains just `length` steps.

@@ -152,10 +152,8 @@ void Fleet::commit(Ids ids) {
       member.sequence->commit();
       turn.is_finite = is_finite(member.sequence->save(stepper_));
     }
-    if (turn.is_finite)
-      non_finite_.erase(ids[row]);
-    else if (non_finite_.insert(ids[row]).second)
-      turned_.push_back(ids[row]);
+    if (turn.is_finite && !non_finite_.empty()) non_finite_.erase(ids[row]);
+    if (!turn.is_finite && non_finite_.insert(ids[row]).second) turned_.push_back(ids[row]);
   }
 }
 

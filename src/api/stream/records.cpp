@@ -14,19 +14,14 @@ Records::Records(Stepper& stepper) : stepper_(stepper), rows_(stepper.plan->batc
   record_bytes_ = std::max(record_bytes_, core::kRecordAlignment);
 }
 
-char* Records::take() {
-  if (spare_.empty()) {
-    // A page adds a sixteenth: little is idle, and pages stay few.
-    const size_t count = std::max<size_t>(capacity_ / 16, 16);
-    core::Buffer page(memory_);
-    char* first = page.reserve(count * record_bytes_);
-    pages_.push_back(std::move(page));
-    capacity_ += count;
-    for (size_t i = count; i-- > 0;) spare_.push_back(first + i * record_bytes_);
-  }
-  char* record = spare_.back();
-  spare_.pop_back();
-  return record;
+// A page adds a sixteenth: little is idle, and pages stay few.
+void Records::add_page() {
+  const size_t count = std::max<size_t>(capacity_ / 16, 16);
+  core::Buffer page(memory_);
+  char* first = page.reserve(count * record_bytes_);
+  pages_.push_back(std::move(page));
+  capacity_ += count;
+  for (size_t i = count; i-- > 0;) spare_.push_back(first + i * record_bytes_);
 }
 
 std::vector<core::Tensor> Records::read(char* record) const {

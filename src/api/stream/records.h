@@ -10,7 +10,12 @@ class Records {
  public:
   explicit Records(Stepper& stepper);
 
-  char* take();
+  char* take() {
+    if (spare_.empty()) add_page();
+    char* record = spare_.back();
+    spare_.pop_back();
+    return record;
+  }
   void give_back(char* record) { spare_.push_back(record); }
 
   std::vector<core::Tensor> read(char* record) const;
@@ -19,6 +24,8 @@ class Records {
   void check(const std::vector<core::Tensor>& states) const;
 
  private:
+  void add_page();
+
   Stepper& stepper_;
   const std::vector<core::Tensor>& rows_;
   core::Memory* memory_;
