@@ -106,6 +106,10 @@ class Context {
   // Until what was enqueued is done. Throws if it met an error, such as an index out of range.
   void wait();
 
+  // From now on a call need not wait for the work on CUDA's default stream, which also saves it a microsecond. The
+  // caller makes sure that no such work still uses its tensors.
+  void assume_tensors_ready();
+
   // As Engine::run_many. The outputs have data of their own.
   std::vector<std::vector<Tensor>> run_many(std::span<const std::vector<Tensor>> calls,
                                             std::vector<std::string>* errors = nullptr);

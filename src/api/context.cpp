@@ -46,6 +46,8 @@ void Context::enqueue(std::span<const Tensor> inputs, std::span<const Tensor> ou
   state_->context.precede(stream);
 }
 
+void Context::assume_tensors_ready() { state_->are_tensors_ready = true; }
+
 void Context::wait() { state_->context.wait(); }
 
 std::vector<Shape> Context::output_shapes(const std::vector<Shape>& input_shapes) const {

@@ -96,7 +96,7 @@ bool Runner::overlaps_an_input(const core::View& view) const {
 }
 
 void Runner::set_inputs(void* queue, bool always_follows) {
-  if (has_gpu_input_ || always_follows) context.follow(queue);
+  if ((has_gpu_input_ || always_follows) && (queue || !are_tensors_ready)) context.follow(queue);
   context.set_inputs(std::span<const core::PlacedView>(inputs_));
   if (maps_ports_ && !has_gpu_input_) offer_mapped_outputs();
 }

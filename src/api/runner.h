@@ -47,6 +47,7 @@ class Runner {
   core::Context context;
   // Where results() and the batcher leave outputs, if not where the inputs are.
   std::optional<Place> output_place;
+  bool are_tensors_ready = false;  // so that set_inputs() need not follow the default stream
 
  private:
   struct Buffers {

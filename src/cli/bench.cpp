@@ -44,6 +44,7 @@ int bench(const ModelArguments& arguments, const BenchArguments& bench) {
   // Its painting would be timed.
   shown.reset();
   Context context = engine.context();
+  context.assume_tensors_ready();
   const std::vector<double> times = time_calls(context, inputs, bench.seconds);
   const double median = times[times.size() / 2], p99 = times[times.size() * 99 / 100];
   const double mean = std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size());

@@ -1,6 +1,8 @@
 // The public API with tensors on the GPU.
 #include <cuda_runtime.h>
 
+#include <atomic>
+
 #include "api/compiled.h"
 #include "cuda/gpu_test.h"
 #include "streaming/single_step.h"
@@ -45,6 +47,22 @@ TEST_F(CudaLibrary, EnqueuesInTheOrderOfTheCallersStream) {
   for (size_t call = 0; call < sources.size(); ++call)
     EXPECT_TRUE(
         is_close(engine.copy_to(Place::host, results[call]), exact.run({{"x", random(input.shape(), call)}}).at("y")));
+}
+
+TEST_F(CudaLibrary, ACallOnReadyTensorsPassesTheDefaultStream) {
+  const Engine engine = build(sensor_network(), kCuda);
+  const Tensor x = random({2, 9, 6}, 1), there = engine.copy_to(Place::gpu, x);
+  Context context = engine.context();
+  context.assume_tensors_ready();
+  context.run({&there, 1});  // allocating would wait for the whole GPU
+  std::atomic<bool> has_run = false;
+  const auto hold = [](void* flag) { static_cast<std::atomic<bool>*>(flag)->wait(false); };
+  ASSERT_EQ(cudaLaunchHostFunc(nullptr, hold, &has_run), cudaSuccess);
+  const Tensor y = context.run({&there, 1})[0];
+  has_run = true;
+  has_run.notify_one();
+  ASSERT_EQ(cudaStreamSynchronize(nullptr), cudaSuccess);
+  EXPECT_TRUE(is_close(engine.copy_to(Place::host, y), engine.run({{"x", x}}).at("y")));
 }
 
 TEST_F(CudaLibrary, StreamsAsTheCpuDoes) {
