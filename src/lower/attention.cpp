@@ -84,7 +84,8 @@ void fuse_one(Node& node, const SymbolOrigins& origins, int64_t alignment) {
   StridedView views[kLengths];
   for (int i = 0; i < kLengths; ++i) {
     if (inputs[i])
-      views[i] = i <= kValue ? StridedView::with_aligned_rows(inputs[i], alignment) : StridedView::of(inputs[i]);
+      views[i] =
+          i <= kValue ? StridedView::with_aligned_rows(inputs[i], alignment) : StridedView::with_dense_rows(inputs[i]);
     inputs[i] = views[i].base;
   }
   const Layout layout = Layout::encode(b, origins, views);

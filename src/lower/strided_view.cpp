@@ -125,6 +125,11 @@ StridedView StridedView::of(Value* value) {
   return apply(view, *node) ? view : dense(value);
 }
 
+StridedView StridedView::with_dense_rows(Value* value) {
+  const StridedView view = of(value);
+  return view.strides.back() == 1 || view.strides.back() == 0 || view.sizes.back() == 1 ? view : dense(value);
+}
+
 StridedView StridedView::with_aligned_rows(Value* value, int64_t alignment) {
   const StridedView view = of(value);
   const auto is_aligned = [&](const Dim& count) { return floor_div(count, alignment) * alignment == count; };

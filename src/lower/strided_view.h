@@ -18,6 +18,8 @@ struct StridedView {
   static StridedView dense(Value* value);
   // Through as many views, Transposes, Slices, Expands and Gathers of one index as strides can express.
   static StridedView of(Value* value);
+  // The same if its rows are dense or repeat one element, and otherwise dense().
+  static StridedView with_dense_rows(Value* value);
   // The same if its rows are dense and each starts at a multiple of `alignment` elements, and otherwise dense().
   static StridedView with_aligned_rows(Value* value, int64_t alignment);
 };

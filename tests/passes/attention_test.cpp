@@ -219,6 +219,33 @@ TEST(Attention, AScaleAndABiasForEachHeadFuse) {
   EXPECT_TRUE(result.agrees(1));
 }
 
+// A bias from a table by relative position, with padding added to it or chosen over it.
+Optimized with_position_bias(bool chooses, double table_scale, double low) {
+  return Optimized(make_model(kInputs, [&](Builder& b, const Values& in) -> Values {
+    Value* places = iota(b, axis_size(b, in[0], 1));
+    Value* distances = b.op("Min", {b.op("Abs", {sub(b, unsqueeze(b, places, {1}), places)}), b.integer(3)});
+    Value* bias = transpose(b, gather(b, weights(b, {4, kHeads}, 6, table_scale), distances, 0), {2, 0, 1});
+    Value *visible = unsqueeze(b, in[2], {1, 2}), *hidden = scalar_like(b, bias, low);
+    bias = chooses ? where(b, visible, bias, hidden) : add(b, bias, where(b, visible, scalar_like(b, bias, 0), hidden));
+    Value* scores = b.op("MatMul", {heads_of(b, in[0], kHeads, 1), swap_axes(b, heads_of(b, in[0], kHeads, 2), 2, 3)});
+    return {b.op("MatMul", {b.op("Softmax", {add(b, scores, bias)}), heads_of(b, in[0], kHeads, 3)})};
+  }));
+}
+
+TEST(Attention, PaddingComesApartFromAPositionBiasThatItAbsorbs) {
+  for (const bool chooses : {false, true}) {
+    for (const auto& [table_scale, low, comes_apart] :
+         {std::tuple(2.0, kLowest, true), {2.0, -HUGE_VAL, true}, {1e38, kLowest, false}, {2.0, -5.0, false}}) {
+      const Optimized result = with_position_bias(chooses, table_scale, low);
+      const Node& node = result.only("Attention");
+      EXPECT_EQ(node.input(Attention::kMask) != nullptr, comes_apart) << chooses << ' ' << table_scale << ' ' << low;
+      EXPECT_EQ(node.input(Attention::kBias)->dims()[0] == 1, comes_apart);
+      // Some rows are all padding.
+      for (const uint64_t seed : next_seeds(6)) EXPECT_TRUE(result.agrees(seed));
+    }
+  }
+}
+
 TEST(GroupNorm, IsFoundBetweenViews) {
   const Optimized result(make_model({f32({kBatch, 6, kSteps, 2})}, [](Builder& b, const Values& in) -> Values {
     Value* grouped = reshape(b, in[0], int_vector(b, {axis_size(b, in[0], 0), b.ints({3, -1})}));

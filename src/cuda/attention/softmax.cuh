@@ -98,13 +98,20 @@ class OnlineSoftmax {
   __forceinline__ void by_query(float (&scores)[kScores], int first_key, const HeadTensor& tensor,
                                 const Change& change) const {
     const int own_key = first_key + threadIdx.x % 4 * 2;
-    // Then the loads have constant offsets.
+    using Pair = Pack<Element, 2>;
+    // Then the loads have constant offsets. Each touches eight cache lines, so their number sets the time.
     const bool is_dense = tensor.strides[3] == 1 && first_key + KEYS <= problem_.keys;
 #pragma unroll
     for (int lower = 0; lower < 2; ++lower) {
       const Element* row =
           tensor.row<const Element>(problem_.batch, problem_.head, min(query(lower), problem_.args.queries - 1));
-      if (is_dense) {
+      if (is_dense && reinterpret_cast<uint64_t>(row) % sizeof(Pair) == 0) {
+#pragma unroll
+        for (int value = 0; value < kScores / 2; value += 2) {
+          const Pair pair = *reinterpret_cast<const Pair*>(row + own_key + column_of(value));
+          for (int i = 0; i < 2; ++i) change(scores[index_of(lower, value + i)], pair.at[i]);
+        }
+      } else if (is_dense) {
 #pragma unroll
         for (int value = 0; value < kScores / 2; ++value)
           change(scores[index_of(lower, value)], (row + own_key)[column_of(value)]);

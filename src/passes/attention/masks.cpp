@@ -73,11 +73,23 @@ Value* without_repeats(Builder& b, Value* value, int depth = 0) {
   return inputs == node->inputs() ? value : b.copy(*node, inputs).output();
 }
 
+// Whether every element is known to be too small to matter beside a score that hides its key, as in a learned table.
+bool is_modest(const Value* value, int depth = 0) {
+  constexpr double kMostModest = -kHidingScore / 10;
+  if (const Tensor* table = value->constant())
+    return std::ranges::all_of(table->doubles(), [](double x) { return std::abs(x) <= kMostModest; });
+  const Node* node = value->producer();
+  if (!node || depth == kDeepest) return false;
+  const bool only_moves =
+      node->op().has(kView) || node->is_any({op::Transpose, op::Gather, op::Slice, op::Expand, op::Tile, op::Cast});
+  return only_moves && is_modest(node->input(0), depth + 1);
+}
+
 // Whether hiding keys outright gives what adding these levels to their scores did, and sets the rule for empty rows.
-bool can_hide(Draft& draft, const Visibility& visibility, const std::vector<double>& levels, bool is_whole_bias) {
+bool can_hide(Draft& draft, const Visibility& visibility, const std::vector<double>& levels, bool is_rest_modest) {
   const double mildest = levels[levels.size() - 2];
   if (mildest == -HUGE_VAL) return true;
-  const bool is_alone = is_whole_bias && !draft.inputs[kMask] && !draft.inputs[kLengths];
+  const bool is_alone = is_rest_modest && !draft.inputs[kMask] && !draft.inputs[kLengths];
   if (mildest > kHidingScore || !is_alone) return false;
   const bool sees_itself = at_least(draft.scores[3], draft.scores[2]) == Truth::yes;
   if (sees_itself && !visibility.depends_on_data()) return true;
@@ -88,24 +100,42 @@ bool can_hide(Draft& draft, const Visibility& visibility, const std::vector<doub
   return true;
 }
 
-// What is left of a term of the bias once the draft has taken over its masks; null if nothing is.
-Value* absorb_masks(Draft& draft, Value* term, int depth) {
+// Where(mask, bias, low) as the bias and a term that adds `low`, if that absorbs the bias; otherwise nulls.
+std::pair<Value*, Value*> split_choice(Builder& b, const Node& choice) {
+  for (const int side : {1, 2}) {
+    const std::optional<double> low = scalar_of(choice.input(3 - side));
+    if (!low || !(*low <= kAbsorbingScore) || !is_modest(choice.input(side))) continue;
+    Values inputs = choice.inputs();
+    inputs[side] = b.constant(Tensor(choice.output()->dtype(), {}));
+    return {choice.input(side), b.copy(choice, inputs).output()};
+  }
+  return {};
+}
+
+// What is left of a term of the bias once the draft has taken over its masks; null if nothing is. The rest is what the
+// bias adds to this term.
+Value* absorb_masks(Draft& draft, Value* term, bool is_rest_modest = true, int depth = 0) {
   const std::vector<double> levels = levels_of(term);
   if (!levels.empty() && levels.back() == 0) {
     const auto visibility = read_visibility(term, 0, draft.scores);
     if (visibility && visibility->hides_nothing()) return nullptr;
     Draft changed = draft;
-    if (visibility && levels.size() > 1 && can_hide(changed, *visibility, levels, depth == 0) &&
+    if (visibility && levels.size() > 1 && can_hide(changed, *visibility, levels, is_rest_modest) &&
         changed.limit(*visibility)) {
       draft.attention = changed.attention;
       draft.inputs = changed.inputs;
       return nullptr;
     }
   }
-  const Node* sum = depth < kDeepest ? term->producer(op::Add) : nullptr;
+  if (depth == kDeepest) return term;
+  if (const Node* choice = term->producer(op::Where)) {
+    const auto [bias, hiding] = split_choice(draft.at.b, *choice);
+    return bias && !absorb_masks(draft, hiding, is_rest_modest, kDeepest) ? bias : term;
+  }
+  const Node* sum = term->producer(op::Add);
   if (!sum) return term;
-  Value* first = absorb_masks(draft, sum->input(0), depth + 1);
-  Value* second = absorb_masks(draft, sum->input(1), depth + 1);
+  Value* first = absorb_masks(draft, sum->input(0), is_rest_modest && is_modest(sum->input(1)), depth + 1);
+  Value* second = absorb_masks(draft, sum->input(1), is_rest_modest && is_modest(sum->input(0)), depth + 1);
   if (!first || !second) return first ? first : second;
   return first == sum->input(0) && second == sum->input(1) ? term : add(draft.at.b, first, second);
 }
@@ -125,7 +155,7 @@ bool simplify_attention_mask(Site& at) {
 bool simplify_attention_bias(Site& at) {
   if (!has_operand(at.node, kBias)) return false;
   Draft draft(at);
-  Value* rest = absorb_masks(draft, at.node.input(kBias), 0);
+  Value* rest = absorb_masks(draft, at.node.input(kBias));
   if (rest) rest = without_repeats(at.b, rest);
   if (rest == at.node.input(kBias)) return false;
   draft.inputs[kBias] = rest ? with_four_axes(at.b, rest) : nullptr;
