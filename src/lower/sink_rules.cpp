@@ -59,11 +59,9 @@ Value* sink_unsqueeze(Sinking& s) {
   return s.builder.copy(s.node, {s.base, s.builder.ints(base_axes(s, *axes))}).output();
 }
 
-// For a Reshape that only merges neighbours which the base also has side by side, as from [N, C, H, W] to [N, C, H *
-// W].
-Value* sink_reshape(Sinking& s) {
+// As from [N, C, H, W] to [N, C, H * W]. The base must have those axes side by side too.
+Value* sink_merge(Sinking& s) {
   const Dims &from = s.node.input(0)->dims(), &to = s.node.output()->dims();
-  if (to.size() >= from.size()) return nullptr;
   std::map<int64_t, Value*> sizes;  // by the first of their axes in the base
   Ints perm, merged;
   size_t next = 0;
@@ -84,6 +82,47 @@ Value* sink_reshape(Sinking& s) {
   for (const auto& [axis, size] : sizes) shape.push_back(size);
   drop_axes(s.perm, merged);
   return reshape(s.builder, s.base, int_vector(s.builder, shape));
+}
+
+// An element of a Reshape's target that means the same at any place; null if there is none.
+Value* target_size(Sinking& s, size_t axis) {
+  const Dim& size = s.node.output()->dims()[axis];
+  if (size.is_constant()) return s.builder.integer(size.value());
+  const std::optional<Dims>& target = s.node.input(1)->type.contents;
+  if (!target || ((*target)[axis] != size && (*target)[axis] != -1)) return nullptr;
+  return gather(s.builder, s.node.input(1), s.builder.integer(static_cast<int64_t>(axis)), 0);
+}
+
+// As from [N, C, H * W] to [N, C, H, W].
+Value* sink_split(Sinking& s) {
+  const Dims &from = s.node.input(0)->dims(), &to = s.node.output()->dims();
+  std::vector<Ints> parts(from.size());  // the output's axes, by the axis of the base that they come from
+  size_t next = 0;
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    Ints& own = parts[s.perm[axis]];
+    Dim covered = 1;
+    while (next < to.size() && (own.empty() || axis + 1 == from.size() || equal(covered, from[axis]) != Truth::yes)) {
+      own.push_back(static_cast<int64_t>(next));
+      covered = covered * to[next++];
+    }
+    if (own.empty() || equal(covered, from[axis]) != Truth::yes) return nullptr;
+  }
+  Values shape;
+  Ints order;
+  for (int axis = 0; axis < rank_of(s); ++axis) {
+    for (const int64_t part : parts[axis]) {
+      shape.push_back(parts[axis].size() == 1 ? axis_size(s.builder, s.base, axis) : target_size(s, part));
+      if (!shape.back()) return nullptr;
+      order.push_back(part);
+    }
+  }
+  s.perm = inverse(order);
+  return reshape(s.builder, s.base, int_vector(s.builder, shape));
+}
+
+Value* sink_reshape(Sinking& s) {
+  const int rank = s.node.output()->rank();
+  return rank == rank_of(s) || s.perm.empty() ? nullptr : rank < rank_of(s) ? sink_merge(s) : sink_split(s);
 }
 
 }  // namespace

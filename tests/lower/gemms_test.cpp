@@ -117,6 +117,31 @@ TEST(Layout, PassesViewsThatKeepTheChannelsApart) {
   EXPECT_EQ(transposes([](Builder& b, Value* y) { return transpose(b, element(b, y, 2, 1), {0, 2, 1}); }), 1);
 }
 
+TEST(Layout, TokensBecomeAnImageWithNoCopy) {
+  for (const bool infers_height : {false, true}) {
+    Counts ops = check_lowering({random_tensor({2, 12, 4}, 1)}, [&](Builder& b, const Values& x) -> Values {
+      const Values sizes{axis_size(b, x[0], 0), b.ints({4, infers_height ? -1 : 3, 4})};
+      Value* y = conv(b, reshape(b, transpose(b, x[0], {0, 2, 1}), int_vector(b, sizes)), {5, 4, 3, 3});
+      return {transpose(b, merge_axes(b, y, 2), {0, 2, 1})};
+    });
+    EXPECT_EQ(ops["Transpose"], 0);
+  }
+}
+
+TEST(Layout, TransposesJoinAcrossEverySplit) {
+  Ints perm{0, 1, 2};
+  do {
+    for (int axis = 0; axis < 3; ++axis) {
+      Counts ops = check_lowering({random_tensor({3, 4, 6}, 1)}, [&](Builder& b, const Values& x) -> Values {
+        // The batch is dynamic, and so splits only into itself and 1.
+        const Values parts{b.integer(perm[axis] == 0 ? 1 : 2), b.integer(-1)};
+        return {transpose(b, split_axis(b, transpose(b, x[0], perm), axis, parts), {3, 1, 0, 2})};
+      });
+      EXPECT_LE(ops["Transpose"], 1) << to_string(perm) << ' ' << axis;
+    }
+  } while (std::ranges::next_permutation(perm).found);
+}
+
 TEST(Layout, LeavesATransposeThatMeetsNoOther) {
   Counts ops = check_lowering({image()}, [](Builder& b, const Values& x) -> Values {
     Value* y = transpose(b, x[0], {3, 0, 1, 2});
