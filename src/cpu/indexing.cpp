@@ -186,8 +186,9 @@ std::unique_ptr<Kernel> make_indexing(const Node& node, Resources& resources) {
 }
 
 const KernelRegistration kKernels{
-    {"Gather", make_indexing<select_along_axis>},     {"GatherElements", make_indexing<select_elements>},
-    {"GatherND", make_indexing<select_coordinates>},  {"ScatterElements", make_indexing<select_elements>},
+    {"Gather", make_indexing<select_along_axis>},
+    {"GatherND", make_indexing<select_coordinates>},
+    {"ScatterElements", make_indexing<select_elements>},
     {"ScatterND", make_indexing<select_coordinates>},
 };
 

@@ -2,6 +2,7 @@
 // is left goes element by element through the ops' own definitions.
 #include "cpu/instruction.h"
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 
@@ -71,6 +72,12 @@ void choose(const Instruction&, const Operands& in, void* result, int64_t count)
 struct Power {
   float operator()(float a, float b) const { return std::pow(a, b); }
 };
+struct Least {
+  auto operator()(auto a, auto b) const { return std::min(a, b); }
+};
+struct Greatest {
+  auto operator()(auto a, auto b) const { return std::max(a, b); }
+};
 struct Cube {
   float operator()(float x) const { return x * x * x; }
 };
@@ -107,6 +114,8 @@ Loop integer_loop(Binary function) {
     case Binary::Add: return map_binary<Wrapping, Wrapping, std::plus<>>;
     case Binary::Sub: return map_binary<Wrapping, Wrapping, std::minus<>>;
     case Binary::Mul: return map_binary<Wrapping, Wrapping, std::multiplies<>>;
+    case Binary::Min: return map_binary<T, T, Least>;
+    case Binary::Max: return map_binary<T, T, Greatest>;
     default: return comparison_loop<T>(function);
   }
 }
@@ -128,6 +137,7 @@ Loop binary_loop(Binary function, DType dtype) {
 template <class From>
 Loop integer_cast_loop(DType to) {
   switch (to) {
+    case DType::boolean: return map_unary<From, bool>;
     case DType::f32: return map_unary<From, float>;
     case DType::i32: return map_unary<From, int32_t>;
     case DType::i64: return map_unary<From, int64_t>;

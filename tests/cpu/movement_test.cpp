@@ -96,11 +96,15 @@ TEST(CpuIndexing, GathersAndScatters) {
 }
 
 TEST(CpuIndexing, AnIndexOutOfRangeIsAnError) {
-  const std::vector<Tensor> inputs{random_tensor({4, 3}, 1), integers({2}, {1, 4})};
-  const Model model = free_model(inputs, [](Builder& b, const Values& x) { return Values{b.op("Gather", x)}; });
-  const std::string error = error_of([&] { run(model, inputs, Device::cpu); });
-  EXPECT_THAT(error, testing::HasSubstr("Gather"));
-  EXPECT_EQ(error, error_of([&] { run(model, inputs); }));
+  for (const char* op : {"Gather", "GatherElements"}) {
+    for (const int64_t index : {4, -5}) {
+      const std::vector<Tensor> inputs{random_tensor({4, 3}, 1), integers({2, 1}, {1, index})};
+      const Model model = free_model(inputs, [&](Builder& b, const Values& x) { return Values{b.op(op, x)}; });
+      const std::string error = error_of([&] { run(model, inputs, Device::cpu); });
+      EXPECT_THAT(error, testing::HasSubstr(op));
+      EXPECT_EQ(error, error_of([&] { run(model, inputs); }));
+    }
+  }
 }
 
 TEST(CpuResize, EveryModeUpAndDown) {
