@@ -73,7 +73,7 @@ Model model_of(std::span<const Layer> all) {
     b.sources = {name};
     for (int layer = 0; layer < sizes.layers; ++layer) {
       const Values inputs{x, weights({1, gates, x->type.dim(-1).value()}), weights({1, gates, sizes.hidden})};
-      x = squeeze(b, b.node(sizes.cell.op_name(), inputs, sizes.cell.attrs()).output(), {1});
+      x = squeeze(b, b.node(sizes.cell.op_name(), inputs, sizes.cell.attrs()).output(), {2});
     }
     results.push_back(x);
     model.input_names.push_back("x" + name);
