@@ -124,8 +124,12 @@ class Sinker {
     if (from_convolution ? !costs_nothing && !meets_another : !costs_nothing || !meets_another) return;
 
     Builder b(node);
-    Sinking sinking{node, b, lead->producer()->input(0), perm,
-                    [&](Value* value) { return untransposed(b, value, perm); }};
+    Sinking sinking{node,
+                    b,
+                    lead->producer()->input(0),
+                    perm,
+                    [&](Value* value) { return untransposed(b, value, perm); },
+                    from_convolution && meets_another && data_uses(lead) == 1};
     Value* result = rule(sinking);
     if (!result) return;
     if (from_convolution) channels_last_.insert(result);

@@ -59,29 +59,48 @@ Value* sink_unsqueeze(Sinking& s) {
   return s.builder.copy(s.node, {s.base, s.builder.ints(base_axes(s, *axes))}).output();
 }
 
-// As from [N, C, H, W] to [N, C, H * W]. The base must have those axes side by side too.
-Value* sink_merge(Sinking& s) {
-  const Dims &from = s.node.input(0)->dims(), &to = s.node.output()->dims();
-  std::map<int64_t, Value*> sizes;  // by the first of their axes in the base
-  Ints perm, merged;
+// The axes of `many` that each of `few` spans, in runs; nothing unless they provably do.
+std::optional<std::vector<Ints>> runs_of(const Dims& few, const Dims& many) {
+  std::vector<Ints> runs;
   size_t next = 0;
-  for (const Dim& size : to) {
-    if (next == from.size()) return nullptr;
-    perm.push_back(s.perm[next]);
-    Value*& total = sizes[perm.back()] = axis_size(s.builder, s.base, perm.back());
-    Dim covered = from[next++];
-    const bool is_last = perm.size() == to.size();
-    for (; next < from.size() && (is_last || equal(covered, size) != Truth::yes); covered = covered * from[next++]) {
-      if (s.perm[next] != s.perm[next - 1] + 1) return nullptr;
-      merged.push_back(s.perm[next]);
-      total = mul(s.builder, total, axis_size(s.builder, s.base, s.perm[next]));
+  for (const Dim& size : few) {
+    Ints& run = runs.emplace_back();
+    Dim covered = 1;
+    while (next < many.size() && (run.empty() || runs.size() == few.size() || equal(covered, size) != Truth::yes)) {
+      run.push_back(static_cast<int64_t>(next));
+      covered = covered * many[next++];
     }
-    if (equal(covered, size) != Truth::yes) return nullptr;
+    if (run.empty() || equal(covered, size) != Truth::yes) return std::nullopt;
+  }
+  return runs;
+}
+
+// As from [N, C, H, W] to [N, C, H * W]. Axes that the base does not have side by side need a copy, as in a channel
+// shuffle.
+Value* sink_merge(Sinking& s) {
+  auto runs = runs_of(s.node.output()->dims(), s.node.input(0)->dims());
+  if (!runs) return nullptr;
+  std::map<int64_t, int64_t> places;  // the output's axes, by the first of their axes in the base
+  for (Ints& run : *runs) {
+    run = base_axes(s, run);
+    places.emplace(std::ranges::min(run), &run - runs->data());
   }
   Values shape;
-  for (const auto& [axis, size] : sizes) shape.push_back(size);
-  drop_axes(s.perm, merged);
-  return reshape(s.builder, s.base, int_vector(s.builder, shape));
+  Ints order, gathered;
+  for (const auto& [first, place] : places) {
+    Value* size = nullptr;
+    for (const int64_t axis : (*runs)[place]) {
+      Value* own = axis_size(s.builder, s.base, axis);
+      size = size ? mul(s.builder, size, own) : own;
+      gathered.push_back(axis);
+    }
+    shape.push_back(size);
+    order.push_back(place);
+  }
+  const bool needs_copy = !std::ranges::is_sorted(gathered);
+  if (needs_copy && !s.may_copy) return nullptr;
+  s.perm = inverse(order);
+  return reshape(s.builder, needs_copy ? transpose(s.builder, s.base, gathered) : s.base, int_vector(s.builder, shape));
 }
 
 // An element of a Reshape's target that means the same at any place; null if there is none.
@@ -95,23 +114,14 @@ Value* target_size(Sinking& s, size_t axis) {
 
 // As from [N, C, H * W] to [N, C, H, W].
 Value* sink_split(Sinking& s) {
-  const Dims &from = s.node.input(0)->dims(), &to = s.node.output()->dims();
-  std::vector<Ints> parts(from.size());  // the output's axes, by the axis of the base that they come from
-  size_t next = 0;
-  for (size_t axis = 0; axis < from.size(); ++axis) {
-    Ints& own = parts[s.perm[axis]];
-    Dim covered = 1;
-    while (next < to.size() && (own.empty() || axis + 1 == from.size() || equal(covered, from[axis]) != Truth::yes)) {
-      own.push_back(static_cast<int64_t>(next));
-      covered = covered * to[next++];
-    }
-    if (own.empty() || equal(covered, from[axis]) != Truth::yes) return nullptr;
-  }
+  const auto runs = runs_of(s.node.input(0)->dims(), s.node.output()->dims());
+  if (!runs) return nullptr;
   Values shape;
   Ints order;
-  for (int axis = 0; axis < rank_of(s); ++axis) {
-    for (const int64_t part : parts[axis]) {
-      shape.push_back(parts[axis].size() == 1 ? axis_size(s.builder, s.base, axis) : target_size(s, part));
+  for (const int64_t axis : inverse(s.perm)) {
+    const Ints& run = (*runs)[axis];
+    for (const int64_t part : run) {
+      shape.push_back(run.size() == 1 ? axis_size(s.builder, s.base, s.perm[axis]) : target_size(s, part));
       if (!shape.back()) return nullptr;
       order.push_back(part);
     }
@@ -122,7 +132,8 @@ Value* sink_split(Sinking& s) {
 
 Value* sink_reshape(Sinking& s) {
   const int rank = s.node.output()->rank();
-  return rank == rank_of(s) || s.perm.empty() ? nullptr : rank < rank_of(s) ? sink_merge(s) : sink_split(s);
+  if (rank == rank_of(s) || rank == 0 || s.perm.empty()) return nullptr;
+  return rank < rank_of(s) ? sink_merge(s) : sink_split(s);
 }
 
 }  // namespace

@@ -15,6 +15,8 @@ struct Sinking {
   Ints perm;
   // Any operand in the layout of `base`.
   std::function<Value*(Value*)> untransposed;
+  // Whether it pays to reorder `base` first, in place of the Transpose.
+  bool may_copy;
 };
 
 // Computes the node's output, up to a Transpose, from `base`. Null if it cannot.

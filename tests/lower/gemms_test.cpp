@@ -128,6 +128,23 @@ TEST(Layout, TokensBecomeAnImageWithNoCopy) {
   }
 }
 
+TEST(Layout, AShuffleBetweenConvolutionsIsOneCopy) {
+  const Body channels = [](Builder& b, const Values& x) -> Values {
+    return {merge_axes(b, swap_axes(b, split_axis(b, x[0], 1, {b.integer(2), b.integer(4)}), 1, 2), 1)};
+  };
+  const Body pixels = [](Builder& b, const Values& x) -> Values {
+    Value* blocks = reshape(b, x[0], Ints{-1, 2, 2, 2, 3, 5});
+    return {reshape(b, transpose(b, blocks, {0, 1, 4, 2, 5, 3}), Ints{-1, 2, 6, 10})};
+  };
+  for (const auto& [shuffle, left] : {std::pair(channels, 8), {pixels, 2}}) {
+    Counts ops = check_lowering({random_tensor({2, 3, 5, 4}, 1)}, [&](Builder& b, const Values& x) -> Values {
+      Value* y = shuffle(b, {conv(b, transpose(b, x[0], {0, 3, 1, 2}), {8, 4, 1, 1})})[0];
+      return {transpose(b, conv(b, y, {3, left, 2, 2}), {0, 2, 3, 1})};
+    });
+    EXPECT_EQ(ops["Transpose"], 1);
+  }
+}
+
 TEST(Layout, TransposesJoinAcrossEverySplit) {
   Ints perm{0, 1, 2};
   do {
