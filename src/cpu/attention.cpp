@@ -100,19 +100,27 @@ class AttentionKernel final : public CpuKernel {
                            .scratch = scratch};
     const bool is_few = block.count <= std::max(1, routines_.lanes / 4);
     (is_few ? by_rows_.run : in_lanes_.run)(block);
-    for (int64_t query = 0; query < block.count; ++query)
-      if (!(totals[query] > 0)) settle(block, query, length > 0 ? length : keys);
+    settle(block, length > 0 ? length : keys);
   }
 
-  // The output of a query whose weights are NaN, as they are if it saw no key.
-  void settle(const QueryBlock& block, int64_t query, int64_t averaged_keys) const {
-    float* y = block.y[query];
-    const bool is_empty = block.totals[query] == 0;
-    if (is_empty && attention_.empty == Attention::Empty::mean && averaged_keys > 0)
-      routines_.reduce_columns(Binary::Add, block.values, y, averaged_keys, block.width,
-                               static_cast<float>(averaged_keys));
-    else if (attention_.guard || averaged_keys == 0 || (is_empty && attention_.empty == Attention::Empty::zeros))
-      std::fill_n(y, block.width, 0.0F);
+  // The outputs of queries whose weights are NaN, as they are if they saw no key.
+  void settle(const QueryBlock& block, int64_t averaged_keys) const {
+    const float* mean = nullptr;  // padding leaves many in a row with no key
+    for (int64_t query = 0; query < block.count; ++query) {
+      if (block.totals[query] > 0) continue;
+      float* y = block.y[query];
+      const bool is_empty = block.totals[query] == 0;
+      const bool averages = is_empty && attention_.empty == Attention::Empty::mean && averaged_keys > 0;
+      if (averages && mean) {
+        std::copy_n(mean, block.width, y);
+      } else if (averages) {
+        routines_.reduce_columns(Binary::Add, block.values, y, averaged_keys, block.width,
+                                 static_cast<float>(averaged_keys));
+        mean = y;
+      } else if (attention_.guard || averaged_keys == 0 || (is_empty && attention_.empty == Attention::Empty::zeros)) {
+        std::fill_n(y, block.width, 0.0F);
+      }
+    }
   }
 
   Attention attention_;

@@ -31,6 +31,8 @@ const Case kCases[] = {
     {{.scale = 0.125, .guard = true}, 2, 2, 64, 64, Extra::key_mask, -1},
     {{.scale = 0.125}, 2, 2, 64, 64, Extra::key_bias, -3e38},
     {{.scale = 0.2, .causal = true, .empty = zeros}, 2, 1, 32, 32, Extra::key_bias, -4},
+    {{.scale = 0.2, .causal = true, .empty = mean}, 2, 2, 64, 64, Extra::key_mask, -1},
+    {{.scale = 0.1, .empty = mean}, 1, 1, 8, 200, Extra::key_mask},
 };
 
 struct Sizes {

@@ -204,8 +204,12 @@ extern "C" __global__ void __launch_bounds__(kDecodeThreads, 2) attention(const 
 
   Partial<1> state = join_teams(partial);
   if ((splits > 1 && !join_splits(args, splits, state)) || threadIdx.x >= VALUE_HEAD) return;
-  const float y =
-      problem.is_special(state.sum) ? problem.special_output(state.sum, threadIdx.x) : state.outputs[0] / state.sum;
+  float y = problem.is_special(state.sum) ? problem.special_output(state.sum) : state.outputs[0] / state.sum;
+  if (problem.averages(state.sum)) {
+#pragma unroll 4
+    for (int key = 0; key < problem.averaged_keys(); ++key) y += widen(problem.value_row(key)[threadIdx.x]);
+    y /= problem.averaged_keys();
+  }
   problem.store(args.output.row<Y>(problem.batch, problem.head, query) + threadIdx.x, {y});
 }
 

@@ -71,14 +71,12 @@ struct Problem {
   // Whether a row's output is something other than its accumulators over its sum.
   __forceinline__ bool is_special(float sum) const { return keys == 0 || sum == 0 || (GUARD && sum != sum); }
 
-  __forceinline__ float special_output(float sum, int column) const {
-    if (keys == 0 || sum != sum || kEmpty == Empty::zeros) return 0;
-    if (kEmpty == Empty::nan) return GUARD ? 0 : not_a_number();
-    const int count = length > 0 ? length : keys;
-    float total = 0;
-#pragma unroll 1
-    for (int key = 0; key < count; ++key) total += widen(value_row(key)[column]);
-    return total / count;
+  // Whether that is the mean of the first averaged_keys() values.
+  __forceinline__ bool averages(float sum) const { return kEmpty == Empty::mean && keys > 0 && sum == 0; }
+  __forceinline__ int averaged_keys() const { return length > 0 ? length : keys; }
+  // If not, every column of it.
+  __forceinline__ float special_output(float sum) const {
+    return kEmpty == Empty::nan && !GUARD && keys > 0 && sum == 0 ? not_a_number() : 0;
   }
 
   template <int N>

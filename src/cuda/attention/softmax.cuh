@@ -30,6 +30,7 @@ class OnlineSoftmax {
 
   __forceinline__ void store(const float (&outputs)[kOutputs]) const {
     const int quarter = threadIdx.x % 4;
+    uint32_t averaging[2];  // by lane
 #pragma unroll
     for (int lower = 0; lower < 2; ++lower) {
       const float sum = warp_sum<4>(sum_[lower]), inverse = 1 / sum;
@@ -50,11 +51,13 @@ class OnlineSoftmax {
         const int column = first + is_odd * 8 + quarter / 2 * 4;
         if (exists && !is_special && column < VALUE_HEAD) problem_.store(row + column, values);
       }
-      if (!exists || !is_special) continue;
+      averaging[lower] = kEmpty == Empty::mean ? __ballot_sync(~0U, exists && problem_.averages(sum)) : 0;
+      if (!exists || !is_special || problem_.averages(sum)) continue;
 #pragma unroll 1
       for (int column = quarter; column < VALUE_HEAD; column += 4)
-        problem_.store(row + column, {problem_.special_output(sum, column)});
+        problem_.store(row + column, {problem_.special_output(sum)});
     }
+    if ((averaging[0] | averaging[1]) != 0) store_means(averaging);
   }
 
  private:
@@ -63,6 +66,32 @@ class OnlineSoftmax {
   static constexpr int column_of(int value) { return value / 2 * 8 + value % 2; }
 
   __forceinline__ int query(int lower) const { return first_query_ + lower * 8 + threadIdx.x % 32 / 4; }
+
+  // Padding leaves many queries in a row with no key, so the warp averages the values once, a chunk to a lane.
+  __forceinline__ void store_means(const uint32_t (&averaging)[2]) const {
+    constexpr int kChunks = VALUE_HEAD / kHeadChunk, kKeysAtOnce = 32 / kChunks;
+    const int lane = threadIdx.x % 32, first = lane / kChunks, column = lane % kChunks * kHeadChunk;
+    const int count = problem_.averaged_keys();
+    float sums[kHeadChunk] = {}, means[2][kHeadChunk / 2] = {};
+#pragma unroll 8
+    for (int key = first < kKeysAtOnce ? first : count; key < count; key += kKeysAtOnce) {
+      float values[kHeadChunk];
+      load_pack<kHeadChunk>(problem_.value_row(key) + column, values);
+      for (int i = 0; i < kHeadChunk; ++i) sums[i] += values[i];
+    }
+#pragma unroll 1
+    for (int other = 0; other < kKeysAtOnce; ++other) {
+#pragma unroll
+      for (int i = 0; i < kHeadChunk; ++i)
+        means[i / 4][i % 4] += __shfl_sync(~0U, sums[i], other * kChunks + lane % kChunks) / count;
+    }
+#pragma unroll 1
+    for (int row = first < kKeysAtOnce ? first : 16; row < 16; row += kKeysAtOnce) {
+      if (((row < 8 ? averaging[0] : averaging[1]) >> (row % 8 * 4) & 1) == 0) continue;
+      Y* to = problem_.args.output.row<Y>(problem_.batch, problem_.head, first_query_ + row) + column;
+      for (int half = 0; half < 2; ++half) problem_.store(to + half * 4, means[half]);
+    }
+  }
 
   __forceinline__ void exponentiate(float (&scores)[kScores], bool defers_scale, float (&outputs)[kOutputs]) {
     const float scale = defers_scale ? problem_.args.scale : 1, factor = scale * kLog2E;
