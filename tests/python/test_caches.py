@@ -64,7 +64,8 @@ def test_steps_equal_feeding_the_outputs_back(tmp_path, device, masked):
     np.testing.assert_allclose(dict(stream.run(inputs))["value"], exact.run(inputs | past)["value"], atol=tolerance)
 
 
-LAYERS = """g (float[1, 2, 1, 8] x, float[1, 2, P, 8] k0, float[1, 2, P, 8] v0, float[1, 2, P, 8] k1, float[1, 2, P, 8] v1)
+LAYERS = """g (float[1, 2, 1, 8] x,
+    float[1, 2, P, 8] k0, float[1, 2, P, 8] v0, float[1, 2, P, 8] k1, float[1, 2, P, 8] v1)
     => (float[1, 2, 1, 8] y, float[1, 2, ?, 8] K0, float[1, 2, ?, 8] V0, float[1, 2, ?, 8] K1, float[1, 2, ?, 8] V1) {
   h, K0, V0 = Attention(x, x, x, "", k0, v0)
   y, K1, V1 = Attention(h, h, h, "", k1, v1)
