@@ -107,7 +107,8 @@ treadle_error* treadle_run(treadle_context* context, const treadle_tensor* input
 /* Into the caller's buffers, at either place. Unless all have the results' types and shapes, none is written. */
 treadle_error* treadle_run_into(treadle_context* context, const treadle_tensor* inputs, size_t input_count,
                                 const treadle_tensor* outputs, size_t output_count);
-/* The same in the order of a cudaStream_t, without waiting for the GPU. treadle_wait reports what fails there. */
+/* The same in the order of a cudaStream_t, without waiting for the GPU. treadle_wait reports what fails there,
+ * after which the outputs may be partly written. */
 treadle_error* treadle_enqueue(treadle_context* context, const treadle_tensor* inputs, size_t input_count,
                                const treadle_tensor* outputs, size_t output_count, void* cuda_stream);
 treadle_error* treadle_wait(treadle_context* context);
