@@ -1,5 +1,6 @@
 // GatherElements, whose indices are as many as its results and so are read where they lie.
 #include <atomic>
+#include <numeric>
 #include <utility>
 
 #include "cpu/kernel.h"
@@ -20,20 +21,19 @@ class GatherElementsKernel final : public CpuKernel {
     const int64_t size = x.shape[axis], length = indices.shape[last];
     Shape strides = x.shape.strides();
     const int64_t stride = std::exchange(strides[axis], 0);
+    const Element* data = x.as<Element>();
+    const Index* given = indices.as<Index>();
+    Element* y = call.out().as<Element>();
+    const Shape rows(std::span(indices.shape).first(last));
+    const Axis along{size, stride, counts_from_end_ ? size : 0};
     std::atomic<bool> is_any_bad = false;
     pool_.split(indices.count(), 3 * indices.count(), [&](Range all, int) {
+      Shape place = index_in(rows, all.begin / length);
       for_row_pieces(all, length, [&](int64_t row, Range part) {
-        const Shape place = index_in(indices.shape, row * length);
-        const Element* from = x.as<Element>();
-        for (int outer = 0; outer < last; ++outer) from += place[outer] * strides[outer];
-        const Index* given = indices.as<Index>() + row * length;
-        Element* to = call.out().as<Element>() + row * length;
-        const int64_t step = strides[last], wrap = counts_from_end_ ? size : 0;
-        for (int64_t i = part.begin; i < part.end; ++i) {
-          const int64_t index = given[i] < 0 ? given[i] + wrap : given[i];
-          if (index < 0 || index >= size) return is_any_bad.store(true, std::memory_order_relaxed);
-          to[i] = from[i * step + index * stride];
-        }
+        const Element* from = data + std::inner_product(place.begin(), place.end(), strides.begin(), int64_t{0});
+        if (!gather_row(from, strides[last], along, given + row * length, y + row * length, part))
+          is_any_bad.store(true, std::memory_order_relaxed);
+        advance(place, rows);
       });
     });
     // Throws at the first.
@@ -41,6 +41,20 @@ class GatherElementsKernel final : public CpuKernel {
   }
 
  private:
+  struct Axis {
+    int64_t size, stride, wrap;  // the last is added to a negative index
+  };
+
+  // False at an index that is out of range.
+  static bool gather_row(const Element* from, int64_t step, Axis axis, const Index* given, Element* to, Range part) {
+    for (int64_t i = part.begin; i < part.end; ++i) {
+      const int64_t index = given[i] < 0 ? given[i] + axis.wrap : given[i];
+      if (index < 0 || index >= axis.size) return false;
+      to[i] = from[i * step + index * axis.stride];
+    }
+    return true;
+  }
+
   int64_t axis_;
   bool counts_from_end_;
 };
