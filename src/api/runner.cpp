@@ -105,9 +105,7 @@ void Runner::offer_outputs(std::span<const Tensor> outputs) {
   if (!output_sizes().foresee(inputs_, outputs)) return;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const core::PlacedView view = Access::view(outputs[i]);
-    const auto overlaps = [&](const Tensor& other) {
-      return overlap(bytes_of(view), {static_cast<const std::byte*>(other.data()), other.bytes()});
-    };
+    const auto overlaps = [&](const Tensor& other) { return overlap(bytes_of(view), bytes_of(Access::view(other))); };
     if (view.on_device == compiled->is_on_gpu() &&
         reinterpret_cast<uintptr_t>(view.data) % core::kDeviceAlignment == 0 && Access::holder(outputs[i]) != this &&
         !overlaps_an_input(view) && std::ranges::count_if(outputs, overlaps) == 1)

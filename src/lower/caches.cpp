@@ -93,7 +93,6 @@ Values add_lengths(CachedModel& cached) {
     model.input_names.push_back("the length of " + model.input_names[tie.input]);
     lengths.push_back(model.graph->add_param(Type(DType::i64, {1})));
   }
-  cached.length_count = lengths.size();
   return lengths;
 }
 

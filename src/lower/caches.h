@@ -26,7 +26,6 @@ struct CachedModel {
   Model model;
   std::vector<Tie> caches;
   std::vector<size_t> length_of;  // by cache; those that the model needs to be equally long share one
-  size_t length_count = 0;
   // How many keys a call appends: a constant, or else the size of this axis of this input.
   std::optional<int64_t> appended;
   size_t appended_input = 0;

@@ -90,7 +90,7 @@ Caches::Caches(const Stepper& stepper)
 }
 
 void Caches::start(Stepper& stepper, std::span<const PlacedView> states) {
-  core::Ints lengths(stepper.plan->cached->length_count, -1);
+  core::Ints lengths(std::ranges::max(length_of_) + 1, -1);
   std::vector<core::View> sizes;
   for (size_t slot = 0; slot < states_.size(); ++slot) {
     core::View& size = sizes.emplace_back(core::View{states[states_[slot]].dtype, states[states_[slot]].shape});

@@ -81,7 +81,7 @@ bool is_modest(const Value* value, int depth = 0) {
   const Node* node = value->producer();
   if (!node || depth == kDeepest) return false;
   const bool only_moves =
-      node->op().has(kView) || node->is_any({op::Transpose, op::Gather, op::Slice, op::Expand, op::Tile, op::Cast});
+      only_rearranges(*node) || node->is_any({op::Gather, op::Slice, op::Expand, op::Tile, op::Cast});
   return only_moves && is_modest(node->input(0), depth + 1);
 }
 
@@ -106,7 +106,7 @@ std::pair<Value*, Value*> split_choice(Builder& b, const Node& choice) {
     const std::optional<double> low = scalar_of(choice.input(3 - side));
     if (!low || !(*low <= kAbsorbingScore) || !is_modest(choice.input(side))) continue;
     Values inputs = choice.inputs();
-    inputs[side] = b.constant(Tensor(choice.output()->dtype(), {}));
+    inputs[side] = scalar_like(b, choice.output(), 0);
     return {choice.input(side), b.copy(choice, inputs).output()};
   }
   return {};
